@@ -1,0 +1,13 @@
+/* Options as text: one table gives their names, defaults, parsers and help. */
+#pragma once
+
+#include "os/config.h"
+
+/* Fills `config` with the defaults. */
+void options_default(struct config *config);
+
+/* Applies `text` (which may be NULL), then LOAM_OPTIONS. On a bad name or value it returns false,
+ * and set_error() has named it and the valid choices. */
+bool options_apply(struct config *config, const char *text);
+
+const char *collector_name(enum collector_id id);

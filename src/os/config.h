@@ -1,0 +1,52 @@
+/* A heap's settings: plain data that api/options.c fills in and every layer may read. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum collector_id {
+    COLLECTOR_ADAPTIVE,
+    COLLECTOR_MARKSWEEP,
+    COLLECTOR_COMPACT,
+    COLLECTOR_SEMISPACE,
+    COLLECTOR_APPEL,
+    COLLECTOR_GENERATIONAL,
+    COLLECTOR_BELTWAY,
+    COLLECTOR_INCREMENTAL,
+    COLLECTOR_CONCURRENT,
+    COLLECTOR_REFCOUNT,
+    COLLECTOR_COUNT
+};
+
+enum { MAX_BELTS = 8, MAX_MARKERS = 64 };
+
+/* Which words in exact slots are references. */
+struct encoding {
+    uint8_t tags;                 /* tags=1.3: bit t says that low three bits of t mark one; 0xff */
+    uint16_t first_box, last_box; /* boxes=0xfff9-0xfffc: the top 16 bits of one; 0 and 0 */
+};
+
+struct config {
+    enum collector_id collector; /* collector */
+    size_t min_heap;             /* min-heap: no collection is needed below this; 0 */
+    size_t max_heap;             /* max-heap: 0 for what the machine and the cgroup allow */
+    double growth;               /* growth=2: heap size over live data, above 1; 0 to adapt */
+    unsigned trigger;            /* trigger=80%: collect at this share of the heap size; 100 */
+    size_t nursery;              /* nursery: bytes between minor collections; 0 to adapt */
+    uint64_t pause_ns;           /* pause=1ms: the goal; 0 where none was asked for */
+    unsigned markers;            /* markers: threads that mark in a stop; 0 for each processor */
+    unsigned belts[MAX_BELTS];   /* belts=25.25.100: percentages */
+    unsigned belt_count;
+    unsigned generations; /* generations: 2 to MAX_BELTS; 2 */
+    bool signals;         /* signals: stop threads that do not answer; on */
+    bool huge_pages;      /* huge-pages; on */
+    bool verify;          /* verify; off */
+    uint64_t stress;      /* stress=N: collect every N allocations; 0 */
+
+    /* What the program declares about itself. LOAM_OPTIONS cannot set these. */
+    bool stacks;        /* stacks: scan stacks and registers; on */
+    bool statics;       /* statics: scan static and thread-local data; on */
+    bool auto_finalize; /* finalize=auto|manual; manual */
+    struct encoding encoding;
+};

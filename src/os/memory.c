@@ -1,0 +1,55 @@
+#include "os/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+size_t os_page_size(void) {
+    return (size_t)getpagesize();
+}
+
+static void *map(size_t size, int protection) {
+    void *start = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void *os_map(size_t size) {
+    return map(size, PROT_READ | PROT_WRITE);
+}
+
+void *os_remap(void *start, size_t old_size, size_t new_size) {
+    if (!start) return os_map(new_size);
+    void *moved = mremap(start, old_size, new_size, MREMAP_MAYMOVE);
+    return moved == MAP_FAILED ? NULL : moved;
+}
+
+void os_unmap(void *start, size_t size) {
+    if (start && size) munmap(start, size);
+}
+
+void *os_reserve(size_t size) {
+    char *start = map(size + HUGE_PAGE, PROT_NONE);
+    if (!start) return NULL;
+    size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+    os_unmap(start, lead);
+    os_unmap(start + lead + size, HUGE_PAGE - lead);
+    return start + lead;
+}
+
+bool os_commit(void *start, size_t size, bool executable) {
+    return mprotect(start, size, PROT_READ | PROT_WRITE | (executable ? PROT_EXEC : 0)) == 0;
+}
+
+/* Applies advice to the whole pages within a range. */
+static bool advise(void *start, size_t size, int advice) {
+    uintptr_t low = round_up((uintptr_t)start, os_page_size());
+    uintptr_t high = round_down((uintptr_t)start + size, os_page_size());
+    return low >= high || madvise((void *)low, high - low, advice) == 0;
+}
+
+bool os_release(void *start, size_t size) {
+    return advise(start, size, MADV_DONTNEED);
+}
+
+void os_set_huge_pages(void *start, size_t size, bool wanted) {
+    advise(start, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}

@@ -1,0 +1,30 @@
+/* Where the program and its libraries keep static and per-thread data. */
+#pragma once
+
+#include "os/vec.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct segment {
+    char *start, *end;
+    const char *object; /* the file that it was loaded from; "" for the program */
+};
+
+struct tls_module {
+    size_t id, size;
+};
+
+/* What is loaded now. Start it zeroed, and reuse it. */
+struct segments {
+    struct vec data; /* struct segment: writable, less what is read-only after relocation */
+    struct vec tls;  /* struct tls_module */
+    unsigned long long loads, unloads; /* the loader's counts when the lists were made */
+};
+
+/* Brings `segments` up to date, then runs `fn` while no library can be mapped or unmapped. This
+ * takes the loader's lock, so it is called before the world stops. Returns false, without running
+ * `fn`, if there is no memory for the lists. */
+bool os_hold_segments(struct segments *segments, void (*fn)(void *), void *arg);
+
+void os_free_segments(struct segments *segments);

@@ -1,0 +1,25 @@
+/* The extent of stacks, for threads that run on their own and for those that do not. */
+#pragma once
+
+#include <stdbool.h>
+
+struct extent {
+    char *low, *high;
+};
+
+static inline bool extent_holds(struct extent extent, const void *address) {
+    return (const char *)address >= extent.low && (const char *)address < extent.high;
+}
+
+/* The stack that the system gave the calling thread, whichever it runs on now. For the main thread
+ * `low` is as far as it may grow, and no file is read. May use malloc. */
+bool os_own_stack(struct extent *stack);
+
+/* The lowest address of a thread's own stack that may hold data. Takes no lock. */
+char *os_stack_low_water(struct extent stack);
+
+/* The calling thread's signal stack if it is running on it, or an empty extent. Signal-safe. */
+struct extent os_active_signal_stack(void);
+
+/* The end of the readable mapping that holds `address`, or NULL. Takes no lock. */
+char *os_mapping_end(const void *address);

@@ -1,0 +1,14 @@
+/* Another thread's thread-local variables and pthread_setspecific() values. */
+#pragma once
+
+#include "os/segments.h"
+
+/* Names the calling thread's storage. The first call looks up glibc's layout, and may use malloc.
+ */
+void *os_tls_self(void);
+
+/* Reports every range of per-thread data of `thread`: static TLS, the TLS of libraries loaded
+ * later, and pthread keys. A range may be a copy that lasts only for the call. The thread is the
+ * caller, or stopped at any instruction, or running in a blocking region. Takes no lock. */
+void os_each_tls_range(void *thread, const struct segments *segments,
+                       void (*report)(void *arg, char *start, char *end), void *arg);
