@@ -1,0 +1,56 @@
+# The everyday commands, over CMake. Each installs the Debian packages that it lacks, and says so.
+#
+#   make                     the libraries, the loam command, benchmarks and examples, in build/
+#   make demo                run a small program and show what the collector did
+#   make test                build and run the tests; ONLY=heap_test picks one program
+#   make bench               compare with the peers; ARGS='--only trees --runs 3'
+#   make lint                check the format, and run the linters
+#   make clean
+#
+# BUILD names another build folder, TARGET one CMake target, and OPTIONS adds CMake options:
+#   make test BUILD=build-asan OPTIONS=-DLOAM_SANITIZE=address,undefined
+
+BUILD  ?= build
+JOBS   ?= $(shell nproc)
+TARGET ?= all
+
+BUILD_PACKAGES = gcc libc6-dev cmake libgc-dev
+TEST_PACKAGES  = $(BUILD_PACKAGES) g++ pkg-config libcmocka-dev python3 guile-3.0 w3m
+BENCH_PACKAGES = $(BUILD_PACKAGES) g++ libmimalloc-dev python3 time
+LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy
+
+MAKEFLAGS += --no-print-directory
+configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
+build     = cmake --build $(BUILD) --parallel $(JOBS) --target
+
+.PHONY: all demo test bench lint clean
+.NOTPARALLEL:
+
+all:
+	@scripts/need $(BUILD_PACKAGES)
+	@$(configure)
+	@$(build) $(TARGET)
+
+demo: all
+	@$(BUILD)/examples/demo
+
+test:
+	@scripts/need $(TEST_PACKAGES)
+	@$(configure) -DLOAM_TESTS=ON
+	@$(build) $(or $(ONLY),all tests)
+	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
+		--timeout 300 $(if $(ONLY),-R '^$(ONLY)')
+
+bench:
+	@scripts/need $(BENCH_PACKAGES)
+	@$(configure) -DLOAM_PEERS=ON
+	@$(build) all peers
+	@bench/run --build $(BUILD) $(ARGS)
+
+lint:
+	@scripts/need $(LINT_PACKAGES)
+	@$(configure) -DLOAM_TESTS=ON -DLOAM_PEERS=ON
+	@scripts/lint $(BUILD) $(FILES)
+
+clean:
+	rm -rf $(BUILD)

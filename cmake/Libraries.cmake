@@ -1,0 +1,78 @@
+# The libraries, all made from one set of objects:
+#   loam           lib/libloam.so
+#   loam_static    lib/libloam.a
+#   loam_gc        lib/loam/libgc.so.1, the drop-in
+#   loam_internal  an archive with every internal name in reach, for tests
+
+set(LOAM_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
+set(LOAM_DROP_IN_DIR ${LOAM_LIB_DIR}/loam)
+
+# Compiles a target's sources as part of the collector.
+function(loam_collector_code target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE include src)
+  # A collector reads its user's memory as words, whatever type that memory has.
+  target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-semantic-interposition)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    target_compile_options(${target} PRIVATE -march=x86-64-v2) # for popcnt
+  endif()
+endfunction()
+
+# Gives a library the public headers and what it needs from the system.
+function(loam_public_interface target)
+  target_include_directories(${target} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()
+
+set(layers os heap mutator trace inspect collectors api)
+list(TRANSFORM layers REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+add_library(loam_objects OBJECT ${sources})
+loam_collector_code(loam_objects)
+set_target_properties(loam_objects PROPERTIES C_VISIBILITY_PRESET hidden)
+
+# nodelete: signal handlers and thread destructors point into the library, so it must outlast
+# dlclose(). now: a first call must not enter the dynamic linker while the world is stopped.
+# Only functions are bound symbolically: a program may hold its own copy of an exported variable.
+set(shared_options LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions)
+
+add_library(loam SHARED $<TARGET_OBJECTS:loam_objects>)
+add_library(loam::loam ALIAS loam)
+loam_public_interface(loam)
+target_link_options(loam PRIVATE ${shared_options})
+set_target_properties(loam PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LIBRARY_OUTPUT_DIRECTORY ${LOAM_LIB_DIR})
+
+# One object whose internal names are local, so that they cannot clash with a program's.
+set(whole ${PROJECT_BINARY_DIR}/loam.o)
+add_custom_command(OUTPUT ${whole}
+  COMMAND ${CMAKE_LINKER} -r -o ${whole} $<TARGET_OBJECTS:loam_objects>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole}
+  DEPENDS loam_objects $<TARGET_OBJECTS:loam_objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(loam_static STATIC ${whole})
+add_library(loam::static ALIAS loam_static)
+loam_public_interface(loam_static)
+set_target_properties(loam_static PROPERTIES
+  OUTPUT_NAME loam EXPORT_NAME static LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY ${LOAM_LIB_DIR})
+
+add_library(loam_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:loam_objects>)
+loam_public_interface(loam_internal)
+target_include_directories(loam_internal INTERFACE src)
+
+if(LOAM_DROP_IN)
+  find_path(LOAM_GC_INCLUDE_DIR gc/gc_mark.h REQUIRED DOC "The headers of Debian's libgc-dev")
+  file(GLOB sources CONFIGURE_DEPENDS src/libgc/*.c)
+  # The adaptor keeps default visibility, since the version script alone picks what is exported.
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/libgc.map)
+  add_library(loam_gc SHARED ${sources} $<TARGET_OBJECTS:loam_objects>)
+  loam_collector_code(loam_gc)
+  target_include_directories(loam_gc SYSTEM PUBLIC ${LOAM_GC_INCLUDE_DIR})
+  target_link_libraries(loam_gc PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(loam_gc PRIVATE ${shared_options} LINKER:--version-script=${exports})
+  set_target_properties(loam_gc PROPERTIES
+    OUTPUT_NAME gc SOVERSION 1 LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR})
+endif()

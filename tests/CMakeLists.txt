@@ -1,0 +1,43 @@
+# Every NAME_test.c here is a cmocka program and a CTest test. The target `tests` builds them, and
+# every target of the folders below.
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET GLOBAL cmocka)
+add_compile_options(-UNDEBUG -fno-strict-aliasing)
+add_compile_definitions(LOAM_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                        LOAM_BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+# Both this and loam_internal are archives, so a test links only the parts that it uses.
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+if(support)
+  add_library(loam_test_support STATIC ${support})
+  set(scope PUBLIC)
+else()
+  add_library(loam_test_support INTERFACE)
+  set(scope INTERFACE)
+endif()
+target_include_directories(loam_test_support ${scope} .)
+target_link_libraries(loam_test_support ${scope} loam_internal PkgConfig::cmocka m)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE loam_test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()
+
+add_custom_target(tests)
+foreach(folder ${CMAKE_CURRENT_SOURCE_DIR} ${folders})
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  list(REMOVE_ITEM targets tests)
+  if(targets)
+    add_dependencies(tests ${targets})
+  endif()
+endforeach()
