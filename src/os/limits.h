@@ -15,3 +15,7 @@ size_t os_address_space_left(void);
 
 /* How many threads can run at once, by affinity and by the cgroup's CPU quota. At least 1. */
 unsigned os_processor_count(void);
+
+/* The cgroup's limits, or SIZE_MAX, by the /proc and /sys that lie under the directory `root`. */
+size_t os_cgroup_memory_under(const char *root);
+size_t os_cgroup_processors_under(const char *root);

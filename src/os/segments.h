@@ -13,6 +13,7 @@ struct segment {
 
 struct tls_module {
     size_t id, size;
+    ptrdiff_t offset; /* from pthread_self() to the block, in the thread that listed it; or 0 */
 };
 
 /* What is loaded now. Start it zeroed, and reuse it. */
@@ -20,9 +21,10 @@ struct segments {
     struct vec data; /* struct segment: writable, less what is read-only after relocation */
     struct vec tls;  /* struct tls_module */
     unsigned long long loads, unloads; /* the loader's counts when the lists were made */
+    size_t isolated;                   /* how many objects were in dlmopen() namespaces */
 };
 
-/* Brings `segments` up to date, then runs `fn` while no library can be mapped or unmapped. This
+/* Brings `segments` up to date, then runs `fn` while no library can be added or unmapped. This
  * takes the loader's lock, so it is called before the world stops. Returns false, without running
  * `fn`, if there is no memory for the lists. */
 bool os_hold_segments(struct segments *segments, void (*fn)(void *), void *arg);

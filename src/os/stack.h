@@ -12,14 +12,17 @@ static inline bool extent_holds(struct extent extent, const void *address) {
 }
 
 /* The stack that the system gave the calling thread, whichever it runs on now. For the main thread
- * `low` is as far as it may grow, and no file is read. May use malloc. */
+ * `low` is as far as it may grow, and no file is read. May use malloc, and calls os_tls_self(). */
 bool os_own_stack(struct extent *stack);
 
-/* The lowest address of a thread's own stack that may hold data. Takes no lock. */
+/* The lowest address of a thread's own stack that may hold data; all from there to `high` is
+ * readable. It is below `low` if the main thread has raised its limit and used it. Takes no lock.
+ */
 char *os_stack_low_water(struct extent stack);
 
 /* The calling thread's signal stack if it is running on it, or an empty extent. Signal-safe. */
 struct extent os_active_signal_stack(void);
 
-/* The end of the readable mapping that holds `address`, or NULL. Takes no lock. */
+/* The end of the readable mapping that holds `address`, and of the anonymous, writable ones that
+ * follow it with no gap; or NULL. Takes no lock. */
 char *os_mapping_end(const void *address);

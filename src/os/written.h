@@ -1,15 +1,25 @@
 /* The kernel's record of written pages: asynchronous write protection through userfaultfd, read
  * with the PAGEMAP_SCAN ioctl. A page counts as written unless it was protected and has not been
- * written since. Every failure errs towards "written". Nothing here takes a lock or uses malloc. */
+ * written since; one that is untouched or released, and so zero, may count either way. Every
+ * failure errs towards "written". Nothing here takes a lock or uses malloc. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
+
+/* A descriptor, or -1, and what it named: the program may close it and reuse the number. */
+struct held_file {
+    int descriptor;
+    dev_t device;
+    ino_t inode;
+};
 
 struct write_record {
     char *start;
     size_t size;
-    int faults, pagemap; /* descriptors */
+    pid_t process; /* that opened the descriptors */
+    struct held_file faults, pagemap;
 };
 
 /* Starts a record for a reserved range. Returns false where the kernel refuses. */

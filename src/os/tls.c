@@ -1,0 +1,167 @@
+/* Finds per-thread data from the layout that glibc, since 2.34, publishes for debuggers.
+ *
+ * A thread is named by its descriptor, which is what pthread_self() returns. The descriptor and the
+ * static TLS adjoin, last as long as the thread, and are read in place. The rest is from malloc:
+ * the values of keys past the first 32, the blocks of libraries loaded later, and the vector of
+ * those blocks. The thread may be freeing any of these, so they are only ever copied by os_peek().
+ */
+#include "os/tls.h"
+
+#include "os/memory.h"
+#include "os/probe.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+enum { STATIC_TLS_IS_BELOW = 1, VECTOR_WORD = 1 };
+#elif defined(__aarch64__)
+enum { STATIC_TLS_IS_BELOW = 0, VECTOR_WORD = 0 };
+#else
+#error "Loam knows the TLS layout of x86-64 and aarch64 only"
+#endif
+
+/* How glibc describes a member of a structure. */
+struct member {
+    uint32_t bits, count, offset;
+};
+
+/* An entry of the dynamic thread vector, which is indexed by module id. */
+struct vector_entry {
+    char *block, *to_free;
+};
+
+typedef void static_info_fn(size_t *size, size_t *alignment);
+
+/* A static link resolves these. Being hidden, they are null in any other, where they leave no
+ * dependency on GLIBC_PRIVATE and dlsym() finds them instead. */
+#define IF_STATIC(name) __asm__(name) __attribute__((weak, visibility("hidden")))
+__asm__(".hidden _thread_db_sizeof_pthread, _thread_db_sizeof_pthread_key_data_level2\n"
+        ".hidden _thread_db_pthread_specific, _thread_db_pthread_start_routine\n"
+        ".hidden _dl_get_tls_static_info");
+extern const uint32_t linked_size IF_STATIC("_thread_db_sizeof_pthread");
+extern const uint32_t linked_key_block IF_STATIC("_thread_db_sizeof_pthread_key_data_level2");
+extern const struct member linked_keys IF_STATIC("_thread_db_pthread_specific");
+extern const struct member linked_routine IF_STATIC("_thread_db_pthread_start_routine");
+extern static_info_fn linked_static_info IF_STATIC("_dl_get_tls_static_info");
+
+/* A weak reference pulls nothing out of libc.a, and the descriptions lie beside this function. */
+__attribute__((used)) static __typeof__(pthread_create) *const pull_in = pthread_create;
+
+/* Offsets are from the descriptor. All is zero with an older glibc, where only the vector is read.
+ * Threads that race to fill this in store the same values. To wait for one another could deadlock:
+ * one may be in a constructor, holding the lock that the other's dlsym() needs. */
+static struct {
+    _Atomic ptrdiff_t low, high; /* the descriptor and the static TLS */
+    _Atomic size_t routine, keys, key_blocks, key_block_size;
+    _Atomic ptrdiff_t vector;
+    atomic_bool known; /* stored last; pairs with the load in os_tls_self() */
+} layout;
+
+struct sink {
+    void (*report)(void *arg, char *start, char *end);
+    void *arg;
+};
+
+static const void *look_up(const void *linked, const char *name) {
+    return linked ? linked : dlsym(RTLD_DEFAULT, name);
+}
+
+static void learn_layout(void) {
+    char *thread_pointer = __builtin_thread_pointer();
+    layout.vector = thread_pointer + VECTOR_WORD * sizeof(void *) - (char *)pthread_self();
+
+    const uint32_t *size = look_up(&linked_size, "_thread_db_sizeof_pthread");
+    const uint32_t *block = look_up(&linked_key_block, "_thread_db_sizeof_pthread_key_data_level2");
+    const struct member *keys = look_up(&linked_keys, "_thread_db_pthread_specific");
+    const struct member *routine = look_up(&linked_routine, "_thread_db_pthread_start_routine");
+    static_info_fn *static_info = linked_static_info;
+    if (!static_info)
+        static_info = (static_info_fn *)(uintptr_t)dlsym(RTLD_DEFAULT, "_dl_get_tls_static_info");
+    if (!size || !block || !keys || !routine || !static_info) return;
+
+    /* The size takes in the spare room for libraries loaded later, and on x86-64 the descriptor. */
+    size_t static_size;
+    size_t alignment;
+    static_info(&static_size, &alignment);
+    layout.low = STATIC_TLS_IS_BELOW ? (ptrdiff_t)*size - (ptrdiff_t)static_size : 0;
+    layout.high = (ptrdiff_t)(STATIC_TLS_IS_BELOW ? *size : *size + static_size);
+    layout.routine = routine->offset;
+    layout.keys = keys->offset;
+    layout.key_blocks = (size_t)keys->bits * keys->count / CHAR_BIT / sizeof(void *);
+    layout.key_block_size = *block;
+}
+
+void *os_tls_self(void) {
+    if (!layout.known) {
+        learn_layout();
+        layout.known = true;
+    }
+    return (void *)pthread_self();
+}
+
+/* Reads a member of a descriptor. It pairs with nothing: glibc's stores are plain. */
+__attribute__((no_sanitize("thread"))) static char *load(char *member) {
+    return *(char *volatile *)(void *)member;
+}
+
+bool os_is_initial_thread(void) {
+    char *self = os_tls_self();
+    return layout.routine ? !load(self + layout.routine) : gettid() == getpid();
+}
+
+static bool is_in_place(ptrdiff_t offset) {
+    return offset >= layout.low && offset < layout.high;
+}
+
+/* Reports as much of a block as can be read. */
+static void report_copy(struct sink sink, const char *block, size_t size) {
+    _Alignas(void *) char copy[SMALLEST_PAGE];
+    uintptr_t end = round_down((uintptr_t)block + size, sizeof(void *));
+    for (uintptr_t at = round_up((uintptr_t)block, sizeof(void *)); at < end;) {
+        size_t piece = min_size(end - at, sizeof copy - at % sizeof copy);
+        if (!os_peek(copy, (const void *)at, piece)) break;
+        sink.report(sink.arg, copy, copy + piece);
+        at += piece;
+    }
+    /* Left on the stack, the copy would keep its objects alive in later collections. */
+    explicit_bzero(copy, min_size(size, sizeof copy));
+}
+
+/* The vector's length is not consulted: free() overwrites it while the vector is being moved, but
+ * leaves the entries. One that is past the end, or left from an unloaded module, only makes us copy
+ * something needless. */
+static char *find_block(char *thread, size_t id) {
+    char *vector;
+    struct vector_entry entry;
+    do {
+        vector = load(thread + layout.vector);
+        if (!os_peek(&entry, vector + id * sizeof entry, sizeof entry)) entry.block = NULL;
+    } while (vector != load(thread + layout.vector));
+    return (uintptr_t)entry.block == UINTPTR_MAX ? NULL : entry.block;
+}
+
+void os_each_tls_range(void *thread, const struct segments *segments,
+                       void (*report)(void *arg, char *start, char *end), void *arg) {
+    struct sink sink = {report, arg};
+    char *base = thread;
+    if (layout.high) report(arg, base + layout.low, base + layout.high);
+
+    /* The first block of keys is inside the descriptor. */
+    for (size_t i = 1, count = layout.key_blocks, keys = layout.keys; i < count; i++) {
+        const char *block = load(base + keys + i * sizeof block);
+        if (block) report_copy(sink, block, layout.key_block_size);
+    }
+
+    /* A module that is in one thread's static TLS is in every thread's. */
+    VEC_FOREACH (const struct tls_module, module, &segments->tls) {
+        if (module->offset && is_in_place(module->offset)) continue;
+        const char *block = find_block(base, module->id);
+        if (block && !is_in_place((ptrdiff_t)((uintptr_t)block - (uintptr_t)base)))
+            report_copy(sink, block, module->size);
+    }
+}

@@ -1,0 +1,164 @@
+/* Keeps the record of written pages. A descriptor is used or closed only after checking that it
+ * still names the file that we opened, and used only in the process that opened it: in a child it
+ * would read, and change, the parent's record. */
+#include "os/written.h"
+
+#include "os/memory.h"
+#include "os/probe.h"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* From Linux 6.7, whose headers may be newer than ours. */
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
+    uint64_t category_inverted, category_mask, category_anyof_mask, return_mask;
+};
+struct scan_region {
+    uint64_t start, end, categories;
+};
+#define SCAN_PAGEMAP _IOWR('f', 16, struct scan_request)
+enum {
+    USER_MODE_ONLY = 1,
+    FEATURE_WP_UNPOPULATED = 1 << 13,
+    FEATURE_WP_ASYNC = 1 << 15,
+    SCAN_CHECK_WPASYNC = 1 << 1,
+    CATEGORY_WRITTEN = 1 << 1,
+};
+
+/* With more than 512 the kernel can report a `walk_end` that lies before its last region. */
+enum { REGIONS_AT_ONCE = 128 };
+
+static long control(const struct held_file *file, unsigned long request, void *arg) {
+    return syscall(SYS_ioctl, file->descriptor, request, arg);
+}
+
+static bool hold(struct held_file *file, int descriptor) {
+    /* A program that has closed a standard stream expects its next open() to take that place. */
+    if (descriptor >= 0 && descriptor <= STDERR_FILENO) {
+        int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        os_close(descriptor);
+        descriptor = moved;
+    }
+    struct stat status;
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
+        os_close(descriptor);
+        return false;
+    }
+    *file = (struct held_file){descriptor, status.st_dev, status.st_ino};
+    /* Whoever opens our pagemap gets the same inode, but would have no use for this flag. */
+    fcntl(descriptor, F_SETFL, O_APPEND | O_NONBLOCK);
+    return true;
+}
+
+static bool is_held(const struct held_file *file) {
+    struct stat status;
+    return file->descriptor > STDERR_FILENO && fstat(file->descriptor, &status) == 0 &&
+           status.st_dev == file->device && status.st_ino == file->inode;
+}
+
+static bool is_usable(const struct write_record *record, const struct held_file *file) {
+    return record->process == getpid() && is_held(file);
+}
+
+static void drop(struct held_file *file) {
+    if (is_held(file) && (fcntl(file->descriptor, F_GETFL) & O_APPEND)) os_close(file->descriptor);
+    file->descriptor = -1;
+}
+
+static struct uffdio_range whole_range(const struct write_record *record) {
+    return (struct uffdio_range){(uintptr_t)record->start, round_up(record->size, os_page_size())};
+}
+
+/* Reports what is written in the first `size` bytes. False if that may not have been all. */
+static bool scan(struct write_record *record, size_t size,
+                 void (*report)(void *arg, char *start, char *end), void *arg) {
+    /* Zeroed for Valgrind, which does not know that the kernel fills it. */
+    struct scan_region regions[REGIONS_AT_ONCE] = {{0}};
+    uintptr_t end = (uintptr_t)record->start + size;
+    for (uintptr_t at = (uintptr_t)record->start; at < end;) {
+        struct scan_request request = {
+            .size = sizeof request,
+            .flags = SCAN_CHECK_WPASYNC, /* or a lost registration would read as no writes */
+            .start = at,
+            .end = round_up(end, os_page_size()),
+            .regions = (uintptr_t)regions,
+            .region_count = REGIONS_AT_ONCE,
+            .category_mask = CATEGORY_WRITTEN,
+            .return_mask = CATEGORY_WRITTEN,
+        };
+        long count = control(&record->pagemap, SCAN_PAGEMAP, &request);
+        if (count < 0 || request.walk_end <= at) return false;
+        for (long i = 0; i < count; i++)
+            report(arg, (char *)regions[i].start, (char *)min_size(regions[i].end, end));
+        at = request.walk_end;
+    }
+    return true;
+}
+
+static void ignore(void *arg, char *start, char *end) {
+    (void)arg, (void)start, (void)end;
+}
+
+bool os_record_open(struct write_record *record, char *start, size_t size) {
+    *record = (struct write_record){start, size, getpid(), {.descriptor = -1}, {.descriptor = -1}};
+    struct uffdio_api api = {.api = UFFD_API,
+                             .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED};
+    struct uffdio_register range = {.range = whole_range(record), .mode = UFFDIO_REGISTER_MODE_WP};
+    if (hold(&record->faults, (int)syscall(SYS_userfaultfd, O_CLOEXEC | USER_MODE_ONLY)) &&
+        control(&record->faults, UFFDIO_API, &api) == 0 &&
+        control(&record->faults, UFFDIO_REGISTER, &range) == 0 &&
+        hold(&record->pagemap, os_open("/proc/thread-self/pagemap")) &&
+        scan(record, os_page_size(), ignore, NULL))
+        return true;
+    os_record_close(record);
+    return false;
+}
+
+void os_record_close(struct write_record *record) {
+    /* Closing alone would leave the range registered while a child has a copy of the descriptor. */
+    struct uffdio_range range = whole_range(record);
+    if (is_usable(record, &record->faults)) control(&record->faults, UFFDIO_UNREGISTER, &range);
+    os_record_after_fork(record);
+}
+
+void os_record_after_fork(struct write_record *record) {
+    drop(&record->faults);
+    drop(&record->pagemap);
+}
+
+static bool set_protection(struct write_record *record, uintptr_t start, uintptr_t end,
+                           uint64_t mode) {
+    struct uffdio_writeprotect request = {{start, end - start}, mode};
+    return start < end && is_usable(record, &record->faults) &&
+           control(&record->faults, UFFDIO_WRITEPROTECT, &request) == 0;
+}
+
+void os_each_written(struct write_record *record, size_t size,
+                     void (*report)(void *arg, char *start, char *end), void *arg) {
+    if (is_usable(record, &record->pagemap) && is_held(&record->faults) &&
+        scan(record, size, report, arg))
+        return;
+    os_record_close(record);
+    /* Some kernels leave pages marked as protected when a descriptor is closed, and do not note
+     * the writes that follow. */
+    struct uffdio_range all = whole_range(record);
+    if (os_record_open(record, record->start, record->size) &&
+        !set_protection(record, all.start, all.start + all.len, 0))
+        os_record_close(record);
+    if (size) report(arg, record->start, record->start + size);
+}
+
+void os_protect(struct write_record *record, char *start, char *end) {
+    set_protection(record, round_up((uintptr_t)start, os_page_size()),
+                   round_down((uintptr_t)end, os_page_size()), UFFDIO_WRITEPROTECT_MODE_WP);
+}
+
+void os_unprotect(struct write_record *record, char *start, char *end) {
+    set_protection(record, round_down((uintptr_t)start, os_page_size()),
+                   round_up((uintptr_t)end, os_page_size()), 0);
+}
