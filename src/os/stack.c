@@ -6,6 +6,7 @@
 #include "os/probe.h"
 #include "os/tls.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -144,7 +145,10 @@ static void query_mappings(int maps, struct span *span) {
         query = (struct mapping_query){.size = sizeof query,
                                        .query_flags = covering_or_next,
                                        .address = max_size(span->address, span->end)};
-        if (syscall(SYS_ioctl, maps, QUERY_MAPPING, &query) != 0) return;
+        if (syscall(SYS_ioctl, maps, QUERY_MAPPING, &query) != 0) {
+            span->complete = errno == ENOENT;
+            return;
+        }
     } while (extend(span, &query));
 }
 

@@ -38,7 +38,7 @@ struct vector_entry {
 typedef void static_info_fn(size_t *size, size_t *alignment);
 
 /* A static link resolves these. Being hidden, they are null in any other, where they leave no
- * dependency on GLIBC_PRIVATE and dlsym() finds them instead. */
+ * dependency on GLIBC_PRIVATE and dlsym() finds them instead. The gold linker refuses this. */
 #define IF_STATIC(name) __asm__(name) __attribute__((weak, visibility("hidden")))
 __asm__(".hidden _thread_db_sizeof_pthread, _thread_db_sizeof_pthread_key_data_level2\n"
         ".hidden _thread_db_pthread_specific, _thread_db_pthread_start_routine\n"
