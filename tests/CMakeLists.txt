@@ -26,6 +26,7 @@ foreach(source IN LISTS sources)
   target_link_libraries(${name} PRIVATE loam_test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+add_dependencies(cli_test loam_cli)
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")

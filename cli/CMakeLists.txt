@@ -1,0 +1,14 @@
+# The loam command, bin/loam in the build folder.
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(loam_cli ${sources})
+target_link_libraries(loam_cli PRIVATE loam_internal)
+add_dependencies(loam_cli loam_gc)
+set_target_properties(loam_cli PROPERTIES
+  OUTPUT_NAME loam RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The way from the command's folder to the drop-in's, in the build folder and once installed.
+file(RELATIVE_PATH built ${PROJECT_BINARY_DIR}/bin ${LOAM_DROP_IN_DIR})
+file(RELATIVE_PATH installed ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/loam)
+target_compile_definitions(loam_cli PRIVATE
+  DROP_IN_BUILT="${built}" DROP_IN_INSTALLED="${installed}")
