@@ -1,0 +1,137 @@
+/* Records, and the roots of a graph. A thread may be stopped by a signal anywhere in this file, so
+ * whatever a root callback reads is complete before it is linked in. */
+#include "model.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void diverged(const struct actor *actor, const struct record *record, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)fprintf(stderr, "Heap and model differ at step %zu: ", actor->step);
+    (void)vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    if (record)
+        (void)fprintf(stderr, "\n  object %lu: %s, flags %#x, %zu bytes, %u pins", record->id,
+                      record->sort->name, record->sort->flags, record->size, record->pins);
+    (void)fprintf(stderr, "\n  with ");
+    mutator_print_replay(actor->plan);
+    (void)fprintf(stderr, "\n");
+    abort();
+}
+
+void *must(void *memory) {
+    if (!memory) abort();
+    return memory;
+}
+
+void records_add(struct records *records, struct record *record) {
+    if (records->count == records->capacity) {
+        records->capacity = 2 * records->capacity + 16;
+        records->at = must(reallocarray(records->at, records->capacity, WORD));
+    }
+    records->at[records->count++] = record;
+}
+
+void record_resize(struct record *record, size_t size) {
+    size_t count = sort_slot_count(record->sort, size);
+    record->edges = must(reallocarray(record->edges, count + 1, sizeof *record->edges));
+    for (size_t i = record->slot_count; i < count; i++) record->edges[i] = (struct edge){0};
+    record->slot_count = count;
+    record->size = size;
+}
+
+struct record *record_new(struct graph *graph, const struct sort *sort, size_t size) {
+    struct record *record = must(malloc(sizeof *record));
+    *record =
+        (struct record){.graph = graph, .sort = sort, .id = ++graph->next_id, .alignment = 16};
+    record_resize(record, size);
+    records_add(&graph->all, record);
+    return record;
+}
+
+void record_delete(struct record *record) {
+    free(record->edges);
+    free(record);
+}
+
+struct ref follow(const struct actor *actor, const struct record *holder, void **slot,
+                  struct edge edge) {
+    char *word = *slot;
+    if (!edge.target) {
+        if ((uintptr_t)word != edge.bits)
+            diverged(actor, holder, "slot %p holds %p, not %#lx", (void *)slot, (void *)word,
+                     edge.bits);
+        return (struct ref){0};
+    }
+    struct ref target = {edge.target, (char *)((uintptr_t)word - edge.bits)};
+    uintptr_t address = (uintptr_t)target.address;
+    if (!word || (address & (edge.target->alignment - 1)) || address >> 48 ||
+        (edge.target->fixed_at && edge.target->fixed_at != address))
+        diverged(actor, edge.target, "slot %p holds %p, which is not this object (%#lx) plus %#lx",
+                 (void *)slot, (void *)word, edge.target->fixed_at, edge.bits);
+    return target;
+}
+
+/* Any thread may run a finalizer, so it only passes the object to the graph's next check. */
+void hand_back(loam_thread *self, void *object, void *data) {
+    (void)self;
+    struct record *record = data;
+    struct graph *graph = record->graph;
+    pthread_mutex_lock(&graph->finalized_lock);
+    if (record->finalized_at) {
+        (void)fprintf(stderr, "Object %lu was finalized twice\n", record->id);
+        abort();
+    }
+    record->finalized_at = object;
+    record->next_finalized = graph->finalized;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    graph->finalized = record;
+    pthread_mutex_unlock(&graph->finalized_lock);
+    loam_keep_alive(object);
+}
+
+enum { IN_RANGE, IN_GLOBALS, IN_CALLBACK, IN_AMBIGUOUS_RANGE, ON_STACK };
+
+static void **root_words(struct graph *graph, size_t sort) {
+    return &graph->root_words[sort * ROOTS_OF_A_SORT];
+}
+
+static void report_roots(loam_tracer *tracer, void *data) {
+    struct graph *graph = data;
+    loam_trace_range(tracer, root_words(graph, IN_CALLBACK), ROOTS_OF_A_SORT * WORD);
+    for (size_t i = 0; i < graph->queued; i++) loam_trace(tracer, &graph->queue[i].address);
+    for (struct record *record = graph->finalized; record; record = record->next_finalized)
+        loam_trace(tracer, &record->finalized_at);
+}
+
+/* `stack_words` are roots already. A graph that threads share has none, and uses globals. */
+void graph_open(struct graph *graph, struct actor *actor, void **stack_words) {
+    loam_thread *self = actor->self;
+    *graph = (struct graph){.next_id = random_next(&actor->random) >> 48 << 24};
+    pthread_mutex_init(&graph->finalized_lock, NULL);
+    size_t size = ROOTS_OF_A_SORT * WORD;
+    bool added =
+        loam_add_roots(self, root_words(graph, IN_RANGE), size, 0) &&
+        loam_add_root_callback(self, report_roots, graph, 0) &&
+        loam_add_roots(self, root_words(graph, IN_AMBIGUOUS_RANGE), size, LOAM_CONSERVATIVE);
+    for (size_t i = 0; i < ROOTS; i++) {
+        size_t sort = i / ROOTS_OF_A_SORT;
+        bool on_stack = sort == ON_STACK && stack_words;
+        graph->root_slots[i] = on_stack ? &stack_words[i % ROOTS_OF_A_SORT] : &graph->root_words[i];
+        graph->root_is_conservative[i] = sort == IN_AMBIGUOUS_RANGE;
+        if (sort == IN_GLOBALS || sort == ON_STACK)
+            added &= LOAM_GLOBAL(self, graph->root_words[i]);
+    }
+    if (!added) diverged(actor, NULL, "no roots: %s", loam_error());
+}
+
+/* The heap is gone by now, and with it every root and finalizer that names the graph. */
+void graph_close(struct graph *graph) {
+    for (size_t i = 0; i < graph->all.count; i++) record_delete(graph->all.at[i]);
+    free(graph->all.at);
+    free(graph->anchors.at);
+    free(graph->queue);
+    pthread_mutex_destroy(&graph->finalized_lock);
+}

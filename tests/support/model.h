@@ -1,0 +1,159 @@
+/* The random mutator's model: a record in malloc memory for each object in the heap.
+ *
+ * Records do not know where movable objects are. An address is found by following the same path
+ * through heap and model, so the model never has to be told of a collection. Each byte of an object
+ * is part of a slot, of its type word, or of a pattern that no scan takes for a reference. */
+#pragma once
+
+#include "mutator.h"
+#include "random.h"
+
+#include <pthread.h>
+
+#define WORD sizeof(void *)
+
+/* A kind, and which words of its objects are slots. */
+struct sort {
+    const char *name;
+    loam_kind kind;
+    unsigned flags;
+    size_t first, stride, most; /* in words; `most` slots at most */
+    size_t least_size;
+    const loam_layout *type; /* the first word of a typed object */
+};
+
+enum { MAX_SORTS = 96 };
+
+struct sorts {
+    struct sort all[MAX_SORTS];
+    size_t count;
+    size_t immortal_types; /* objects in the heap that belong to no graph */
+};
+
+/* What a slot holds: `bits` added to the address of `target`, or to nothing. */
+struct edge {
+    struct record *target;
+    uintptr_t bits;
+};
+
+enum role { ORDINARY, WEAK, EPHEMERON };
+enum finalizer { NO_FINALIZER, UNORDERED_FINALIZER, ORDERED_FINALIZER };
+
+/* Why a check keeps a record, strongest first. */
+enum reason { UNREACHED, STRONG, BEHIND_ORDERED, FINALIZABLE, WEAKLY };
+
+struct record {
+    struct graph *graph;
+    const struct sort *sort;
+    uint64_t id, hash;
+    size_t size, alignment, slot_count;
+    struct edge *edges;
+    uintptr_t fixed_at; /* its address, while it may not move */
+    size_t referrers;   /* dead ones too, since the heap may still trace them */
+    unsigned pins;
+    enum role role;
+    struct record *key, *value; /* of a weak reference */
+    enum finalizer finalizer;
+    bool freed;
+    bool weakly_held; /* a weak reference was made to it */
+    bool doubted;     /* was once not strongly reachable, so may have been declared dead */
+    enum reason reason;
+    size_t place; /* in the check's queue */
+    char *finalized_at;
+    struct record *next_finalized;
+};
+
+/* An object and its record. The address is good until the next collection point. */
+struct ref {
+    struct record *record;
+    char *address;
+};
+
+struct records {
+    struct record **at;
+    size_t count, capacity;
+};
+
+/* Root 0 holds the spine, a long-lived array. The others are a mixture of every sort of root. */
+enum { ROOTS_OF_A_SORT = 4, ROOT_SORTS = 5, ROOTS = ROOT_SORTS * ROOTS_OF_A_SORT };
+
+struct graph {
+    void **root_slots[ROOTS];
+    bool root_is_conservative[ROOTS];
+    struct edge roots[ROOTS];
+    void *root_words[ROOTS];
+    struct records all;
+    struct records anchors; /* one entry for each pin, uncollectable and immortal object */
+    uint64_t next_id;
+    size_t population; /* strongly reachable at the last check */
+    size_t immortals;
+    size_t steps_since_check;
+    uint64_t collections_checked;
+
+    /* Exact roots: what a check has reached, and what finalizers have handed back. */
+    struct ref *queue;
+    size_t queued;
+    struct record *finalized;
+    pthread_mutex_t finalized_lock; /* never held at a collection point */
+};
+
+/* One thread's view of the run. */
+struct actor {
+    const struct mutator_plan *plan;
+    const struct sorts *sorts;
+    loam_heap *heap;
+    loam_thread *self;
+    uint64_t random;
+    size_t step;
+};
+
+__attribute__((noreturn, format(printf, 3, 4))) void
+diverged(const struct actor *actor, const struct record *record, const char *format, ...);
+
+/* sorts.c */
+void sorts_make(struct sorts *sorts, const struct actor *actor);
+const struct sort *sort_pick(struct actor *actor);
+size_t sort_slot_count(const struct sort *sort, size_t size);
+void **slot_of(struct ref object, size_t index);
+void pattern_write(struct ref object);
+void pattern_check(const struct actor *actor, struct ref object, size_t size);
+
+/* model.c */
+void *must(void *memory);
+void records_add(struct records *records, struct record *record);
+void graph_open(struct graph *graph, struct actor *actor, void **stack_words);
+void graph_close(struct graph *graph);
+struct record *record_new(struct graph *graph, const struct sort *sort, size_t size);
+void record_resize(struct record *record, size_t size);
+void record_delete(struct record *record);
+void hand_back(loam_thread *self, void *object, void *data);
+
+/* Reads a slot, which has to agree with its edge. */
+struct ref follow(const struct actor *actor, const struct record *holder, void **slot,
+                  struct edge edge);
+
+/* check.c */
+enum rigour {
+    INTACT,  /* what is reachable is whole; objects that finalizers handed back may be revived */
+    SETTLED, /* and, after a full collection that left no finalizer due, what is dead is gone */
+};
+
+/* Drops dead records, and returns the number of objects that a full collection must keep. */
+size_t graph_check(struct graph *graph, struct actor *actor, enum rigour rigour);
+
+/* operations.c */
+void graph_populate(struct graph *graph, struct actor *actor);
+void graph_mutate(struct graph *graph, struct actor *actor);
+void graph_set_root(struct graph *graph, struct actor *actor, struct ref object);
+
+/* exchange.c: slots that threads swap parcels through with no lock, and so with no model. */
+struct exchange {
+    void **board; /* a global handle */
+    loam_kind parcels;
+};
+
+void exchange_open(struct exchange *exchange, struct actor *actor);
+void exchange_trade(struct exchange *exchange, struct actor *actor);
+
+/* While no thread trades: checks every parcel and returns the number of objects. */
+size_t exchange_check(struct exchange *exchange, struct actor *actor);

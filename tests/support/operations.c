@@ -1,0 +1,385 @@
+/* What the random mutator does. Each operation changes heap and model alike, keeps references in
+ * local handles across collection points, and never leaves a pointer to an object that it frees. */
+#include "model.h"
+
+#include "harness.h"
+
+#include <string.h>
+
+enum { MAX_ANCHORS = 48, MAX_IMMORTALS = 24 };
+
+/* A slot of an object, or with no holder a root. */
+struct place {
+    struct ref holder;
+    size_t index;
+};
+
+static struct edge *edge_at(struct graph *graph, struct place place) {
+    struct record *holder = place.holder.record;
+    return holder ? &holder->edges[place.index] : &graph->roots[place.index];
+}
+
+static void **slot_at(struct graph *graph, struct place place) {
+    return place.holder.record ? slot_of(place.holder, place.index)
+                               : graph->root_slots[place.index];
+}
+
+static struct ref load(struct graph *graph, struct actor *actor, struct place place) {
+    struct ref object =
+        follow(actor, place.holder.record, slot_at(graph, place), *edge_at(graph, place));
+    if (object.record && object.record->role == ORDINARY)
+        pattern_check(actor, object, object.record->size < 32 ? object.record->size : 32);
+    return object;
+}
+
+static void set_edge(struct edge *edge, struct edge to) {
+    if (to.target) to.target->referrers++;
+    if (edge->target) edge->target->referrers--;
+    *edge = to;
+}
+
+/* A reference may point into its object, and carries a tag or a box where the heap has them. */
+static uintptr_t pick_bits(struct actor *actor, const struct record *target) {
+    static const uintptr_t tags[] = {0, 3, 5};
+    uintptr_t offset = one_in(&actor->random, 8) ? random_below(&actor->random, target->size) : 0;
+    if (actor->plan->encoding == TAGGED_REFERENCES)
+        return offset / 8 * 8 + tags[random_below(&actor->random, COUNT(tags))];
+    if (actor->plan->encoding == BOXED_REFERENCES)
+        return offset + ((0xfff9 + random_below(&actor->random, 4)) << 48);
+    return offset;
+}
+
+static void write_slot(struct graph *graph, struct actor *actor, struct place place, void *word) {
+    void **slot = slot_at(graph, place);
+    const struct record *holder = place.holder.record;
+    bool needs_barrier = holder && (holder->sort->flags & LOAM_BARRIERED);
+    if (one_in(&actor->random, 8)) {
+        if (!loam_compare_and_swap(actor->self, slot, *slot, word))
+            diverged(actor, holder, "compare-and-swap failed on an uncontended slot");
+    } else if (needs_barrier || one_in(&actor->random, 8)) {
+        LOAM_STORE(actor->self, (struct { void *word; } *)slot, word, word);
+    } else {
+        __atomic_store_n(slot, word, __ATOMIC_RELAXED); /* `=`, which a marker may be reading */
+    }
+}
+
+static void store(struct graph *graph, struct actor *actor, struct place place, struct ref value) {
+    struct edge edge = {value.record, value.record ? pick_bits(actor, value.record) : 0};
+    write_slot(graph, actor, place, (void *)((uintptr_t)value.address + edge.bits));
+    set_edge(edge_at(graph, place), edge);
+    loam_keep_alive(value.address);
+}
+
+static struct place any_root(struct actor *actor) {
+    return (struct place){.index = 1 + random_below(&actor->random, ROOTS - 1)};
+}
+
+void graph_set_root(struct graph *graph, struct actor *actor, struct ref object) {
+    store(graph, actor, any_root(actor), object);
+}
+
+/* Reading a weak reference may revive an object that a marking cycle has already passed by. */
+static struct ref through_weak(struct actor *actor, struct ref weak) {
+    struct ref key = {weak.record->key, loam_weak_get(actor->self, (void *)weak.address, NULL)};
+    if (!key.address) return (struct ref){0};
+    if (!key.record || key.record->freed)
+        diverged(actor, weak.record, "a cleared weak reference gives %p", (void *)key.address);
+    return key;
+}
+
+/* Walks at random from the spine or another root. It is never the spine's own root. */
+static struct place pick_place(struct graph *graph, struct actor *actor) {
+    struct place place = any_root(actor);
+    if (!one_in(&actor->random, 4)) {
+        place.holder = load(graph, actor, (struct place){.index = 0});
+        place.index = random_below(&actor->random, place.holder.record->slot_count);
+    }
+    while (!one_in(&actor->random, 6)) {
+        struct ref next = load(graph, actor, place);
+        if (next.record && next.record->role == WEAK) next = through_weak(actor, next);
+        if (!next.record || next.record->slot_count == 0) break;
+        struct place deeper = {next, random_below(&actor->random, next.record->slot_count)};
+        if (!edge_at(graph, deeper)->target && one_in(&actor->random, 2)) break;
+        place = deeper;
+    }
+    return place;
+}
+
+static struct ref pick_object(struct graph *graph, struct actor *actor) {
+    struct ref object = load(graph, actor, pick_place(graph, actor));
+    if (object.record && object.record->role == WEAK && one_in(&actor->random, 2))
+        return through_weak(actor, object);
+    return object;
+}
+
+static bool is_growing(const struct graph *graph, const struct actor *actor) {
+    return graph->population < actor->plan->population;
+}
+
+static size_t pick_size(struct actor *actor, const struct sort *sort) {
+    size_t limit = 64;
+    if (one_in(&actor->random, 16)) limit = 320;
+    if (one_in(&actor->random, 128)) limit = 4 * KIB;
+    if (one_in(&actor->random, 1024)) limit = 80 * KIB;
+    return sort->least_size + random_below(&actor->random, limit);
+}
+
+static bool is_anchored(const struct sort *sort) {
+    return sort->flags & (LOAM_UNCOLLECTABLE | LOAM_IMMORTAL);
+}
+
+static void expect_zeros(struct actor *actor, struct ref object, size_t from) {
+    if (object.record->sort->flags & LOAM_UNZEROED) return;
+    for (size_t i = from; i < object.record->size; i++)
+        if (object.address[i])
+            diverged(actor, object.record, "byte %zu of new %p is set", i, (void *)object.address);
+}
+
+static struct ref allocate(struct graph *graph, struct actor *actor, const struct sort *sort,
+                           size_t size) {
+    struct ref object = {record_new(graph, sort, size), NULL};
+    if (one_in(&actor->random, 128)) {
+        object.record->alignment = (size_t)32 << random_below(&actor->random, 10);
+        object.address =
+            loam_alloc_aligned(actor->self, sort->kind, size, object.record->alignment);
+    } else if (sort->kind == LOAM_WORDS) {
+        object.address = loam_malloc(actor->self, size);
+    } else {
+        object.address = loam_alloc(actor->self, sort->kind, size);
+    }
+    if (!object.address) diverged(actor, object.record, "no memory: %s", loam_error());
+    expect_zeros(actor, object, 0);
+    pattern_write(object);
+    if (!(sort->flags & LOAM_MOVABLE)) object.record->fixed_at = (uintptr_t)object.address;
+    if (is_anchored(sort)) records_add(&graph->anchors, object.record);
+    graph->immortals += (sort->flags & LOAM_IMMORTAL) != 0;
+    return object;
+}
+
+static void initialise(struct actor *actor, struct ref object, size_t index, struct ref value) {
+    if (!value.record || index >= object.record->slot_count) return;
+    struct edge edge = {value.record, pick_bits(actor, value.record)};
+    LOAM_INIT(actor->self, (struct { uintptr_t word; } *)slot_of(object, index), word,
+              (uintptr_t)value.address + edge.bits);
+    set_edge(&object.record->edges[index], edge);
+    loam_keep_alive(value.address);
+}
+
+/* Puts a new object at a place. With `keep`, it takes over what was there. */
+static void create_at(struct graph *graph, struct actor *actor, struct place place, bool keep) {
+    const struct sort *sort = sort_pick(actor);
+    if (is_anchored(sort) && graph->anchors.count >= MAX_ANCHORS) return;
+    if ((sort->flags & LOAM_IMMORTAL) && graph->immortals >= MAX_IMMORTALS) return;
+    struct ref peer = one_in(&actor->random, 4) ? pick_object(graph, actor) : (struct ref){0};
+    LOAM_LOCAL(actor->self, place.holder.address);
+    LOAM_LOCAL(actor->self, peer.address);
+    struct ref object = allocate(graph, actor, sort, pick_size(actor, sort));
+    size_t slots = object.record->slot_count;
+    struct ref displaced = load(graph, actor, place);
+    if (keep && displaced.record && slots == 0) return;
+    if (slots > 1) initialise(actor, object, 1 + random_below(&actor->random, slots - 1), peer);
+    if (keep) initialise(actor, object, 0, displaced);
+    store(graph, actor, place, object);
+}
+
+static void create(struct graph *graph, struct actor *actor) {
+    bool keep = is_growing(graph, actor) || one_in(&actor->random, 4);
+    create_at(graph, actor, pick_place(graph, actor), keep);
+}
+
+static void create_short_lived(struct graph *graph, struct actor *actor) {
+    create_at(graph, actor, any_root(actor), one_in(&actor->random, 2));
+}
+
+static void share(struct graph *graph, struct actor *actor) {
+    struct place to = pick_place(graph, actor);
+    if (is_growing(graph, actor) && edge_at(graph, to)->target) to = any_root(actor);
+    store(graph, actor, to, pick_object(graph, actor));
+}
+
+/* The move that hides an object from a marker: copy a reference, then erase the original. */
+static void rewire(struct graph *graph, struct actor *actor) {
+    struct place from = pick_place(graph, actor), to = pick_place(graph, actor);
+    struct ref moved = load(graph, actor, from), displaced = load(graph, actor, to);
+    store(graph, actor, to, moved);
+    store(graph, actor, from, is_growing(graph, actor) ? displaced : (struct ref){0});
+}
+
+/* Stores a word that is no reference. Where the heap can tell, it looks much like one. */
+static void store_immediate(struct graph *graph, struct actor *actor) {
+    struct place place = pick_place(graph, actor);
+    if (is_growing(graph, actor) && edge_at(graph, place)->target) return;
+    const struct record *holder = place.holder.record;
+    bool exact = holder ? !(holder->sort->flags & LOAM_CONSERVATIVE)
+                        : !graph->root_is_conservative[place.index];
+    uintptr_t decoy = (uintptr_t)pick_object(graph, actor).address, bits = (uintptr_t)graph;
+    if (exact && actor->plan->encoding == TAGGED_REFERENCES) bits = decoy + 1;
+    if (exact && actor->plan->encoding == BOXED_REFERENCES) bits = decoy + (0x4010UL << 48);
+    write_slot(graph, actor, place, (void *)bits);
+    set_edge(edge_at(graph, place), (struct edge){NULL, bits});
+}
+
+static void copy_slots(struct graph *graph, struct actor *actor) {
+    struct place from = pick_place(graph, actor);
+    struct place to = one_in(&actor->random, 4) ? from : pick_place(graph, actor);
+    struct record *source = from.holder.record, *target = to.holder.record;
+    if (!source || !target || source->sort->stride != 1 || target->sort->stride != 1) return;
+    /* A decoy would become a reference in a conservative object. */
+    if (target->sort->flags & ~source->sort->flags & LOAM_CONSERVATIVE) return;
+    if (source == target && to.index + 1 < target->slot_count) to.index++;
+    struct edge edges[12];
+    size_t count = random_below(&actor->random, is_growing(graph, actor) ? 3 : COUNT(edges));
+    if (count > source->slot_count - from.index) count = source->slot_count - from.index;
+    if (count > target->slot_count - to.index) count = target->slot_count - to.index;
+    loam_copy(actor->self, slot_at(graph, to), slot_at(graph, from), count * WORD);
+    memcpy(edges, &source->edges[from.index], count * sizeof *edges);
+    for (size_t i = 0; i < count; i++) set_edge(&target->edges[to.index + i], edges[i]);
+}
+
+/* A doubted object's finalizer may be due already, or running on another thread. */
+static bool may_cancel_finalizer(const struct record *record) {
+    return record->finalizer == NO_FINALIZER || !record->doubted;
+}
+
+static bool may_free(const struct record *record, size_t referrers) {
+    return record && record->role == ORDINARY && record->referrers == referrers && !record->pins &&
+           may_cancel_finalizer(record);
+}
+
+static void free_object(struct actor *actor, struct ref object) {
+    if (!loam_free(actor->self, object.address))
+        diverged(actor, object.record, "cannot free: %s", loam_error());
+    object.record->freed = true;
+    object.record->finalizer = NO_FINALIZER;
+}
+
+static void unlink_and_free(struct graph *graph, struct actor *actor) {
+    struct place place = pick_place(graph, actor);
+    struct ref object = load(graph, actor, place);
+    if (!may_free(object.record, 1) || is_anchored(object.record->sort)) return;
+    store(graph, actor, place, (struct ref){0});
+    free_object(actor, object);
+}
+
+static void resize(struct graph *graph, struct actor *actor) {
+    struct place place = pick_place(graph, actor);
+    struct ref object = load(graph, actor, place);
+    struct record *record = object.record;
+    /* Whether these carry over depends on whether the result is the same object. */
+    if (!may_free(record, 1) || is_anchored(record->sort) || record->finalizer || record->hash ||
+        record->weakly_held || record == place.holder.record)
+        return;
+    size_t size = pick_size(actor, record->sort) / WORD * WORD + WORD;
+    size_t kept = size < record->size ? size : record->size;
+    LOAM_LOCAL(actor->self, place.holder.address);
+    store(graph, actor, place, (struct ref){0});
+    object.address = loam_realloc(actor->self, object.address, size);
+    if (!object.address) diverged(actor, record, "cannot resize: %s", loam_error());
+    pattern_check(actor, object, kept);
+    record_resize(record, size);
+    expect_zeros(actor, object, kept);
+    /* The old end of the pattern may lie in what is now a slot. */
+    for (size_t i = sort_slot_count(record->sort, kept); i < record->slot_count; i++)
+        __atomic_store_n(slot_of(object, i), NULL, __ATOMIC_RELAXED); /* as in write_slot() */
+    pattern_write(object);
+    record->alignment = 16;
+    if (record->fixed_at) record->fixed_at = (uintptr_t)object.address;
+    store(graph, actor, place, object);
+}
+
+static void pin(struct graph *graph, struct actor *actor) {
+    struct ref object = pick_object(graph, actor);
+    if (!object.record || graph->anchors.count >= MAX_ANCHORS) return;
+    do {
+        if (!loam_pin(actor->self, object.address))
+            diverged(actor, object.record, "cannot pin: %s", loam_error());
+        object.record->pins++;
+        object.record->fixed_at = (uintptr_t)object.address;
+        records_add(&graph->anchors, object.record);
+    } while (one_in(&actor->random, 4));
+}
+
+/* Undoes a pin, or frees an uncollectable object. */
+static void weigh_anchor(struct graph *graph, struct actor *actor) {
+    struct records *anchors = &graph->anchors;
+    if (anchors->count == 0) return;
+    size_t index = random_below(&actor->random, anchors->count);
+    struct record *record = anchors->at[index];
+    struct ref object = {record, (char *)record->fixed_at};
+    if (record->pins) {
+        if (!loam_unpin(actor->self, object.address))
+            diverged(actor, record, "cannot unpin: %s", loam_error());
+        if (--record->pins == 0 && (record->sort->flags & LOAM_MOVABLE)) record->fixed_at = 0;
+    } else if ((record->sort->flags & LOAM_UNCOLLECTABLE) && may_free(record, 0)) {
+        free_object(actor, object);
+    } else {
+        return;
+    }
+    anchors->at[index] = anchors->at[--anchors->count];
+}
+
+static void take_hash(struct graph *graph, struct actor *actor) {
+    struct ref object = pick_object(graph, actor);
+    if (!object.record || object.record->hash) return;
+    object.record->hash = loam_hash(actor->self, object.address);
+    if (!object.record->hash) diverged(actor, object.record, "no hash: %s", loam_error());
+}
+
+static void make_weak(struct graph *graph, struct actor *actor) {
+    static const struct sort weak_sort = {.name = "weak", .flags = LOAM_MOVABLE, .stride = 1};
+    struct ref key =
+        one_in(&actor->random, 2) ? load(graph, actor, any_root(actor)) : pick_object(graph, actor);
+    struct place place = pick_place(graph, actor);
+    if (!key.record || (is_growing(graph, actor) && edge_at(graph, place)->target)) return;
+    LOAM_LOCAL(actor->self, place.holder.address);
+    struct ref weak = {record_new(graph, &weak_sort, 1), NULL};
+    weak.record->key = key.record;
+    key.record->weakly_held = true;
+    if (one_in(&actor->random, 2)) {
+        weak.record->role = WEAK;
+        weak.address = (char *)loam_weak_new(actor->self, key.address);
+    } else {
+        struct ref value = load(graph, actor, any_root(actor));
+        weak.record->role = EPHEMERON;
+        weak.record->value = value.record;
+        if (value.record) value.record->referrers++;
+        weak.address = (char *)loam_ephemeron_new(actor->self, key.address, value.address);
+    }
+    if (!weak.address) diverged(actor, key.record, "no weak reference: %s", loam_error());
+    store(graph, actor, place, weak);
+}
+
+static void toggle_finalizer(struct graph *graph, struct actor *actor) {
+    struct ref object = pick_object(graph, actor);
+    struct record *record = object.record;
+    if (!record || record->role != ORDINARY || !may_cancel_finalizer(record)) return;
+    bool cancel = record->finalizer != NO_FINALIZER, ordered = one_in(&actor->random, 16);
+    record->finalizer = ordered ? ORDERED_FINALIZER : UNORDERED_FINALIZER;
+    if (cancel) record->finalizer = NO_FINALIZER;
+    if (!loam_set_finalizer(actor->self, object.address, cancel ? NULL : hand_back, record,
+                            ordered ? LOAM_ORDERED : LOAM_UNORDERED))
+        diverged(actor, record, "cannot set a finalizer: %s", loam_error());
+}
+
+void graph_populate(struct graph *graph, struct actor *actor) {
+    size_t population = actor->plan->population;
+    struct ref spine = allocate(graph, actor, &actor->sorts->all[0], (population / 6 + 2) * WORD);
+    store(graph, actor, (struct place){.index = 0}, spine);
+    for (size_t i = 0; i < population; i++) create(graph, actor);
+}
+
+void graph_mutate(struct graph *graph, struct actor *actor) {
+    static const struct {
+        void (*run)(struct graph *graph, struct actor *actor);
+        size_t percent;
+    } operations[] = {
+        {create, 26},         {rewire, 24},   {create_short_lived, 20}, {share, 8},
+        {copy_slots, 4},      {make_weak, 4}, {store_immediate, 3},     {weigh_anchor, 3},
+        {unlink_and_free, 2}, {resize, 2},    {toggle_finalizer, 2},    {pin, 1},
+        {take_hash, 1},
+    };
+    size_t roll = random_below(&actor->random, 100), i = 0;
+    for (; roll >= operations[i].percent; i++) roll -= operations[i].percent;
+    operations[i].run(graph, actor);
+    graph->steps_since_check++;
+}

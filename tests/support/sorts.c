@@ -1,0 +1,158 @@
+/* The kinds that the random mutator mixes: each way to describe references, with each freedom that
+ * a kind can give the collector. */
+#include "model.h"
+
+#include "harness.h"
+
+#include <string.h>
+
+static const uint32_t word_0[] = {0}, word_1[] = {WORD};
+static const uint32_t words_0_2[] = {0, 2 * WORD}, words_1_3[] = {WORD, 3 * WORD};
+
+static const loam_layout two_fields = {.fields = words_0_2, .field_count = 2};
+static const loam_layout typed_fields = {.fields = words_1_3, .field_count = 2};
+static const loam_layout plain_tail = {
+    .tail_fields = word_0, .tail_field_count = 1, .tail_start = WORD, .tail_stride = WORD};
+static const loam_layout field_and_pairs = {.fields = word_0,
+                                            .field_count = 1,
+                                            .tail_fields = word_1,
+                                            .tail_field_count = 1,
+                                            .tail_start = WORD,
+                                            .tail_stride = 2 * WORD};
+
+static void trace_odd_words(loam_tracer *tracer, void *object, size_t size, void *data) {
+    (void)data;
+    for (size_t i = 1; i < size / WORD; i += 2) loam_trace(tracer, (void **)object + i);
+}
+
+static void trace_tail(loam_tracer *tracer, void *object, size_t size, void *data) {
+    (void)data;
+    loam_trace_range(tracer, (void **)object + 1, size / WORD * WORD - WORD);
+}
+
+static const struct shape {
+    const char *name;
+    unsigned flags;
+    const loam_layout *layout;
+    loam_trace_fn *trace;
+    size_t first, stride, most, least_size;
+} shapes[] = {
+    {"array", 0, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
+    {"fields", 0, &two_fields, NULL, 0, 2, 2, 3 * WORD},
+    {"pairs", 0, &field_and_pairs, NULL, 0, 2, SIZE_MAX, WORD},
+    {"bytes", 0, NULL, NULL, 0, 1, 0, 1},
+    {"unzeroed", LOAM_UNZEROED, NULL, NULL, 0, 1, 0, 1},
+    {"words", LOAM_CONSERVATIVE, NULL, NULL, 1, 1, SIZE_MAX, 1},
+    {"ambiguous fields", LOAM_CONSERVATIVE, &two_fields, NULL, 0, 2, 2, 3 * WORD},
+    {"typed fields", LOAM_TYPED, &typed_fields, NULL, 1, 2, 2, 4 * WORD},
+    {"typed array", LOAM_TYPED, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
+    {"callback", 0, NULL, trace_odd_words, 1, 2, SIZE_MAX, 1},
+    {"concurrent callback", LOAM_CONCURRENT, NULL, trace_tail, 1, 1, SIZE_MAX, WORD},
+};
+
+/* The first is the commonest, as in a runtime that has told Loam everything. */
+static const unsigned freedoms[] = {
+    LOAM_BARRIERED | LOAM_MOVABLE,
+    LOAM_BARRIERED,
+    LOAM_MOVABLE,
+    0,
+    LOAM_BARRIERED | LOAM_MOVABLE | LOAM_TENURED,
+    LOAM_BARRIERED | LOAM_UNCOLLECTABLE,
+    LOAM_UNCOLLECTABLE,
+    LOAM_BARRIERED | LOAM_IMMORTAL,
+};
+
+/* Type information blocks are static for some kinds, and immortal for the others. */
+static const loam_layout *type_for(struct sorts *sorts, const struct actor *actor,
+                                   const loam_layout *layout, unsigned flags) {
+    if (!(flags & LOAM_MOVABLE)) return layout;
+    loam_kind types = loam_kind_new(actor->heap, "type", LOAM_IMMORTAL, NULL);
+    loam_layout *type = loam_alloc(actor->self, types, sizeof *type);
+    if (!type) diverged(actor, NULL, "no type information block: %s", loam_error());
+    *type = *layout;
+    sorts->immortal_types++;
+    return type;
+}
+
+static void add_sort(struct sorts *sorts, const struct actor *actor, const struct shape *shape,
+                     unsigned flags) {
+    struct sort *sort = &sorts->all[sorts->count++];
+    *sort = (struct sort){shape->name,       0,   flags, shape->first, shape->stride, shape->most,
+                          shape->least_size, NULL};
+    if (flags & LOAM_TYPED) sort->type = type_for(sorts, actor, shape->layout, flags);
+    if (shape->trace)
+        sort->kind = loam_kind_new_traced(actor->heap, shape->name, flags, shape->trace, NULL);
+    else if (!shape->layout && (flags & ~(unsigned)LOAM_CONSERVATIVE) == 0)
+        sort->kind = flags ? LOAM_WORDS : LOAM_BYTES;
+    else
+        sort->kind =
+            loam_kind_new(actor->heap, shape->name, flags, sort->type ? NULL : shape->layout);
+    if (!sort->kind) diverged(actor, NULL, "no kind %s: %s", shape->name, loam_error());
+}
+
+void sorts_make(struct sorts *sorts, const struct actor *actor) {
+    _Static_assert(COUNT(freedoms) * COUNT(shapes) <= MAX_SORTS, "room for every sort");
+    for (size_t i = 0; i < COUNT(freedoms); i++)
+        for (const struct shape *shape = shapes; shape < shapes + COUNT(shapes); shape++)
+            if (!actor->plan->barriered_only || (freedoms[i] & LOAM_BARRIERED) || !shape->most)
+                add_sort(sorts, actor, shape, shape->flags | freedoms[i]);
+}
+
+const struct sort *sort_pick(struct actor *actor) {
+    size_t among = 3;
+    if (one_in(&actor->random, 4)) among = COUNT(shapes);
+    if (one_in(&actor->random, 8)) among = actor->sorts->count;
+    return &actor->sorts->all[random_below(&actor->random, among)];
+}
+
+size_t sort_slot_count(const struct sort *sort, size_t size) {
+    size_t words = size / WORD;
+    size_t fit = words > sort->first ? (words - sort->first - 1) / sort->stride + 1 : 0;
+    return fit < sort->most ? fit : sort->most;
+}
+
+void **slot_of(struct ref object, size_t index) {
+    const struct sort *sort = object.record->sort;
+    return (void **)(void *)object.address + sort->first + index * sort->stride;
+}
+
+static bool is_slot(const struct record *record, size_t word) {
+    const struct sort *sort = record->sort;
+    size_t past = word - sort->first;
+    return word >= sort->first && (past & (sort->stride - 1)) == 0 &&
+           past < record->slot_count * sort->stride;
+}
+
+/* Every byte is from 0x80 to 0xbf, so that no word or part of one is an address or a NaN box. */
+static uint64_t pattern_at(const struct record *record, size_t word) {
+    if (word == 0 && record->sort->type) return (uintptr_t)record->sort->type;
+    uint64_t state = record->id << 20 ^ word;
+    return (random_next(&state) & 0x3f3f3f3f3f3f3f3f) | 0x8080808080808080;
+}
+
+void pattern_write(struct ref object) {
+    size_t size = object.record->size;
+    loam_word_ *words = (void *)object.address;
+    /* Relaxed, and paired with nothing: a marker may be reading a conservative object. */
+    for (size_t i = 0; i < size / WORD; i++)
+        if (!is_slot(object.record, i))
+            __atomic_store_n(&words[i], pattern_at(object.record, i), __ATOMIC_RELAXED);
+    if (size % WORD == 0) return;
+    uint64_t last = 0, whole = pattern_at(object.record, size / WORD);
+    memcpy(&last, &whole, size % WORD);
+    __atomic_store_n(&words[size / WORD], last, __ATOMIC_RELAXED);
+}
+
+void pattern_check(const struct actor *actor, struct ref object, size_t size) {
+    for (size_t at = 0; at < size; at += WORD) {
+        if (is_slot(object.record, at / WORD)) continue;
+        uint64_t expected = pattern_at(object.record, at / WORD), found = expected;
+        if (size - at >= WORD)
+            memcpy(&found, object.address + at, WORD);
+        else
+            memcpy(&found, object.address + at, size - at);
+        if (found != expected)
+            diverged(actor, object.record, "%p holds %#lx at offset %zu, not %#lx",
+                     (void *)object.address, found, at, expected);
+    }
+}
