@@ -1,0 +1,54 @@
+# bench/NAME is each workload on Loam. With LOAM_PEERS, the target `peers` adds bench/NAME.PEER.
+
+option(LOAM_PEERS "Add the target `peers`, which needs a C++ compiler and mimalloc" OFF)
+
+file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
+include_directories(.)
+add_compile_options(-fno-strict-aliasing)
+
+# Builds `source` as bench/`name`, and links it with the remaining arguments.
+function(loam_bench_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE Threads::Threads ${ARGN})
+endfunction()
+
+function(loam_bench_backend name backend)
+  target_compile_definitions(${name} PRIVATE MEM_BACKEND="backends/${backend}.h")
+endfunction()
+
+foreach(source IN LISTS workloads)
+  cmake_path(GET source STEM name)
+  # Start-up includes loading the library, as it does for the peer.
+  loam_bench_program(${name} ${source} $<IF:$<STREQUAL:${name},startup>,loam,loam_static>)
+  loam_bench_backend(${name} loam)
+endforeach()
+
+if(NOT LOAM_PEERS)
+  return()
+endif()
+
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+add_custom_target(peers)
+
+function(loam_bench_peer name)
+  loam_bench_program(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  add_dependencies(peers ${name})
+endfunction()
+
+set(boehm_library gc)
+set(mimalloc_library mimalloc)
+foreach(source IN LISTS workloads)
+  cmake_path(GET source STEM name)
+  foreach(backend boehm glibc mimalloc)
+    loam_bench_peer(${name}.${backend} ${source} ${${backend}_library})
+    loam_bench_backend(${name}.${backend} ${backend})
+  endforeach()
+endforeach()
+
+loam_bench_peer(trees.floor peers/trees_floor.c)
+loam_bench_peer(graph.floor peers/graph_floor.c)
+loam_bench_peer(trees.new peers/trees.cc)
+loam_bench_peer(trees.shared peers/trees.cc)
+target_compile_definitions(trees.shared PRIVATE SHARED)

@@ -1,0 +1,91 @@
+"""Every case that is measured. A case is named WORKLOAD/PEER; the peer `loam` is the native API at
+its default options, and `drop-in` is the binary of `boehm` on Loam's libgc.so.1."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+COLLECTORS = ("marksweep compact semispace appel generational beltway incremental concurrent "
+              "refcount").split()
+WORKLOADS = ["trees", "cache", "graph", "frag", "mixed", "relay"]
+
+# What the builds that free by hand print. `-x10` is a workload at ten times its live data.
+CHECKSUMS = {
+    "trees": "95404294feb55093", "trees-x10": "8fd6cf0cf55c9e31",
+    "cache": "d5d9198460975392", "cache-x10": "0a3adfbaca46c4c7",
+    "graph": "b760e33fe30843a5", "graph-x10": "09645cca06ae1d27",
+    "frag": "884c30fd67da6f10", "frag-x10": "61253670d1cd8714",
+    "mixed": "73efae59e5ba2809", "mixed-x10": "d517d76da5076131",
+    "relay": "f7a43f0d270609ea", "relay-x10": "d4826f2b024c8288",
+    "trees-2": "95404294feb55093",
+    "startup": "cbf29ce484222325",
+}
+
+# The JVM's collectors for each workload, with a heap of three times the live data, or its default.
+JVMS = {
+    "trees": [(collector, heap) for collector in ("Serial", "Parallel", "G1", "Z", "Shenandoah")
+              for heap in ("", "72m")],
+    "cache": [("G1", ""), ("Z", ""), ("Shenandoah", "")],
+    "graph": [("Parallel", "480m")],
+    "frag": [("Shenandoah", "1374m")],
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: str
+    peer: str
+    command: list[str]
+    checksum: str
+    env: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload}/{self.peer}"
+
+
+def default_runs(workload: str) -> int:
+    """The worst request is the best of five, and the large heaps take long."""
+    return 1 if workload.endswith("-x10") else 5 if workload == "cache" else 3
+
+
+def cases(build: Path, java: Path) -> list[Case]:
+    """`java` is the JVM's launcher. Cases of one workload stand together, Loam's first."""
+    found: list[Case] = []
+    folder = build / "bench"
+    drop_in = {"LD_LIBRARY_PATH": str(build / "lib" / "loam")}
+    short_pauses = {"LOAM_OPTIONS": "pause=1ms", "BENCH_PAUSES": "1"}
+
+    def add(workload: str, peer: str, program: str, *arguments: str, **env: str) -> None:
+        command = [str(folder / program), *arguments]
+        found.append(Case(workload, peer, command, CHECKSUMS[workload], env))
+
+    def add_c(workload: str, program: str, *arguments: str) -> None:
+        add(workload, "loam", program, *arguments)
+        add(workload, "drop-in", f"{program}.boehm", *arguments, **drop_in)
+        for peer in ("boehm", "glibc", "mimalloc"):
+            add(workload, peer, f"{program}.{peer}", *arguments)
+
+    for name in WORKLOADS:
+        add_c(name, name)
+        for collector in COLLECTORS:
+            add(name, collector, name, LOAM_OPTIONS=f"collector={collector}")
+        if name in JVMS:
+            add(name, "go", "go-peers", name)
+        for collector, heap in JVMS.get(name, []):
+            sizes = [f"-Xms{heap}", f"-Xmx{heap}"] if name == "trees" else [f"-Xmx{heap}"]
+            add(name, f"jvm-{collector.lower()}{'-3x' if heap else ''}", str(java),
+                f"-XX:+Use{collector}GC", *(sizes if heap else []),
+                "-cp", str(folder / "java"), name.title())
+
+    add("trees", "counted", "trees-counted", LOAM_OPTIONS="collector=refcount")
+    for peer in ("floor", "new", "shared"):
+        add("trees", peer, f"trees.{peer}")
+    found.append(Case("graph", "floor", [str(folder / "graph.floor")], f"{1 << 22:016x}"))
+    add("cache", "pause-1ms", "cache", **short_pauses)
+    add("cache", "drop-in-incremental", "cache.boehm", **drop_in, GC_ENABLE_INCREMENTAL="1")
+    add_c("trees-2", "trees", "2")
+    add_c("startup", "startup")
+    for name in WORKLOADS:
+        add(f"{name}-x10", "loam", name, BENCH_SCALE="10")
+    add("cache-x10", "pause-1ms", "cache", BENCH_SCALE="10", **short_pauses)
+    return found
