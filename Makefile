@@ -4,7 +4,9 @@
 #   make demo                run a small program and show what the collector did
 #   make test                build and run the tests; ONLY=heap_test picks one program
 #   make bench               compare with the peers; ARGS='--only trees --runs 3'
-#   make lint                check the format, and run the linters
+#   make lint                check the format, and run the linters; FILES=... picks some
+#   make install             into /usr/local, or PREFIX=...
+#   make package             a .deb and a tarball, in build/
 #   make clean
 #
 # BUILD names another build folder, TARGET one CMake target, and OPTIONS adds CMake options:
@@ -23,7 +25,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
 build     = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test bench lint clean
+.PHONY: all demo test bench lint install package clean
 .NOTPARALLEL:
 
 all:
@@ -51,6 +53,13 @@ lint:
 	@scripts/need $(LINT_PACKAGES)
 	@$(configure) -DLOAM_TESTS=ON -DLOAM_PEERS=ON
 	@scripts/lint $(BUILD) $(FILES)
+
+install: all
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix '$(PREFIX)')
+
+package: all
+	@scripts/need dpkg-dev file
+	@$(build) package
 
 clean:
 	rm -rf $(BUILD)

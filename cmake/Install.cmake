@@ -1,0 +1,32 @@
+# Installing and packaging. Nothing that is installed names its prefix, so the tree can be moved.
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/loam)
+
+install(TARGETS loam loam_static EXPORT loam-targets)
+install(DIRECTORY include/loam TYPE INCLUDE)
+install(EXPORT loam-targets NAMESPACE loam:: DESTINATION ${package_dir})
+write_basic_package_version_file(loam-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/loam-config.cmake ${PROJECT_BINARY_DIR}/loam-config-version.cmake
+        DESTINATION ${package_dir})
+
+file(RELATIVE_PATH pc_to_include
+     ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/loam.pc.in loam.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/loam.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(LOAM_DROP_IN)
+  # The dynamic linker does not search this folder, so the system's libgc is never replaced.
+  install(TARGETS loam_gc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/loam NAMELINK_SKIP)
+  install(TARGETS loam_cli)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB TGZ)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_CONTACT "The Loam project")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  include(CPack)
+endif()
