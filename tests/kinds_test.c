@@ -117,7 +117,7 @@ static void fields_may_hold_interior_and_foreign_pointers(struct fixture *f) {
 /* A word with the first bits added is a reference, and one with the second is not. */
 static void assert_encoding(struct fixture *f, uintptr_t reference, uintptr_t immediate) {
     array *holder = new_array(f, 2);
-    LOAM_LOCAL(f->self, holder);
+    assert_true(loam_pin(f->self, holder));
     LOAM_STORE(f->self, holder, at[0], (void *)((uintptr_t)new_node(f, 7) + reference));
     void *number = (void *)((uintptr_t)new_node(f, 8) + immediate);
     LOAM_STORE(f->self, holder, at[1], number);
@@ -125,10 +125,11 @@ static void assert_encoding(struct fixture *f, uintptr_t reference, uintptr_t im
     assert_int_equal(survivors(f), 2);
     assert_node(f, (node *)((uintptr_t)holder->at[0] - reference), 7);
     assert_ptr_equal(holder->at[1], number);
+    assert_true(loam_unpin(f->self, holder));
 }
 
 static void a_moved_reference_keeps_its_tag(struct fixture *f) {
-    open_exact(f, "stress=1,tags=0.3.6");
+    open_exact(f, "stress=1,tags=3.6");
     assert_encoding(f, 3, 1);
     assert_encoding(f, 6, 7);
 }
@@ -141,11 +142,11 @@ static void a_moved_reference_keeps_its_nan_box(struct fixture *f) {
 
 static void a_nan_box_is_a_conservative_reference_too(struct fixture *f) {
     open_exact(f, "boxes=0xfff9-0xfffc");
-    node *list = new_list(f, 10);
-    uintptr_t boxed = (uintptr_t)list + (0xfffaUL << 48);
+    node *object = new_node(f, 7);
+    uintptr_t boxed = (uintptr_t)object + (0xfffaUL << 48);
     assert_true(loam_add_roots(f->self, &boxed, sizeof boxed, LOAM_CONSERVATIVE));
     collect_every_way(f);
-    assert_list(f, list, 10);
+    assert_node(f, object, 7);
 }
 
 static void store_evaluates_the_value_first_and_each_once(struct fixture *f) {

@@ -108,7 +108,7 @@ static void increments_of_a_full_heap_lose_nothing(struct fixture *f) {
     struct mutator_plan plan = overlapping;
     plan.population /= 2;
     plan.check_interval /= 4;
-    prove(f, "growth=1.2,generations=4,belts=10.10.30", plan);
+    prove(f, small_increments(f), plan);
 }
 
 int main(void) {

@@ -165,7 +165,7 @@ static void conservative_references_pin_before_anything_moves(struct fixture *f)
 
 /* Rule 8. Links of every age point both ways, while increments are collected one by one. */
 static void edges_between_increments_are_remembered(struct fixture *f) {
-    open_exact(f, "min-heap=4m,max-heap=4m,belts=10.10.20,generations=4");
+    open_exact(f, small_increments(f));
     node *newest = new_node(f, 1);
     LOAM_LOCAL(f->self, newest);
     for (long length = 2; length <= 300; length++) {

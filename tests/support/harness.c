@@ -105,6 +105,11 @@ void need_signals(void) {
     if (THREAD_SANITIZER) skip();
 }
 
+const char *small_increments(const struct fixture *f) {
+    if (strcmp(f->collector, "beltway") == 0) return "belts=10.10.30";
+    return strcmp(f->collector, "generational") == 0 ? "generations=4" : "";
+}
+
 static void record_fault(const char *message, void *data) {
     struct fixture *f = data;
     /* Relaxed: it only picks one writer, and the text is read after the threads have met. */

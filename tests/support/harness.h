@@ -69,6 +69,9 @@ void close_heap(struct fixture *f);
 /* Skips a test that has to stop threads by signal where that cannot work. */
 void need_signals(void);
 
+/* Options that give the fixture's collector many small increments, if it has any. */
+const char *small_increments(const struct fixture *f);
+
 void record_faults(struct fixture *f);
 void assert_mentions(const char *text, const char *word);
 

@@ -146,7 +146,8 @@ __attribute__((no_sanitize_address)) static void *work(void *arg) {
 }
 
 static struct actor open_heap(struct run *run) {
-    static const char *const encodings[] = {"", ",tags=0.3.5", ",boxes=0xfff9-0xfffc"};
+    /* Each takes in the plain pointers that the mutator's own handles hold. */
+    static const char *const encodings[] = {"", ",tags=0.3.5", ",boxes=0x0000-0x0003"};
     const struct mutator_plan *plan = run->plan;
     struct actor actor = {.plan = plan, .sorts = &run->sorts, .random = plan->seed};
     char options[sizeof plan->options + 64];

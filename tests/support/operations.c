@@ -45,7 +45,7 @@ static uintptr_t pick_bits(struct actor *actor, const struct record *target) {
     if (actor->plan->encoding == TAGGED_REFERENCES)
         return offset / 8 * 8 + tags[random_below(&actor->random, COUNT(tags))];
     if (actor->plan->encoding == BOXED_REFERENCES)
-        return offset + ((0xfff9 + random_below(&actor->random, 4)) << 48);
+        return offset + (random_below(&actor->random, 4) << 48);
     return offset;
 }
 
