@@ -70,7 +70,7 @@ static void every_collector_is_chosen_by_its_name(void **state) {
     (void)state;
     for (enum collector_id id = 0; id < COLLECTOR_COUNT; id++) {
         char text[64];
-        stpcpy(stpcpy(text, "collector="), collector_name(id));
+        stpcpy(stpcpy(text, "collector="), collector_names[id]);
         assert_int_equal(parsed(text).collector, id);
     }
 }

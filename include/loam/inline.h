@@ -18,7 +18,7 @@ typedef uintptr_t __attribute__((may_alias)) loam_word_;
 /* Free, zeroed cells of one kind and size class. */
 struct loam_run_ {
     char *next, *end;
-    void *private_[2];
+    void *block, *freed; /* only the library uses these */
 };
 
 struct loam_local_ {

@@ -17,13 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const collectors[COLLECTOR_COUNT + 1] = {
-    [COLLECTOR_ADAPTIVE] = "adaptive",     [COLLECTOR_MARKSWEEP] = "marksweep",
-    [COLLECTOR_COMPACT] = "compact",       [COLLECTOR_SEMISPACE] = "semispace",
-    [COLLECTOR_APPEL] = "appel",           [COLLECTOR_GENERATIONAL] = "generational",
-    [COLLECTOR_BELTWAY] = "beltway",       [COLLECTOR_INCREMENTAL] = "incremental",
-    [COLLECTOR_CONCURRENT] = "concurrent", [COLLECTOR_REFCOUNT] = "refcount",
-};
 static const char *const finalize_modes[] = {"manual", "auto", NULL};
 
 /* Each of these starts a row: a parser, and the field that it fills. */
@@ -36,7 +29,7 @@ static const char *const finalize_modes[] = {"manual", "auto", NULL};
 _Static_assert(MAX_BELTS == 8 && MAX_MARKERS == 64, "the table states these limits in words");
 
 static const struct option_row rows[] = {
-    {"collector", FIELD(parse_word, collector), .words = collectors, .initial = "adaptive",
+    {"collector", FIELD(parse_word, collector), .words = collector_names, .initial = "adaptive",
      .help = "The policy that decides when to collect, and what."},
     {"min-heap", SIZE(min_heap), .initial = "0",
      .help = "The heap may reach this size before it needs a collection."},
@@ -92,10 +85,6 @@ static const struct {
     const char *name;
     enum collector_id collector;
 } owned[] = {{"belts", COLLECTOR_BELTWAY}, {"generations", COLLECTOR_GENERATIONAL}};
-
-const char *collector_name(enum collector_id id) {
-    return collectors[id];
-}
 
 static struct span span_of(const char *text) {
     return (struct span){text, strlen(text)};
@@ -169,7 +158,7 @@ static bool refuse_name(const struct source *source, struct span name) {
             append(names, sizeof names, "%s%s", *names ? ", " : "", row->name);
     const char *hint = is_digit(*name.start) ? " (commas and spaces end a value)" : "";
     for (int id = 0; id < COLLECTOR_COUNT; id++)
-        if (spells(name, collectors[id])) hint = " (write collector= before it)";
+        if (spells(name, collector_names[id])) hint = " (write collector= before it)";
     set_error("%s: unknown option '%.*s'%s; the options are %s", label(source), shown(name),
               name.start, hint, names);
     return false;
@@ -255,8 +244,8 @@ static bool select_collector(const struct source *source, struct config *config)
         if (!gave(source, owned[i].name)) continue;
         if (chosen_by && config->collector != owned[i].collector) {
             set_error("%s: '%s' is for collector=%s, but '%s' selects %s", label(source),
-                      owned[i].name, collectors[owned[i].collector], chosen_by,
-                      collectors[config->collector]);
+                      owned[i].name, collector_names[owned[i].collector], chosen_by,
+                      collector_names[config->collector]);
             return false;
         }
         config->collector = owned[i].collector;

@@ -9,5 +9,3 @@ void options_default(struct config *config);
 /* Applies `text` (which may be NULL), then LOAM_OPTIONS. On a bad name or value it returns false,
  * and set_error() has named it and the valid choices. */
 bool options_apply(struct config *config, const char *text);
-
-const char *collector_name(enum collector_id id);

@@ -19,6 +19,9 @@ enum collector_id {
     COLLECTOR_COUNT
 };
 
+/* By id, and then NULL. */
+extern const char *const collector_names[COLLECTOR_COUNT + 1];
+
 enum { MAX_BELTS = 8, MAX_MARKERS = 64 };
 
 /* Which words in exact slots are references. */

@@ -1,0 +1,108 @@
+/* The public functions that make, resize, free and look up objects. */
+#include "api/api.h"
+
+/* An allocation that fails inside the hook does not call it again. */
+static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, size_t size,
+                                          size_t alignment) {
+    loam_heap *heap = self->heap;
+    world_lock(&heap->world, self);
+    loam_exhaustion_fn *hook = self->exhausted ? NULL : heap->on_exhaustion;
+    void *data = heap->exhaustion_data;
+    world_unlock(&heap->world);
+    bool retry = heap->config.auto_finalize && !self->finalizing && loam_run_finalizers(self);
+    if (hook) {
+        self->exhausted = true;
+        retry |= hook(self, size, data);
+        self->exhausted = false;
+    }
+    if (retry) return heap_allocate(self, kind, size, alignment, NULL);
+    set_error("out of memory for %zu bytes", size);
+    return NULL;
+}
+
+ALWAYS_INLINE void *allocate(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
+    bool exhausted = false;
+    finalize_if_automatic(self);
+    void *object = heap_allocate(self, kind, size, alignment, &exhausted);
+    return UNLIKELY(exhausted) ? allocate_after_hook(self, kind, size, alignment) : object;
+}
+
+void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {
+    return allocate(self, kind, size, GRANULE);
+}
+
+void *loam_alloc_aligned(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
+    if (alignment && !(alignment & (alignment - 1))) return allocate(self, kind, size, alignment);
+    heap_misuse(self->heap, "%s: the alignment %zu is not a power of two", __func__, alignment);
+    return NULL;
+}
+
+size_t loam_alloc_many(loam_thread *self, loam_kind kind, size_t size, void **objects,
+                       size_t count) {
+    if (!count || !(objects[0] = allocate(self, kind, size, GRANULE))) return 0;
+    return heap_allocate_more(self, size, objects, count);
+}
+
+static char *untagged(const loam_heap *heap, const void *object) {
+    uintptr_t tag = heap->space.encoded ? 7 : 0;
+    return (char *)((uintptr_t)decode(&heap->space, (uintptr_t)object, AMBIGUOUS) & ~tag);
+}
+
+bool loam_free(loam_thread *self, void *object) {
+    loam_heap *heap = self->heap;
+    if (!object) return true;
+    if (!heap_admits(self, __func__)) return false;
+    char *cell = untagged(heap, object);
+    enum free_result result = heap_free(self, cell);
+    if (result == FREED) return true;
+    if (result == NOT_AN_OBJECT)
+        return heap_misuse(heap, "%s: %p is not the start of an object, or this is a double free",
+                           __func__, object);
+    return heap_misuse(heap, "%s: %s object %p of kind '%s'", __func__,
+                       result == IMMORTAL ? "cannot free the immortal" : "double free of", object,
+                       block_of(&heap->space, cell)->kind->name);
+}
+
+void *loam_realloc(loam_thread *self, void *object, size_t size) {
+    loam_heap *heap = self->heap;
+    if (!object) return loam_malloc(self, size);
+    char *cell = untagged(heap, object);
+    if (cell_of(heap, cell) != cell) {
+        heap_misuse(heap, "%s: %p is not the start of an object", __func__, object);
+        return NULL;
+    }
+    const struct block *block = block_of(&heap->space, cell);
+    const struct kind *kind = block->kind;
+    size_t old_size = block->cell_size;
+    size_t padded = size + (kind->id == LOAM_WORDS && size != SIZE_MAX);
+    if (padded <= old_size && (padded > old_size / 2 || old_size == GRANULE)) {
+        if (!(kind->flags & LOAM_UNZEROED)) memset(cell + size, 0, old_size - size);
+        return cell;
+    }
+    void *reference = encode(&heap->space, cell);
+    LOAM_LOCAL(self, reference);
+    char *resized = loam_alloc(self, kind->id, padded);
+    if (!resized) return NULL;
+    /* A stop in the middle could move what has been copied. */
+    thread_enter(self);
+    cell = untagged(heap, reference);
+    memcpy(resized, cell, min_size(size, old_size));
+    reference = NULL;
+    thread_leave(self);
+    if (!(kind->flags & LOAM_IMMORTAL)) heap_free(self, cell);
+    return resized;
+}
+
+void *loam_base(loam_heap *heap, const void *pointer) {
+    return cell_of(heap, pointer);
+}
+
+size_t loam_size(loam_heap *heap, const void *pointer) {
+    char *cell = cell_of(heap, pointer);
+    return cell ? block_of(&heap->space, cell)->cell_size : 0;
+}
+
+loam_kind loam_kind_of(loam_heap *heap, const void *pointer) {
+    char *cell = cell_of(heap, pointer);
+    return cell ? block_of(&heap->space, cell)->kind->id : 0;
+}

@@ -1,0 +1,89 @@
+/* The public functions for roots, pins, identities and fibers. */
+#include "api/api.h"
+
+#include <stdlib.h>
+
+static enum strength strength_of(unsigned flags) {
+    return flags & LOAM_CONSERVATIVE ? AMBIGUOUS : EXACT;
+}
+
+bool loam_add_roots(loam_thread *self, void *start, size_t size, unsigned flags) {
+    if (!lock_for(self, __func__, NULL)) return false;
+    bool added =
+        roots_add_range(&self->heap->roots, start, (char *)start + size, strength_of(flags));
+    world_unlock(self->world);
+    return added || out_of_memory(__func__);
+}
+
+bool loam_remove_roots(loam_thread *self, void *start) {
+    if (!lock_for(self, __func__, NULL)) return false;
+    bool removed = roots_remove_range(&self->heap->roots, start);
+    world_unlock(self->world);
+    return removed || heap_misuse(self->heap, "%s: no root range starts at %p", __func__, start);
+}
+
+bool loam_add_root_callback(loam_thread *self, loam_roots_fn *report, void *data, unsigned flags) {
+    if (!lock_for(self, __func__, NULL)) return false;
+    bool added = VEC_PUSH(&self->heap->roots.callbacks, struct root_callback, report, data,
+                          strength_of(flags));
+    world_unlock(self->world);
+    return added || out_of_memory(__func__);
+}
+
+bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report, void *data) {
+    if (!lock_for(self, __func__, NULL)) return false;
+    bool removed = roots_remove_callback(&self->heap->roots, report, data);
+    world_unlock(self->world);
+    return removed || heap_misuse(self->heap, "%s: no such callback was added", __func__);
+}
+
+bool loam_pin(loam_thread *self, const void *object) {
+    char *cell = expect_object(self, object, __func__);
+    if (!cell || !lock_for(self, __func__, NULL)) return false;
+    bool pinned = roots_pin(&self->heap->roots, cell);
+    world_unlock(self->world);
+    return pinned || out_of_memory(__func__);
+}
+
+bool loam_unpin(loam_thread *self, const void *object) {
+    char *cell = expect_object(self, object, __func__);
+    if (!cell || !lock_for(self, __func__, NULL)) return false;
+    bool unpinned = roots_unpin(&self->heap->roots, cell);
+    world_unlock(self->world);
+    return unpinned || heap_misuse(self->heap, "%s: %p is not pinned", __func__, object);
+}
+
+uint64_t loam_hash(loam_thread *self, const void *object) {
+    char *cell = expect_object(self, object, __func__);
+    if (!cell || !lock_for(self, __func__, NULL)) return 0;
+    uint64_t hash = identity_of(&self->heap->trace, cell);
+    world_unlock(self->world);
+    return hash ? hash : out_of_memory(__func__);
+}
+
+/* ---- Fibers ---- */
+
+loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size) {
+    if (!heap_admits(self, __func__)) return NULL;
+    loam_fiber *fiber = calloc(1, sizeof *fiber);
+    if (!fiber) {
+        out_of_memory(__func__);
+        return NULL;
+    }
+    fiber->stack = (struct extent){stack, (char *)stack + size};
+    world_lock(self->world, NULL);
+    LIST_INSERT_HEAD(&self->world->fibers, fiber, link);
+    world_unlock(self->world);
+    return fiber;
+}
+
+void loam_fiber_free(loam_thread *self, loam_fiber *fiber) {
+    if (!fiber || !lock_for(self, __func__, NULL)) return;
+    LIST_REMOVE(fiber, link);
+    world_unlock(self->world);
+    free(fiber);
+}
+
+void loam_fiber_switch(loam_thread *self, loam_fiber *from, void (*swap)(void *), void *arg) {
+    fiber_suspend(self, from ? from : &self->home, swap, arg);
+}

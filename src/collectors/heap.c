@@ -1,0 +1,126 @@
+/* Making and destroying heaps, and carrying them across fork(). */
+#include "collectors/heap.h"
+
+#include "os/error.h"
+
+static LIST_HEAD(, loam_heap) heaps; /* guarded by worlds_lock() */
+
+static const struct collector *collector_for(enum collector_id id) {
+    switch (id) {
+    case COLLECTOR_MARKSWEEP:
+        return &marksweep_collector;
+    case COLLECTOR_COMPACT:
+        return &compact_collector;
+    case COLLECTOR_SEMISPACE:
+    case COLLECTOR_APPEL:
+    case COLLECTOR_GENERATIONAL:
+    case COLLECTOR_BELTWAY:
+        return &beltway_collector;
+    case COLLECTOR_ADAPTIVE:
+    case COLLECTOR_INCREMENTAL:
+    case COLLECTOR_CONCURRENT:
+        return &adaptive_collector;
+    default:
+        return NULL;
+    }
+}
+
+/* ---- Fork: no collection is under way, and no heap is half changed ---- */
+
+static void before_fork(void) {
+    loam_heap *heap;
+    worlds_lock();
+    LIST_FOREACH (heap, &heaps, link) {
+        world_lock(&heap->world, NULL);
+        cycle_lock(&heap->trace.cycle);
+    }
+}
+
+static void after_fork(void) {
+    loam_heap *heap;
+    LIST_FOREACH (heap, &heaps, link) {
+        cycle_unlock(&heap->trace.cycle);
+        world_unlock(&heap->world);
+    }
+    worlds_unlock();
+}
+
+static void after_fork_in_child(void) {
+    loam_heap *heap;
+    LIST_FOREACH (heap, &heaps, link) {
+        world_after_fork(&heap->world);
+        crew_after_fork(&heap->trace.crew);
+        if (heap->trace.tracking) os_record_after_fork(&heap->trace.record);
+        if (heap->collector->after_fork) heap->collector->after_fork(heap);
+    }
+    after_fork();
+}
+
+static bool handles_fork;
+
+static void register_fork_handlers(void) {
+    handles_fork = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
+}
+
+/* ---- A heap's life ---- */
+
+static size_t mapped_size(const struct collector *collector) {
+    return sizeof(loam_heap) + collector->state_size;
+}
+
+static void free_heap(loam_heap *heap) {
+    trace_destroy(&heap->trace);
+    roots_destroy(&heap->roots);
+    space_destroy(&heap->space);
+    os_unmap(heap, mapped_size(heap->collector));
+}
+
+static bool start(loam_heap *heap) {
+    if (!space_init(&heap->space, &heap->config)) return false;
+    heap->world.space = &heap->space;
+    heap->world.barrier = heap->collector->barrier;
+    roots_init(&heap->roots, &heap->world);
+    if (trace_init(&heap->trace, &heap->roots)) {
+        inspector_init(&heap->inspector, &heap->trace, collector_names[heap->config.collector]);
+        sizing_update(heap, 0);
+        heap->due = sizing_room(heap);
+        if (!heap->collector->start || heap->collector->start(heap)) return true;
+    }
+    set_error("out of memory for a heap");
+    return false;
+}
+
+loam_heap *heap_create(const struct config *config) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const struct collector *collector = collector_for(config->collector);
+    if (!collector) {
+        set_error("this build has no collector '%s'", collector_names[config->collector]);
+        return NULL;
+    }
+    pthread_once(&once, register_fork_handlers);
+    loam_heap *heap = handles_fork ? os_map(mapped_size(collector)) : NULL;
+    if (!heap) {
+        set_error("out of memory for a heap");
+        return NULL;
+    }
+    heap->config = *config;
+    heap->collector = collector;
+    heap->state = heap + 1;
+    if (!start(heap)) {
+        free_heap(heap);
+        return NULL;
+    }
+    worlds_lock();
+    LIST_INSERT_HEAD(&heaps, heap, link);
+    worlds_unlock();
+    return heap;
+}
+
+void heap_destroy(loam_heap *heap) {
+    if (heap->collector->finish) heap->collector->finish(heap);
+    worlds_lock();
+    LIST_REMOVE(heap, link);
+    world_destroy(&heap->world);
+    worlds_unlock();
+    free_heap(heap);
+}

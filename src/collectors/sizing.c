@@ -1,0 +1,80 @@
+/* How large the heap should be.
+ *
+ * Between full traces the program may allocate about as much as a trace costs, counted in bytes
+ * scanned. That keeps the collector's share of the time steady, and spends no memory on data that
+ * is cheap to keep. A size that the heap has reached is already paid for, so it is given up slowly,
+ * unless the live data has collapsed. */
+#include "collectors/heap.h"
+
+#include "os/limits.h"
+
+#define LEAST_ROOM (4 * MIB)
+#define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
+#define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
+
+static size_t root_bytes(const struct roots *roots) {
+    size_t bytes = 0;
+    VEC_FOREACH (struct segment, segment, &roots->segments.data)
+        bytes += (size_t)(segment->end - segment->start);
+    return bytes;
+}
+
+static size_t wanted_size(const loam_heap *heap, size_t live) {
+    double growth = heap->config.growth;
+    size_t factor = 1 + heap->collector->reserve;
+    if (growth > 0)
+        return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
+    size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
+    size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
+    size_t size = factor * (live + max_size(cost, LEAST_ROOM));
+    size_t previous = heap->sizing.size;
+    return max_size(size, min_size(previous - previous / 32, size * 2));
+}
+
+void sizing_update(loam_heap *heap, size_t live) {
+    heap->sizing.size = wanted_size(heap, live);
+    heap->sizing.live = live;
+    sizing_apply_limits(heap);
+}
+
+/* The rest of the process needs some of the system's memory too, and so do the tables. */
+void sizing_apply_limits(loam_heap *heap) {
+    struct sizing *sizing = &heap->sizing;
+    size_t limit =
+        min_size(heap->config.max_heap ? heap->config.max_heap : SIZE_MAX, heap->space.reserved);
+    size_t comfortable = limit - limit / 16;
+    if (sizing->system_memory) {
+        limit = min_size(limit, sizing->system_memory / 8 * 7);
+        comfortable = min_size(comfortable, sizing->system_memory / 8 * 6);
+    }
+    heap->space.limit = limit;
+    sizing->size = min_size(max_size(sizing->size, heap->config.min_heap), comfortable);
+}
+
+void sizing_learn_limits(loam_heap *heap) {
+    if (heap->sizing.system_memory) return;
+    heap->sizing.system_memory = min_size(os_machine_memory(), os_cgroup_memory());
+    sizing_apply_limits(heap);
+}
+
+size_t sizing_room(const loam_heap *heap) {
+    size_t size = heap->sizing.size, taken = min_size(heap->space.old_bytes, size);
+    size_t trigger = size / 100 * heap->config.trigger;
+    /* Live data above the trigger, or above the size, must not cause one collection after another.
+     * Near the limit, running out of pages is what starts the next. */
+    size_t least = max_size((size - taken) / 200 * heap->config.trigger, size / 16);
+    return max_size(trigger > taken ? trigger - taken : 0, least);
+}
+
+bool sizing_release(loam_heap *heap, uint64_t deadline) {
+    size_t size = heap->sizing.size;
+    size_t keep = size - min_size(heap->space.old_bytes, size) + size / 8;
+    return pages_release(&heap->space, keep, LEAST_RELEASE, deadline);
+}
+
+void sizing_release_all(loam_heap *heap) {
+    struct space *space = &heap->space;
+    pages_release(space, 0, PAGE, NEVER);
+    FOR_EACH_BLOCK (block, space)
+        if (!block->owned && block->live < block->cells) block_trim(space, block);
+}

@@ -1,0 +1,169 @@
+#include "heap/allocator.h"
+
+#include "heap/increment.h"
+
+/* How many available blocks a copier looks at for one in its own increment. */
+enum { COPIER_PATIENCE = 4, GROWING_BLOCKS = 3 };
+
+bool allocator_reach(struct allocator *allocator, loam_kind kind) {
+    size_t count = ((size_t)kind + 1) * LOAM_RUNS_PER_KIND_;
+    if (!vec_reserve(&allocator->runs, max_size(count * sizeof(run), 64 * KIB))) return false;
+    allocator->runs.count = allocator->runs.mapped / sizeof(run);
+    return true;
+}
+
+ALWAYS_INLINE void mark_allocated(uint64_t *allocated, const struct size_class *size_class,
+                                  size_t from, size_t to) {
+    do {
+        size_t word = from / 64;
+        uint64_t starts = size_class->starts << from % 64;
+        if (to < word * 64 + 64) starts &= bit_mask(to) - 1;
+        POKE(allocated[word], allocated[word] | starts);
+        from = word * 64 + 63 - (size_t)__builtin_clzll(starts) + size_class->size / GRANULE;
+    } while (from < to);
+}
+
+bool allocator_refill(struct allocator *allocator, run *cells) {
+    struct block *block = cells->block;
+    if (!block) return false;
+    const struct space *space = allocator->space;
+    const struct size_class *size_class = &size_classes[block->size_class];
+    uint64_t *allocated = space->allocated;
+    size_t step = size_class->size / GRANULE, first = block_first_granule(space, block);
+    size_t from = first + block->cursor, end = first + block->cells * step;
+    while (from < end && bit_test(allocated, from)) from += step;
+    if (from >= end) {
+        block->cursor = (uint32_t)(end - first);
+        return false;
+    }
+    /* Under stress every allocation has to come through the slow path, to be counted. */
+    size_t most = space->config->stress ? step : size_class->run_size / GRANULE;
+    size_t to = bits_find(allocated, from + step, min_size(end, from + most), true);
+    char *start = granule_address(space, from), *stop = granule_address(space, to);
+    if (!block->zeroed && !(block->kind->flags & LOAM_UNZEROED))
+        memset(start, 0, (size_t)(stop - start));
+    mark_allocated(allocated, size_class, from, to);
+    block->cursor = (uint32_t)(to - first);
+    /* In a child forked meanwhile, the run must look empty or whole. */
+    POKE(cells->end, NULL);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    POKE(cells->next, start);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    POKE(cells->end, stop);
+    return true;
+}
+
+static void disown(run *cells) {
+    struct block *block = cells->block;
+    if (block) {
+        LIST_REMOVE(block, link);
+        block->owned = block->zeroed = false;
+    }
+    cells->next = cells->end = cells->block = NULL;
+}
+
+static struct block *available_block(struct allocator *allocator, struct kind *kind,
+                                     unsigned size_class) {
+    struct space *space = allocator->space;
+    struct block *block = LIST_FIRST(&kind->available[size_class]);
+    if (allocator->copying) {
+        for (int seen = 0; block && block->increment != allocator->into; seen++)
+            block = seen < COPIER_PATIENCE ? LIST_NEXT(block, link) : NULL;
+    } else if (space->fresh_nursery && !space->frugal &&
+               (kind->flags & (LOAM_MOVABLE | LOAM_TENURED)) == LOAM_MOVABLE) {
+        block = NULL;
+    }
+    if (!block) return NULL;
+    block_withdraw(block);
+    block_catch_up(space, block);
+    block_make_young(space, block);
+    return block;
+}
+
+static struct block *fresh_block(struct allocator *allocator, struct kind *kind,
+                                 unsigned size_class) {
+    struct space *space = allocator->space;
+    size_t pages = size_classes[size_class].block_pages;
+    size_t least = round_up(size_classes[size_class].size, PAGE) / PAGE;
+    uint8_t *made = &kind->blocks_made[size_class];
+    if (*made < GROWING_BLOCKS) pages = min_size(pages, least << (*made)++);
+    struct page_run taken;
+    struct block *block = block_new(space, kind, size_class, pages, PAGE, &taken);
+    if (!block && pages > least) block = block_new(space, kind, size_class, least, PAGE, &taken);
+    if (block && allocator->copying) block_set_increment(block, allocator->into);
+    return block;
+}
+
+void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class) {
+    if (!allocator_run(allocator, kind->id, size_class) && !allocator_reach(allocator, kind->id))
+        return NULL;
+    run *cells = allocator_run(allocator, kind->id, size_class);
+    for (;;) {
+        void *cell = allocator_take(allocator, cells, size_classes[size_class].size);
+        if (cell) return cell;
+        disown(cells);
+        struct block *block = available_block(allocator, kind, size_class);
+        if (!block) block = fresh_block(allocator, kind, size_class);
+        if (!block) return NULL;
+        block->owned = true;
+        block->cursor = 0;
+        block->idle = 0;
+        LIST_INSERT_HEAD(&allocator->owned, block, link);
+        cells->block = block;
+        if (!allocator->copying)
+            allocator->space->allocated_bytes += (block->cells - block->live) * block->cell_size;
+    }
+}
+
+void *allocate_large(struct space *space, struct kind *kind, size_t size, size_t alignment,
+                     struct page_run *pages) {
+    size_t count = max_size(round_up(size, PAGE) / PAGE, 1);
+    struct block *block = block_new(space, kind, LARGE, count, alignment, pages);
+    if (!block) return NULL;
+    if (kind->flags & LOAM_UNZEROED) pages->dirty_end = pages->dirty;
+    bit_set(space->allocated, block_first_granule(space, block));
+    space->allocated_bytes += block->cell_size;
+    return block->start;
+}
+
+static void drop_freed_cells(struct allocator *allocator) {
+    struct space *space = allocator->space;
+    VEC_FOREACH (run, cells, &allocator->runs) {
+        while (cells->freed) {
+            struct freed_cell *cell = cells->freed;
+            cells->freed = cell->next;
+            cell->seal = 0; /* an unzeroed kind would show it to the next loam_free() */
+            bit_clear(space->allocated, granule_of(space, cell));
+            bit_clear(space->old, granule_of(space, cell));
+        }
+    }
+    allocator->has_freed = false;
+}
+
+static run *run_of(const struct allocator *allocator, const struct block *block) {
+    return allocator_run(allocator, block->kind->id, block->size_class);
+}
+
+void allocator_suspend(struct allocator *allocator, bool keep) {
+    struct space *space = allocator->space;
+    if (allocator->has_freed) drop_freed_cells(allocator);
+    for (struct block *block = LIST_FIRST(&allocator->owned), *next; block; block = next) {
+        next = LIST_NEXT(block, link);
+        run *cells = run_of(allocator, block);
+        if (cells->end)
+            bits_fill(space->allocated, granule_of(space, cells->next),
+                      granule_of(space, cells->end), false);
+        if (!keep) disown(cells);
+    }
+}
+
+void allocator_resume(struct allocator *allocator) {
+    const struct space *space = allocator->space;
+    struct block *block;
+    LIST_FOREACH (block, &allocator->owned, link) {
+        const run *cells = run_of(allocator, block);
+        if (cells->next != cells->end)
+            mark_allocated(space->allocated, &size_classes[block->size_class],
+                           granule_of(space, cells->next), granule_of(space, cells->end));
+    }
+}

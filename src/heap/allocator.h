@@ -1,0 +1,81 @@
+/* The allocator of one thread, or of the collector's copies.
+ *
+ * For each kind and size class it owns a block, and bumps a pointer through a run of free cells in
+ * it. A run is zeroed and marked allocated as a whole, a few KB at a time. Cells that its thread
+ * frees wait on a list beside the run, still marked allocated, until they are reused or the world
+ * stops. What needs no lock is safe only while the thread cannot be stopped. */
+#pragma once
+
+#include "heap/block.h"
+
+#include <string.h>
+
+typedef struct loam_run_ run;
+
+struct allocator {
+    struct space *space;
+    struct vec runs; /* run, LOAM_RUNS_PER_KIND_ for each kind */
+    struct block_list owned;
+    bool has_freed;
+    bool copying;
+    struct increment *into; /* where copies go */
+};
+
+/* What a cell on a free list holds. */
+struct freed_cell {
+    struct freed_cell *next;
+    uintptr_t seal;
+};
+
+static inline uintptr_t freed_seal(const void *cell) {
+    return (uintptr_t)cell ^ UINT64_C(0xf4eed0c3115ea1ed);
+}
+
+/* The run for a kind and class, or NULL if the table does not reach it yet. */
+ALWAYS_INLINE run *allocator_run(const struct allocator *allocator, loam_kind kind,
+                                 unsigned size_class) {
+    size_t index = (size_t)kind * LOAM_RUNS_PER_KIND_ + size_class;
+    return index < allocator->runs.count ? &VEC_AT(&allocator->runs, run, index) : NULL;
+}
+
+/* Makes the table reach a kind. It may move. */
+bool allocator_reach(struct allocator *allocator, loam_kind kind);
+
+/* Gives an empty run the next free cells of its block, if there are any. Needs no lock. */
+bool allocator_refill(struct allocator *allocator, run *cells);
+
+/* Takes a cell from a run, its free list or its block, or returns NULL. Needs no lock. */
+ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
+    if (cells->next == cells->end) {
+        struct freed_cell *cell = cells->freed;
+        if (cell) {
+            cells->freed = cell->next;
+            return memset(cell, 0, cell_size);
+        }
+        if (!allocator_refill(allocator, cells)) return NULL;
+    }
+    return loam_bump_(cells, cell_size);
+}
+
+/* Puts a cell on its run's free list. Needs no lock. */
+ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells, void *cell) {
+    *(struct freed_cell *)cell = (struct freed_cell){cells->freed, freed_seal(cell)};
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child finds the list whole */
+    cells->freed = cell;
+    allocator->has_freed = true;
+}
+
+/* Like allocator_take(), but moves on to another block if need be. NULL means no room. */
+void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class);
+
+/* Makes a large cell. The caller zeroes the dirty part of `pages` before the world can stop. */
+void *allocate_large(struct space *space, struct kind *kind, size_t size, size_t alignment,
+                     struct page_run *pages);
+
+/* At the start of a stop: unused and freed cells stop counting as allocated. The allocator gives up
+ * its blocks, unless its thread may be in the middle of taking a cell and has to `keep` its runs.
+ */
+void allocator_suspend(struct allocator *allocator, bool keep);
+
+/* At the end of a stop, for one that kept its runs. */
+void allocator_resume(struct allocator *allocator);

@@ -1,0 +1,251 @@
+#include "heap/block.h"
+
+#include "heap/increment.h"
+
+#include <string.h>
+
+/* A block with less than this share free is not worth searching. */
+enum { WORTHWHILE_DIVISOR = 12 };
+
+/* The bitmap words that hold the block's cells' bits. */
+struct words {
+    size_t first, end;
+};
+
+static struct words words_of(const struct space *space, const struct block *block) {
+    return (struct words){block_first_granule(space, block) / 64,
+                          (block_last_granule(space, block) + 63) / 64};
+}
+
+static void set_pages(struct space *space, const struct block *block, struct page page) {
+    struct page *pages = &space->pages[offset_of(space, block->start) / PAGE];
+    for (uint32_t index = 0; index < block->pages; index++) {
+        page.index = block->kind ? index : 0;
+        __atomic_store(&pages[index], &page, __ATOMIC_RELAXED); /* read whole by page_at() */
+    }
+}
+
+struct block *block_new(struct space *space, struct kind *kind, unsigned size_class, size_t pages,
+                        size_t alignment, struct page_run *taken) {
+    if (!pages_take(space, pages, alignment, taken)) return NULL;
+    struct block *block = LIST_FIRST(&space->unused);
+    if (block)
+        LIST_REMOVE(block, link);
+    else
+        block = &space->blocks[space->block_count++];
+    size_t cell_size = size_class == LARGE ? pages * PAGE : size_classes[size_class].size;
+    *block = (struct block){
+        .kind = kind,
+        .start = space->start + taken->first * PAGE,
+        .cell_size = cell_size,
+        .pages = (uint32_t)pages,
+        .cells = (uint32_t)(pages * PAGE / cell_size),
+        .size_class = (uint8_t)size_class,
+        .epoch = space->epoch,
+        .zeroed = taken->dirty == taken->dirty_end,
+    };
+    LIST_INSERT_HEAD(&kind->blocks, block, kind_link);
+    kind->block_bytes += pages * PAGE;
+    if (!(kind->flags & (KIND_ROOTED | LOAM_TENURED)))
+        block_set_increment(block, space->birthplace);
+    block_make_young(space, block);
+    space->block_ids[taken->first] = (uint32_t)(block - space->blocks);
+    set_pages(space, block,
+              (struct page){
+                  .size_class = (uint8_t)size_class,
+                  .flags = (uint8_t)((kind->flags & KIND_SCANNED ? PAGE_SCANNED : 0) |
+                                     (kind->flags & LOAM_CONSERVATIVE ? PAGE_AMBIGUOUS : 0) |
+                                     (kind->flags & KIND_EVERY_WORD ? PAGE_EVERY_WORD : 0)),
+                  .slot_mask = kind_slot_mask(kind, cell_size),
+              });
+    return block;
+}
+
+void block_make_young(struct space *space, struct block *block) {
+    if (block->young_index) return;
+    space->young[space->young_count++] = block;
+    block->young_index = (uint32_t)space->young_count;
+}
+
+static void leave_young(struct space *space, struct block *block) {
+    if (!block->young_index) return;
+    struct block *last = space->young[--space->young_count];
+    space->young[block->young_index - 1] = last;
+    last->young_index = block->young_index;
+    block->young_index = 0;
+}
+
+void block_withdraw(struct block *block) {
+    if (block->available) LIST_REMOVE(block, link);
+    block->available = false;
+}
+
+static void set_live(struct space *space, struct block *block, size_t live) {
+    size_t change = live - block->live; /* wraps for a decrease */
+    space->old_cells += change;
+    space->old_bytes += change * block->cell_size;
+    block->kind->old_bytes += change * block->cell_size;
+    block->live = (uint32_t)live;
+}
+
+static void unwatch(struct space *space, struct block *block) {
+    size_t first = block_first_granule(space, block);
+    if (block->watched)
+        bits_fill(space->watched, first, first + (size_t)block->pages * PAGE / GRANULE, false);
+    block->watched = false;
+}
+
+void block_release(struct space *space, struct block *block) {
+    if (block->size_class == LARGE) {
+        uint64_t *bitmaps[] = {space->allocated, space->old, space->unmarked};
+        size_t granule = block_first_granule(space, block);
+        for (size_t i = 0; i < sizeof bitmaps / sizeof *bitmaps; i++)
+            bits_fill(bitmaps[i], granule, granule + 1, false);
+    }
+    unwatch(space, block);
+    set_live(space, block, 0);
+    block_withdraw(block);
+    leave_young(space, block);
+    block_set_increment(block, NULL);
+    LIST_REMOVE(block, kind_link);
+    block->kind->block_bytes -= (size_t)block->pages * PAGE;
+    block->kind = NULL;
+    set_pages(space, block, (struct page){0});
+    size_t first = offset_of(space, block->start) / PAGE;
+    space->block_ids[first] = 0;
+    pages_return(space, first, block->pages);
+    LIST_INSERT_HEAD(&space->unused, block, link);
+}
+
+void block_recycle(struct space *space, struct block *block) {
+    if (block->owned || block->young_index) return;
+    uint32_t room = block->cells - block->live;
+    if (!block->live) {
+        block_release(space, block);
+    } else if (room && (room >= block->cells / WORTHWHILE_DIVISOR || space->frugal) &&
+               !block->available && !(block->increment && block->increment->closed)) {
+        LIST_INSERT_HEAD(&block->kind->available[block->size_class], block, link);
+        block->available = true;
+    }
+}
+
+void block_whiten(struct space *space, struct block *block, bool all) {
+    struct words words = words_of(space, block);
+    uint64_t *restrict white = space->white;
+    const uint64_t *restrict allocated = space->allocated, *restrict old = space->old;
+    if (all || !block->live)
+        memcpy(white + words.first, allocated + words.first, (words.end - words.first) * 8);
+    else
+        for (size_t i = words.first; i < words.end; i++) white[i] = allocated[i] & ~old[i];
+}
+
+static void poison(const struct space *space, const struct block *block, const uint64_t *dead) {
+    FOR_EACH_CELL (granule, dead, space, block)
+        memset(granule_address(space, granule), POISON, block->cell_size);
+}
+
+/* Shared, since outside a stop the program may be annotating a live cell in the same word. */
+static void forget_annotations(struct space *space, struct block *block) {
+    if (!PEEK(block->annotated)) return;
+    struct words words = words_of(space, block);
+    for (size_t i = words.first; i < words.end; i++) {
+        uint64_t kept = space->allocated[i];
+        if (PEEK(space->attached[i]) & ~kept)
+            __atomic_fetch_and(&space->attached[i], kept, __ATOMIC_RELAXED);
+        if (PEEK(space->freed[i]) & ~kept)
+            __atomic_fetch_and(&space->freed[i], kept, __ATOMIC_RELAXED);
+    }
+}
+
+/* A cell that starts at bit s covers the bits 2^(s + step) - 2^s, so one long subtraction spreads
+ * every start over its cell. */
+static void watch_old_cells(struct space *space, struct block *block) {
+    size_t step = block->cell_size / GRANULE, first = block_first_granule(space, block);
+    if (step >= 64) {
+        if (block->size_class != LARGE) unwatch(space, block);
+        FOR_EACH_CELL (granule, space->old, space, block)
+            bits_fill(space->watched, granule, granule + step, true);
+    } else {
+        uint64_t previous = 0, borrow = 0;
+        size_t end = first / 64 + (size_t)block->pages * PAGE / GRANULE / 64;
+        for (size_t i = first / 64; i < end; i++) {
+            uint64_t starts = space->old[i], ends = starts << step | previous >> (64 - step);
+            space->watched[i] = ends - starts - borrow;
+            borrow = ends < starts || (ends == starts && borrow);
+            previous = starts;
+        }
+    }
+    block->watched = true;
+}
+
+void block_sweep(struct space *space, struct block *block) {
+    struct words words = words_of(space, block);
+    uint64_t *restrict white = space->white, *restrict allocated = space->allocated;
+    uint64_t *restrict old = space->old;
+    size_t live = 0, bytes = (words.end - words.first) * 8;
+    if (space->careful) poison(space, block, white);
+    for (size_t i = words.first; i < words.end; i++) {
+        uint64_t kept = allocated[i] & ~white[i];
+        allocated[i] = old[i] = kept;
+        white[i] = 0;
+        live += (size_t)__builtin_popcountll(kept);
+    }
+    /* What survives a minor collection during a cycle is marked. */
+    if (space->cycling && !space->marking && (live || block->live))
+        memcpy(space->unmarked + words.first, old + words.first, bytes);
+    if (block->evacuating) {
+        memset(space->pinned + words.first, 0, bytes);
+        memset(space->moved + words.first, 0, bytes);
+    }
+    forget_annotations(space, block);
+    set_live(space, block, live);
+    unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
+    if (space->aging && live && (block->kind->flags & barriered) == barriered)
+        watch_old_cells(space, block);
+    else
+        unwatch(space, block);
+}
+
+/* A dead cell stays watched until the block is next swept in a stop. That only logs a few stores
+ * for nothing, and spares this from racing with the barrier. */
+void block_catch_up(struct space *space, struct block *block) {
+    if (block->epoch == space->epoch) return;
+    struct words words = words_of(space, block);
+    size_t live = 0;
+    if (space->careful) poison(space, block, space->unmarked);
+    for (size_t i = words.first; i < words.end; i++) {
+        uint64_t dead = space->unmarked[i], kept = space->old[i] & ~dead;
+        POKE(space->allocated[i], space->allocated[i] & ~dead);
+        POKE(space->old[i], kept);
+        POKE(space->unmarked[i], kept);
+        live += (size_t)__builtin_popcountll(kept);
+    }
+    forget_annotations(space, block);
+    set_live(space, block, live);
+    block->epoch = space->epoch;
+}
+
+/* From the end, so that the blocks are offered in the order in which they were filled. */
+void blocks_sweep_young(struct space *space) {
+    for (size_t index = space->young_count; index-- > 0;) {
+        struct block *block = space->young[index];
+        block_sweep(space, block);
+        /* Under verify, cells that were moved away are not reused before the next check. */
+        bool quarantined = block->evacuating && space->config->verify;
+        bool in_nursery = block->live && block->increment && block->increment->nursery;
+        block->condemned = block->evacuating = false;
+        if (block->owned || quarantined || in_nursery) continue;
+        leave_young(space, block);
+        block_recycle(space, block);
+    }
+}
+
+void block_trim(struct space *space, struct block *block) {
+    char *gap = block->start;
+    FOR_EACH_CELL (granule, space->allocated, space, block) {
+        char *cell = granule_address(space, granule);
+        os_release(gap, (size_t)(cell - gap));
+        gap = cell + block->cell_size;
+    }
+    os_release(gap, (size_t)(block->start + (size_t)block->pages * PAGE - gap));
+}

@@ -1,0 +1,39 @@
+/* The life of a block: made, owned by an allocator, swept, and offered again or released.
+ *
+ * Sweeping touches only bitmaps. Free cells are found, and zeroed, when somebody needs them. */
+#pragma once
+
+#include "heap/pages.h"
+
+enum { POISON = 0xdb };
+
+/* Makes a young block with no cell allocated, or returns NULL. */
+struct block *block_new(struct space *space, struct kind *kind, unsigned size_class, size_t pages,
+                        size_t alignment, struct page_run *taken);
+
+/* Whatever cells it has left cease to exist. */
+void block_release(struct space *space, struct block *block);
+
+void block_make_young(struct space *space, struct block *block);
+
+/* Takes it off its kind's list of available blocks, if it is there. */
+void block_withdraw(struct block *block);
+
+/* Releases an unowned block that is empty, or offers it if it has room. Young ones are left. */
+void block_recycle(struct space *space, struct block *block);
+
+/* In a stop: makes the young cells white, or all of them. */
+void block_whiten(struct space *space, struct block *block, bool all);
+
+/* In a stop: frees the white cells and makes the rest old. */
+void block_sweep(struct space *space, struct block *block);
+
+/* Frees the cells that the last cycle found dead, unless that has been done. Outside a stop, the
+ * block must not be owned. */
+void block_catch_up(struct space *space, struct block *block);
+
+/* In a stop: sweeps every young block, and keeps on that list only those that will be young. */
+void blocks_sweep_young(struct space *space);
+
+/* Gives back the pages of an unowned block on which no cell lies. */
+void block_trim(struct space *space, struct block *block);

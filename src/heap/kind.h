@@ -1,0 +1,91 @@
+/* A kind says where the references in a cell are. Tracers are how anything walks them. */
+#pragma once
+
+#include "heap/size_class.h"
+
+#include <sys/queue.h>
+
+/* Kinds that every heap has, after LOAM_BYTES and LOAM_WORDS. */
+enum { KIND_WEAK = 3, KIND_EPHEMERON = 4, BUILT_IN_KINDS = 5 };
+
+enum {
+    PUBLIC_KIND_FLAGS = (1 << 9) - 1,
+    KIND_SCANNED = 1 << 16,        /* holds references */
+    KIND_IS_WEAK = 1 << 17,        /* its cells are struct loam_weak */
+    KIND_SELF_CONTAINED = 1 << 18, /* every slot lies inside the cell */
+    KIND_EVERY_WORD = 1 << 19,     /* is a slot */
+    KIND_ROOTED = LOAM_UNCOLLECTABLE | LOAM_IMMORTAL,
+};
+
+struct loam_weak {
+    void *key, *value;
+};
+
+LIST_HEAD(block_list, block);
+
+struct kind {
+    loam_kind id;
+    unsigned flags;
+    char *name;
+    loam_layout layout; /* owned */
+    loam_trace_fn *trace;
+    void *data;
+    struct block_list blocks;
+    struct block_list available[CLASS_COUNT]; /* unowned, with free cells worth finding */
+    uint8_t blocks_made[CLASS_COUNT];         /* up to a few: a rare kind starts small */
+    size_t old_bytes, block_bytes;
+};
+
+/* How much a slot promises. */
+enum strength {
+    EXACT,     /* what the heap's encoding calls a reference is one, and may be rewritten */
+    AMBIGUOUS, /* may be an integer, so its target is pinned */
+    ON_STACK,  /* ambiguous, and valid at any offset even where interior pointers are off */
+};
+
+enum root_type {
+    ROOT_STACK,
+    ROOT_LOCAL,
+    ROOT_THREAD_DATA,
+    ROOT_STATIC,
+    ROOT_FIBER,
+    ROOT_RANGE,
+    ROOT_CALLBACK,
+    ROOT_PIN,
+    ROOT_FINALIZER,
+};
+
+struct loam_tracer {
+    void (*visit)(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end);
+    enum strength strength;
+    /* For reports, while roots are being visited: */
+    enum root_type root;
+    int thread_id;      /* stacks, locals and thread data */
+    const char *object; /* static data: the library's file */
+};
+
+/* Reads a word that may be padding on a stack, or that another thread may be writing. It is not
+ * inlined under a sanitizer, which would object to either. */
+__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
+read_slot(const loam_word_ *slot) {
+    return *(const volatile loam_word_ *)slot;
+}
+
+/* Visits the aligned words within a range. */
+void tracer_visit(loam_tracer *tracer, const void *start, const void *end);
+
+/* Returns NULL, with the error set, for a bad description or for want of memory. */
+struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layout,
+                      loam_trace_fn *trace, void *data);
+void kind_free(struct kind *kind);
+
+/* Which of a cell's first 16 words are slots, if that is all there is to know; else 0. */
+uint16_t kind_slot_mask(const struct kind *kind, size_t cell_size);
+
+/* Visits the slots of a cell that lie from byte `from` up to `to`. A callback reports them all. */
+void kind_trace(const struct kind *kind, char *cell, size_t cell_size, size_t from, size_t to,
+                loam_tracer *tracer);
+
+/* Writes the name of the field at `offset`, or "" if the program gave none. */
+void kind_field_name(const struct kind *kind, const char *cell, size_t offset, char *name,
+                     size_t size);

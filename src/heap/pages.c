@@ -1,0 +1,115 @@
+#include "heap/pages.h"
+
+#define MAX_RELEASE (4 * MIB) /* in one system call, to keep to deadlines */
+
+/* The first huge page's worth stays on small pages, so that a small program stays small. */
+static bool extend(struct space *space, size_t needed) {
+    size_t extent = space->extent;
+    if (needed <= extent) return true;
+    size_t least = round_up(needed, HUGE_PAGE);
+    size_t size =
+        min_size(max_size(least, round_up(extent + extent / 4, HUGE_PAGE)), space->reserved);
+    if (!os_commit(space->start + extent, size - extent, space->executable)) {
+        size = least;
+        if (!os_commit(space->start + extent, size - extent, space->executable)) return false;
+    }
+    if (extent <= HUGE_PAGE && size > HUGE_PAGE)
+        os_set_huge_pages(space->start + HUGE_PAGE, space->reserved - HUGE_PAGE,
+                          space->config->huge_pages);
+    POKE(space->extent, size);
+    return true;
+}
+
+static void refresh_hints(struct space *space) {
+    if (space->lowest_freed == SIZE_MAX) return;
+    /* The freed pages may have joined a shorter run just below them. */
+    for (size_t count = 1; count < PAGE_HINTS; count++)
+        space->hints[count] = min_size(
+            space->hints[count], space->lowest_freed > count ? space->lowest_freed - count : 1);
+    space->lowest_freed = SIZE_MAX;
+}
+
+/* Returns 0 if there is no such run. */
+static size_t find_run(struct space *space, size_t count, size_t alignment) {
+    size_t total = space->reserved / PAGE, *hint = &space->hints[min_size(count, PAGE_HINTS - 1)];
+    refresh_hints(space);
+    for (size_t first = *hint;;) {
+        first = bits_find(space->used_pages, first, total, false);
+        if (alignment > PAGE)
+            first = offset_of(space,
+                              (void *)round_up((uintptr_t)space->start + first * PAGE, alignment)) /
+                    PAGE;
+        if (first > total || count > total - first) return 0;
+        size_t end = min_size(first + count, space->extent / PAGE);
+        size_t obstacle = bits_find(space->used_pages, first, end, true);
+        if (obstacle >= end) {
+            if (count < PAGE_HINTS && alignment <= PAGE) *hint = first;
+            return first;
+        }
+        first = obstacle;
+    }
+}
+
+bool pages_take(struct space *space, size_t count, size_t alignment, struct page_run *taken) {
+    if (space->used_bytes + count * PAGE > space->limit) return false;
+    size_t first = find_run(space, count, alignment), end = first + count;
+    if (!first || !extend(space, end * PAGE)) return false;
+
+    size_t dirty = bits_find(space->resident_pages, first, end, true), dirty_end = end;
+    while (dirty_end > dirty && !bit_test(space->resident_pages, dirty_end - 1)) dirty_end--;
+    *taken = (struct page_run){first, space->start + dirty * PAGE, space->start + dirty_end * PAGE};
+
+    size_t fresh = count - bits_count(space->resident_pages, first, end);
+    bits_fill(space->used_pages, first, end, true);
+    bits_fill(space->resident_pages, first, end, true);
+    space->used_bytes += count * PAGE;
+    space->resident_bytes += fresh * PAGE;
+    if (space->resident_bytes > space->limit)
+        pages_release(space, space->limit - space->used_bytes, PAGE, NEVER);
+    space->peak_resident_bytes = max_size(space->peak_resident_bytes, space->resident_bytes);
+    return true;
+}
+
+void pages_return(struct space *space, size_t first, size_t count) {
+    bits_fill(space->used_pages, first, first + count, false);
+    space->used_bytes -= count * PAGE;
+    space->lowest_freed = min_size(space->lowest_freed, first);
+}
+
+/* The end of the highest run below `page` whose pages are free and resident, or are not. */
+static size_t skip_down(const struct space *space, size_t page, size_t floor, bool releasable) {
+    while (page > floor) {
+        size_t word = (page - 1) / 64;
+        uint64_t bits = space->resident_pages[word] & ~space->used_pages[word];
+        bits = (releasable ? ~bits : bits) & bits_within(word, 0, page);
+        if (bits) return max_size(word * 64 + 64 - (size_t)__builtin_clzll(bits), floor);
+        page = word * 64;
+    }
+    return floor;
+}
+
+static void release_run(struct space *space, size_t first, size_t end) {
+    size_t system_page = max_size(os_page_size() / PAGE, 1);
+    first = round_up(first, system_page);
+    end = round_down(end, system_page);
+    if (first >= end || !os_release(space->start + first * PAGE, (end - first) * PAGE)) return;
+    bits_fill(space->resident_pages, first, end, false);
+    space->resident_bytes -= (end - first) * PAGE;
+    space_release_tables(space, first, end - first);
+}
+
+bool pages_release(struct space *space, size_t keep, size_t least, uint64_t deadline) {
+    size_t page = space->extent / PAGE;
+    while (page && space->resident_bytes - space->used_bytes > keep) {
+        size_t excess = (space->resident_bytes - space->used_bytes - keep) / PAGE;
+        size_t end = skip_down(space, page, 0, false);
+        size_t most = deadline == NEVER ? excess : min_size(excess, MAX_RELEASE / PAGE);
+        /* Ending on a boundary spares the huge page below. */
+        page = skip_down(space, end, round_down(end - min_size(end, most + 1), HUGE_PAGE / PAGE),
+                         true);
+        if ((end - page) * PAGE < least) continue;
+        release_run(space, page, end);
+        if (deadline != NEVER && os_now() > deadline) return false;
+    }
+    return true;
+}

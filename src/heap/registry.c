@@ -1,0 +1,120 @@
+#include "heap/registry.h"
+
+#include <string.h>
+
+enum { MIN_BUCKETS = 1024 };
+
+/* Keys on one page get nearby buckets, since programs register neighbours together. */
+static uint32_t *bucket_of(const struct registry *registry, const void *key) {
+    uintptr_t address = (uintptr_t)key;
+    size_t hash = (address >> 3) + ((address >> 12) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+    return &VEC_AT(&registry->buckets, uint32_t, hash & (registry->buckets.count - 1));
+}
+
+static size_t index_of(const struct registry *registry, const void *entry) {
+    return (size_t)((const char *)entry - (char *)registry->entries.items) / registry->entry_size;
+}
+
+static void chain(struct registry *registry, size_t index) {
+    struct entry *entry = registry_at(registry, index);
+    uint32_t *bucket = bucket_of(registry, entry->key);
+    entry->next = *bucket;
+    *bucket = (uint32_t)index + 1;
+}
+
+/* The place in its chain that names the entry at `index`. */
+static uint32_t *link_to(struct registry *registry, size_t index) {
+    struct entry *entry = registry_at(registry, index);
+    uint32_t *link = bucket_of(registry, entry->key);
+    while (*link != index + 1) link = &((struct entry *)registry_at(registry, *link - 1))->next;
+    return link;
+}
+
+static void unchain(struct registry *registry, size_t index) {
+    *link_to(registry, index) = ((struct entry *)registry_at(registry, index))->next;
+}
+
+/* Nothing is chained at `to`. */
+static void move(struct registry *registry, size_t to, size_t from) {
+    if (to == from) return;
+    *link_to(registry, from) = (uint32_t)to + 1;
+    memcpy(registry_at(registry, to), registry_at(registry, from), registry->entry_size);
+}
+
+void *registry_find(const struct registry *registry, const void *key) {
+    if (!registry_count(registry)) return NULL;
+    for (uint32_t link = *bucket_of(registry, key); link;) {
+        struct entry *entry = registry_at(registry, link - 1);
+        if (entry->key == key) return entry;
+        link = entry->next;
+    }
+    return NULL;
+}
+
+bool registry_reserve(struct registry *registry, size_t count) {
+    /* One more, as scratch space for registry_settle(). */
+    if (count >= UINT32_MAX || !vec_reserve(&registry->entries, (count + 1) * registry->entry_size))
+        return false;
+    if (count * 2 <= registry->buckets.count) return true;
+    size_t buckets = MIN_BUCKETS;
+    while (buckets < count * 2) buckets *= 2;
+    if (!vec_reserve(&registry->buckets, buckets * sizeof(uint32_t)))
+        return registry->buckets.count > 0; /* longer chains still work */
+    memset(registry->buckets.items, 0, buckets * sizeof(uint32_t));
+    registry->buckets.count = buckets;
+    for (size_t index = 0; index < registry_count(registry); index++) chain(registry, index);
+    return true;
+}
+
+void *registry_add(struct registry *registry, void *key) {
+    size_t index = registry_count(registry);
+    if (!registry_reserve(registry, index + 1)) return NULL;
+    struct entry *entry = memset(registry_at(registry, index), 0, registry->entry_size);
+    entry->key = key;
+    chain(registry, index);
+    registry->entries.count++;
+    return entry;
+}
+
+void registry_remove(struct registry *registry, void *entry) {
+    size_t gap = index_of(registry, entry);
+    unchain(registry, gap);
+    if (gap < registry->settled) {
+        move(registry, gap, --registry->settled);
+        gap = registry->settled;
+    }
+    move(registry, gap, --registry->entries.count);
+}
+
+void registry_rekey(struct registry *registry, void *entry, void *key) {
+    size_t index = index_of(registry, entry);
+    unchain(registry, index);
+    ((struct entry *)entry)->key = key;
+    chain(registry, index);
+}
+
+void registry_settle(struct registry *registry, bool (*is_tenured)(void *arg, void *entry),
+                     void *arg) {
+    size_t scratch = registry_count(registry);
+    for (size_t index = registry->settled; index < scratch; index++) {
+        if (!is_tenured(arg, registry_at(registry, index))) continue;
+        if (index != registry->settled) {
+            move(registry, scratch, index);
+            move(registry, index, registry->settled);
+            move(registry, registry->settled, scratch);
+        }
+        registry->settled++;
+    }
+}
+
+void registry_clear(struct registry *registry) {
+    vec_clear(&registry->entries);
+    vec_clear(&registry->buckets);
+    registry->settled = 0;
+}
+
+void registry_free(struct registry *registry) {
+    vec_free(&registry->entries);
+    vec_free(&registry->buckets);
+    registry->settled = 0;
+}

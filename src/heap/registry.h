@@ -1,0 +1,53 @@
+/* A table of fixed-size entries keyed by address, in mapped memory.
+ *
+ * Entries are dense, so a collection walks them as an array. Those below `settled` name only
+ * tenured cells, and a minor collection skips them. Adding appends; removing fills the gap from
+ * higher indices, so a walk from the top down may remove as it goes, and may be resumed later. */
+#pragma once
+
+#include "os/vec.h"
+
+#include <stdint.h>
+
+/* The start of every entry. */
+struct entry {
+    void *key;
+    uint32_t next;  /* in its bucket: an index plus one */
+    uint32_t extra; /* the owner's */
+};
+
+/* Zeroed but for `entry_size`, it is empty. */
+struct registry {
+    size_t entry_size;
+    struct vec entries;
+    struct vec buckets; /* uint32_t; a power of two of them */
+    size_t settled;
+};
+
+static inline size_t registry_count(const struct registry *registry) {
+    return registry->entries.count;
+}
+
+static inline void *registry_at(const struct registry *registry, size_t index) {
+    return (char *)registry->entries.items + index * registry->entry_size;
+}
+
+void *registry_find(const struct registry *registry, const void *key);
+
+/* Makes room for `count` entries in all, so that adding them cannot fail. */
+bool registry_reserve(struct registry *registry, size_t count);
+
+/* Adds a zeroed entry for a key that has none, or returns NULL. Entries may move. */
+void *registry_add(struct registry *registry, void *key);
+
+/* Other entries may move. */
+void registry_remove(struct registry *registry, void *entry);
+
+void registry_rekey(struct registry *registry, void *entry, void *key);
+
+/* Moves each unsettled entry that `is_tenured` accepts to the settled part. */
+void registry_settle(struct registry *registry, bool (*is_tenured)(void *arg, void *entry),
+                     void *arg);
+
+void registry_clear(struct registry *registry);
+void registry_free(struct registry *registry);

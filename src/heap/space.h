@@ -1,0 +1,237 @@
+/* A heap's memory: one reserved range, cut into pages, blocks and cells, and the tables beside it.
+ *
+ * An object is only bytes. A block is a run of pages that holds cells of one size class and kind,
+ * or one large cell. What is known about a cell is a bit at its first granule in each bitmap below.
+ * Free pages have no bit set in any of them.
+ *
+ * The heap lock guards all of this, with two exceptions. A thread sets `allocated` bits in the
+ * blocks that it owns. And any thread may look up a cell that it knows to be alive. */
+#pragma once
+
+#include "heap/bitmap.h"
+#include "heap/kind.h"
+#include "os/config.h"
+#include "os/memory.h"
+#include "os/vec.h"
+
+enum { PAGE_SCANNED = 1, PAGE_AMBIGUOUS = 2, PAGE_EVERY_WORD = 4 };
+
+/* All that the tracer needs for most references, in one load. Zero for a free page. */
+struct __attribute__((aligned(8))) page {
+    uint32_t index; /* within its block */
+    uint8_t size_class;
+    uint8_t flags;
+    uint16_t slot_mask; /* from kind_slot_mask() */
+};
+
+struct block {
+    struct kind *kind; /* NULL while the descriptor is unused */
+    char *start;
+    size_t cell_size;
+    uint32_t pages, cells;
+    uint32_t live;        /* its old cells */
+    uint32_t cursor;      /* the granule at which its owner looks for the next run */
+    uint32_t young_index; /* its place in space.young plus one, or 0 */
+    uint8_t size_class;
+    uint8_t epoch;      /* differs from the space's while it holds cells that a cycle found dead */
+    uint8_t idle;       /* full traces since anybody allocated in it */
+    bool zeroed;        /* from the cursor on */
+    bool owned;         /* by an allocator */
+    bool available;     /* on its kind's list */
+    bool annotated;     /* may have `attached` or `freed` bits */
+    bool watched;       /* may have `watched` bits */
+    bool condemned;     /* in this stop, its old cells as well as its young ones */
+    bool evacuating;    /* in this stop */
+    bool pinned;        /* in this stop: must not slide */
+    uint8_t overflowed; /* the bit of each marker that dropped some of its cells for want of room */
+    struct increment *increment; /* NULL: collected only with the whole heap */
+    LIST_ENTRY(block) link;      /* among its owner's, the available or the unused */
+    LIST_ENTRY(block) kind_link;
+};
+
+enum { PAGE_HINTS = 33 };
+
+struct space {
+    char *start;
+    size_t extent;   /* bytes that are accessible */
+    size_t reserved; /* bytes of address space */
+    struct page *pages;
+    uint32_t *block_ids; /* for each block's first page */
+    struct block *blocks;
+
+    uint64_t *allocated; /* the cell exists, or is in a run */
+    uint64_t *old;       /* it was there at the end of a collection */
+    uint64_t *white;     /* in a stop: condemned, and not yet reached */
+    uint64_t *unmarked;  /* old, and not yet reached by the cycle under way or to come */
+    uint64_t *watched;   /* every granule of an old barriered cell, until a store to it is logged */
+    uint64_t *moved;     /* in a stop: its first word is its new address */
+    uint64_t *pinned;    /* in a stop: a conservative cell refers to it */
+    uint64_t *attached;  /* it may have a finalizer, a weak reference, a hash or a pin */
+    uint64_t *freed;     /* the program freed it, but it cannot be reused until it is collected */
+
+    const struct config *config;
+    struct encoding encoding;
+    bool encoded;                 /* references are tagged or boxed */
+    const uint8_t *displacements; /* NULL, or which offsets below PAGE make a valid reference */
+    bool executable;
+
+    uint64_t *used_pages, *resident_pages; /* a bit a page; the others read as zero */
+    size_t hints[PAGE_HINTS];              /* no run of that many free pages starts earlier */
+    size_t lowest_freed;                   /* page; the hints have yet to allow for it */
+    size_t used_bytes, resident_bytes, peak_resident_bytes;
+    size_t limit; /* on used_bytes */
+
+    size_t block_count; /* descriptors ever used; the first is no block's */
+    struct block_list unused;
+    struct vec kinds;     /* struct kind *, by id */
+    struct block **young; /* those with young cells or in a nursery increment */
+    size_t young_count;
+
+    uint64_t allocated_bytes; /* ever */
+    uint64_t refunded_bytes;  /* ever: large cells freed at once */
+    size_t old_bytes, old_cells;
+
+    /* Set by the collector. */
+    bool aging;         /* `watched` is kept, so that young cells can be collected alone */
+    bool cycling;       /* `unmarked` is kept too */
+    bool marking;       /* a cycle has begun, and has not begun to sweep */
+    bool marked;        /* that cycle has found all that the program can reach */
+    bool fresh_nursery; /* movable cells are born in empty blocks */
+    bool frugal;        /* even a nearly full block is worth searching */
+    bool careful;       /* under verify or stress: poison the dead, and never reuse at once */
+    uint8_t epoch;
+    struct increment *birthplace; /* of new blocks, unless their kind is tenured or rooted */
+    TAILQ_HEAD(increment_list, increment) increments; /* by rank */
+
+    char *tables;
+    size_t tables_size;
+};
+
+/* The space is zeroed. On failure the error is set. */
+bool space_init(struct space *space, const struct config *config);
+void space_destroy(struct space *space);
+
+/* Takes over the kind and returns its id; on failure frees it, sets the error and returns 0. */
+loam_kind space_add_kind(struct space *space, struct kind *kind);
+
+static inline struct kind *space_kind(const struct space *space, loam_kind id) {
+    return id < space->kinds.count ? VEC_AT(&space->kinds, struct kind *, id) : NULL;
+}
+
+struct usage {
+    size_t old_bytes, block_bytes;
+};
+
+/* The sum over the kinds that have all the flags `with` and none of `without`. */
+struct usage space_usage(const struct space *space, unsigned with, unsigned without);
+
+/* Gives back the parts of the tables that describe only these free pages. */
+void space_release_tables(struct space *space, size_t first_page, size_t pages);
+
+#define FOR_EACH_BLOCK(each, space)                                                                \
+    for (struct block *each = (space)->blocks + 1;                                                 \
+         (each) < (space)->blocks + (space)->block_count; (each)++)                                \
+        if ((each)->kind)
+
+/* ---- Looking up an address ---- */
+
+ALWAYS_INLINE size_t offset_of(const struct space *space, const void *address) {
+    return (uintptr_t)address - (uintptr_t)space->start;
+}
+
+ALWAYS_INLINE bool space_holds(const struct space *space, const void *address) {
+    return offset_of(space, address) < PEEK(space->extent);
+}
+
+ALWAYS_INLINE size_t granule_of(const struct space *space, const void *address) {
+    return offset_of(space, address) / GRANULE;
+}
+
+ALWAYS_INLINE char *granule_address(const struct space *space, size_t granule) {
+    return space->start + granule * GRANULE;
+}
+
+/* Another thread may be making or releasing a block there. */
+ALWAYS_INLINE struct page page_at(const struct page *pages, size_t offset) {
+    struct page page;
+    __atomic_load(&pages[offset / PAGE], &page, __ATOMIC_RELAXED);
+    return page;
+}
+
+/* Where the cell at `offset` starts, if there is one. */
+ALWAYS_INLINE size_t cell_start(struct page page, size_t offset) {
+    const struct size_class *size_class = &size_classes[page.size_class];
+    size_t within = (size_t)page.index * PAGE + offset % PAGE;
+    return offset - within + (within * size_class->inverse >> 32) * size_class->size;
+}
+
+/* The block at an address that the space holds; one with no kind if the page is free. */
+ALWAYS_INLINE struct block *block_of(const struct space *space, const void *address) {
+    size_t offset = offset_of(space, address);
+    return &space->blocks[space->block_ids[offset / PAGE - page_at(space->pages, offset).index]];
+}
+
+/* The allocated cell at any address, or NULL. */
+ALWAYS_INLINE char *cell_at(const struct space *space, const void *address) {
+    if (!space_holds(space, address)) return NULL;
+    size_t offset = offset_of(space, address);
+    offset = cell_start(page_at(space->pages, offset), offset);
+    return bit_test(space->allocated, offset / GRANULE) ? space->start + offset : NULL;
+}
+
+#define BOX_SHIFT 48
+#define ADDRESS_MASK (((uintptr_t)1 << BOX_SHIFT) - 1)
+
+/* The address in a slot's word, or NULL if it is no reference. A low tag stays, as an offset. */
+ALWAYS_INLINE char *decode(const struct space *space, uintptr_t word, enum strength strength) {
+    if (!space->encoded) return (char *)word;
+    struct encoding code = space->encoding;
+    bool tagged = code.tags >> (word & 7) & 1;
+    bool boxed = word >> BOX_SHIFT >= code.first_box && word >> BOX_SHIFT <= code.last_box;
+    return strength != EXACT || (tagged && boxed) ? (char *)(word & ADDRESS_MASK) : NULL;
+}
+
+/* A word that the encoding takes for a reference to the cell. */
+static inline void *encode(const struct space *space, const char *cell) {
+    return (void *)((uintptr_t)cell | (uintptr_t)space->encoding.first_box << BOX_SHIFT |
+                    (uintptr_t)__builtin_ctz(space->encoding.tags));
+}
+
+/* Whether a reference this far into a cell counts. */
+ALWAYS_INLINE bool displacement_is_valid(const struct space *space, size_t displacement,
+                                         enum strength strength) {
+    return !space->displacements || strength == ON_STACK || displacement == 0 ||
+           (displacement < PAGE && space->displacements[displacement]);
+}
+
+/* The allocated cell that a slot's word refers to, or NULL. */
+static inline char *cell_referred_to(const struct space *space, uintptr_t word,
+                                     enum strength strength) {
+    char *address = decode(space, word, strength), *cell = cell_at(space, address);
+    return cell && displacement_is_valid(space, (size_t)(address - cell), strength) ? cell : NULL;
+}
+
+static inline size_t block_first_granule(const struct space *space, const struct block *block) {
+    return granule_of(space, block->start);
+}
+
+/* Just past the granule at which the block's last cell starts. */
+static inline size_t block_last_granule(const struct space *space, const struct block *block) {
+    return block_first_granule(space, block) + (block->cells - 1) * block->cell_size / GRANULE + 1;
+}
+
+#define FOR_EACH_CELL(granule, bits, space, block)                                                 \
+    FOR_EACH_BIT (granule, bits, block_first_granule(space, block),                                \
+                  block_last_granule(space, block))
+
+/* Whether a finished cycle has found the cell dead, though it is not yet swept. */
+static inline bool cell_is_doomed(const struct space *space, const char *cell) {
+    return space->cycling && bit_test(space->unmarked, granule_of(space, cell)) &&
+           (space->marked || block_of(space, cell)->epoch != space->epoch);
+}
+
+/* Sets the cell's bit in `attached` or `freed`. Needs no lock. */
+static inline bool cell_annotate(const struct space *space, uint64_t *bits, const char *cell) {
+    POKE(block_of(space, cell)->annotated, true);
+    return bit_set_shared(bits, granule_of(space, cell));
+}

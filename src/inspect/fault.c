@@ -1,0 +1,25 @@
+/* Reporting what is wrong. Formatting into a buffer takes none of stdio's locks. */
+#include "inspect/inspector.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+void report_fault(const struct inspector *inspector, const char *format, ...) {
+    char message[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (inspector->on_fault) {
+        inspector->on_fault(message, inspector->fault_data);
+    } else if (inspector->trace->space->config->verify) {
+        char prefix[] = "loam: ", newline = '\n';
+        struct iovec parts[] = {
+            {prefix, strlen(prefix)}, {message, strlen(message)}, {&newline, 1}};
+        (void)!writev(STDERR_FILENO, parts, 3);
+        abort();
+    }
+}

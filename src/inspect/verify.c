@@ -1,0 +1,165 @@
+/* The `verify` option: the heap's invariants, executed.
+ *
+ * Before a collection it checks the blocks, and looks for the program's mistakes. After each trace
+ * it walks the heap afresh, and finds any reachable cell that the collector is about to free. */
+#include "inspect/inspector.h"
+#include "inspect/walk.h"
+
+struct check {
+    struct walk walk;
+    const struct inspector *inspector;
+    const struct marker *marker;
+};
+
+static void report_edge(const struct check *check, const loam_word_ *slot, const char *problem) {
+    const struct walk *walk = &check->walk;
+    void *target = (void *)read_slot(slot);
+    if (!walk->source) {
+        report_fault(check->inspector, "%s: %s at %p refers to %p", problem, walk_root_name(walk),
+                     (const void *)slot, target);
+        return;
+    }
+    const struct kind *kind = block_of(walk->trace->space, walk->source)->kind;
+    size_t offset = (size_t)((const char *)slot - walk->source);
+    char field[64];
+    kind_field_name(kind, walk->source, offset, field, sizeof field);
+    report_fault(check->inspector,
+                 "%s: in object %p of kind '%s', field %s%sat offset %zd refers to %p", problem,
+                 (void *)walk->source, kind->name, field, *field ? " " : "", offset, target);
+}
+
+/* ---- Before a collection ---- */
+
+static const char *block_problem(const struct space *space, const struct block *block) {
+    size_t first = block_first_granule(space, block), page = first * GRANULE / PAGE;
+    size_t end = first + (size_t)block->pages * PAGE / GRANULE;
+    if (bits_count(space->used_pages, page, page + block->pages) != block->pages ||
+        block_of(space, granule_address(space, end - 1)) != block)
+        return "does not own its pages";
+    if (block->available && (block->owned || block->young_index)) return "is offered while in use";
+    if (block->young_index && space->young[block->young_index - 1] != block)
+        return "is misplaced among the young";
+    if (bits_count(space->white, first, end)) return "has white cells between collections";
+    size_t old = 0;
+    FOR_EACH_BIT (granule, space->allocated, first, end) {
+        if ((granule - first) * GRANULE % block->cell_size) return "has a cell out of place";
+        if (bit_test(space->old, granule))
+            old++;
+        else if (!block->young_index)
+            return "has a young cell, but is not young";
+    }
+    return old == block->live && old == bits_count(space->old, first, end)
+               ? NULL
+               : "has lost count of its old cells";
+}
+
+static void check_blocks(const struct inspector *inspector) {
+    const struct space *space = inspector->trace->space;
+    size_t used_bytes = 0, old_bytes = 0;
+    FOR_EACH_BLOCK (block, space) {
+        const char *problem = block_problem(space, block);
+        if (problem)
+            report_fault(inspector, "corrupt heap: the block at %p of kind '%s' %s",
+                         (void *)block->start, block->kind->name, problem);
+        used_bytes += (size_t)block->pages * PAGE;
+        old_bytes += block->live * block->cell_size;
+    }
+    if (used_bytes != space->used_bytes || old_bytes != space->old_bytes)
+        report_fault(inspector, "corrupt heap: its totals differ from its blocks'");
+}
+
+struct search {
+    loam_tracer tracer;
+    const struct space *space;
+    const char *cell;
+    bool found;
+};
+
+static void search_slots(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct search *search = (struct search *)tracer;
+    for (; slot < end; slot++)
+        search->found |= cell_referred_to(search->space, read_slot(slot), ON_STACK) == search->cell;
+}
+
+/* A thread that was stopped between a store and its barrier still holds what it stored. */
+static bool may_be_mid_store(const struct trace *trace, const char *cell) {
+    struct search search = {{.visit = search_slots}, trace->space, cell, false};
+    loam_thread *thread;
+    LIST_FOREACH (thread, &trace->world->threads, link)
+        if (thread->signalled && thread->interrupted && !thread->gone)
+            thread_visit_stacks(thread, &search.tracer);
+    return search.found;
+}
+
+static bool skipped_barrier(const struct walk *walk, const loam_word_ *slot, const char *cell) {
+    const struct trace *trace = walk->trace;
+    const struct space *space = trace->space;
+    return walk->source && space_holds(space, slot) && !trace->world->log_lost &&
+           bit_test(space->watched, granule_of(space, slot)) &&
+           bit_test(space->old, granule_of(space, walk->source)) &&
+           !bit_test(space->old, granule_of(space, cell)) &&
+           !registry_find(&trace->initialising[0], walk->source) && !may_be_mid_store(trace, cell);
+}
+
+static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) {
+    const struct check *check = (struct check *)walk;
+    const struct space *space = walk->trace->space;
+    if (!bit_test(space->allocated, granule_of(space, cell))) {
+        if (walk->tracer.strength == EXACT)
+            report_edge(check, slot, "stale pointer to an object that moved or died");
+        return false;
+    }
+    if (walk->tracer.strength == EXACT && skipped_barrier(walk, slot, cell)) {
+        report_edge(check, slot, "a store skipped the barrier");
+        walk->trace->world->log_lost = true; /* in case the program goes on */
+    }
+    return !cell_is_doomed(space, cell);
+}
+
+/* ---- After a trace ---- */
+
+/* An integer in an old cell may come to look like a pointer without any store. */
+static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
+    const struct check *check = (struct check *)walk;
+    const struct space *space = walk->trace->space;
+    if (!bit_test(space->allocated, granule_of(space, cell)) || cell_is_doomed(space, cell))
+        return false;
+    if (!bit_test(space->white, granule_of(space, cell))) return true;
+    if (walk->tracer.strength == EXACT || !walk->source || walk->trace->plan.whole)
+        report_edge(check, slot,
+                    marker_has_moved(check->marker, cell) ? "stale pointer to a moved object"
+                                                          : "a reachable object was not marked");
+    return false;
+}
+
+/* Weak cells have not been cleared yet. */
+static bool check_cycle_edge(struct walk *walk, loam_word_ *slot, char *cell) {
+    const struct check *check = (struct check *)walk;
+    const struct space *space = walk->trace->space;
+    if (walk->source && (block_of(space, walk->source)->kind->flags & KIND_IS_WEAK) &&
+        marker_dead_key(check->marker, (loam_weak *)walk->source))
+        return false;
+    if (!marker_is_dead(check->marker, cell)) return true;
+    report_edge(check, slot, "a reachable object was not marked by the cycle");
+    return false;
+}
+
+static void check_edges(const struct inspector *inspector, const struct marker *marker,
+                        bool (*edge)(struct walk *, loam_word_ *, char *)) {
+    struct check check = {{.trace = inspector->trace, .edge = edge}, inspector, marker};
+    walk_heap(&check.walk);
+    walk_destroy(&check.walk);
+}
+
+void verifier_notice(struct observer *observer, enum phase phase, struct marker *marker) {
+    const struct inspector *inspector =
+        (struct inspector *)((char *)observer - offsetof(struct inspector, verifier));
+    if (phase == PHASE_STOPPED) {
+        check_blocks(inspector);
+        check_edges(inspector, NULL, check_program_edge);
+    } else if (phase == PHASE_TRACED && marker->role == MARKER_OF_STOP) {
+        check_edges(inspector, marker, check_traced_edge);
+    } else if (phase == PHASE_CYCLE_MARKED) {
+        check_edges(inspector, marker, check_cycle_edge);
+    }
+}

@@ -1,0 +1,68 @@
+#include "inspect/walk.h"
+
+static size_t seen_size(const struct walk *walk) {
+    return walk->trace->space->extent / GRANULE / 8 + 8;
+}
+
+static void reach(struct walk *walk, char *cell) {
+    size_t granule = granule_of(walk->trace->space, cell);
+    if (bit_test(walk->seen, granule)) return;
+    bit_set(walk->seen, granule);
+    if (!VEC_PUSH(&walk->queue, char *, cell)) walk->failed = true;
+}
+
+static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct walk *walk = (struct walk *)tracer;
+    const struct space *space = walk->trace->space;
+    for (; slot < end; slot++) {
+        char *address = decode(space, read_slot(slot), tracer->strength);
+        if (!space_holds(space, address)) continue;
+        size_t offset = offset_of(space, address);
+        char *cell = space->start + cell_start(page_at(space->pages, offset), offset);
+        if (displacement_is_valid(space, (size_t)(address - cell), tracer->strength) &&
+            walk->edge(walk, slot, cell) && bit_test(space->allocated, granule_of(space, cell)))
+            reach(walk, cell);
+    }
+}
+
+bool walk_heap(struct walk *walk) {
+    struct trace *trace = walk->trace;
+    const struct space *space = trace->space;
+    walk->tracer.visit = visit;
+    walk->seen = os_map(seen_size(walk));
+    if (!walk->seen) return false;
+    FOR_EACH_BLOCK (block, space) {
+        if (!(block->kind->flags & KIND_ROOTED)) continue;
+        FOR_EACH_CELL (granule, space->allocated, space, block)
+            if (!bit_test(space->freed, granule)) reach(walk, granule_address(space, granule));
+    }
+    roots_visit_exact(trace->roots, &walk->tracer);
+    roots_visit_ambiguous(trace->roots, &walk->tracer, false);
+    finalizers_visit(trace, &walk->tracer, false);
+    for (size_t next = 0; next < walk->queue.count; next++) {
+        walk->source = VEC_AT(&walk->queue, char *, next);
+        const struct block *block = block_of(space, walk->source);
+        kind_trace(block->kind, walk->source, block->cell_size, 0, block->cell_size, &walk->tracer);
+    }
+    return !walk->failed;
+}
+
+void walk_destroy(struct walk *walk) {
+    os_unmap(walk->seen, seen_size(walk));
+    vec_free(&walk->queue);
+}
+
+const char *walk_root_name(const struct walk *walk) {
+    static const char *const names[] = {
+        [ROOT_STACK] = "a stack",
+        [ROOT_LOCAL] = "a local root",
+        [ROOT_THREAD_DATA] = "thread-local data",
+        [ROOT_STATIC] = "static data",
+        [ROOT_FIBER] = "a fiber",
+        [ROOT_RANGE] = "a root range",
+        [ROOT_CALLBACK] = "a root callback",
+        [ROOT_PIN] = "a pin",
+        [ROOT_FINALIZER] = "a finalizer",
+    };
+    return names[walk->tracer.root];
+}

@@ -1,0 +1,25 @@
+/* A plain breadth-first walk from the roots, in a stop with the roots held. It shares no state with
+ * the marker and changes nothing, so it can check a collection or describe a heap. */
+#pragma once
+
+#include "trace/trace.h"
+
+struct walk {
+    loam_tracer tracer; /* says how strong the slot is, and which root it belongs to */
+    struct trace *trace;
+    /* Called for each reference into the heap. `cell` is where a cell would start there, and may
+     * not be allocated. Returns whether to go on to it. */
+    bool (*edge)(struct walk *walk, loam_word_ *slot, char *cell);
+    char *source; /* the cell that holds the slot; NULL for a root */
+    uint64_t *seen;
+    struct vec queue; /* char *: the cells reached, in order */
+    bool failed;
+};
+
+/* Set `trace` and `edge`, and zero the rest. Uncollectable cells are reached first, by no edge.
+ * Returns false if it could not finish for want of memory. */
+bool walk_heap(struct walk *walk);
+void walk_destroy(struct walk *walk);
+
+/* Names the root being visited, as in "a stack". */
+const char *walk_root_name(const struct walk *walk);

@@ -1,0 +1,136 @@
+#include "mutator/roots.h"
+
+#include "os/tls.h"
+
+void roots_init(struct roots *roots, struct world *world) {
+    *roots = (struct roots){.world = world,
+                            .ranges = {.entry_size = sizeof(struct root_range)},
+                            .pins = {.entry_size = sizeof(struct entry)}};
+}
+
+void roots_destroy(struct roots *roots) {
+    os_free_segments(&roots->segments);
+    registry_free(&roots->ranges);
+    registry_free(&roots->pins);
+    vec_free(&roots->callbacks);
+}
+
+bool roots_add_range(struct roots *roots, void *start, void *end, enum strength strength) {
+    struct root_range *range = registry_find(&roots->ranges, start);
+    if (!range) range = registry_add(&roots->ranges, start);
+    if (!range) return false;
+    range->end = end;
+    range->entry.extra = strength;
+    return true;
+}
+
+bool roots_remove_range(struct roots *roots, void *start) {
+    struct root_range *range = registry_find(&roots->ranges, start);
+    if (range) registry_remove(&roots->ranges, range);
+    return range != NULL;
+}
+
+bool roots_remove_callback(struct roots *roots, loam_roots_fn *report, void *data) {
+    VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
+        if (callback->report != report || callback->data != data) continue;
+        *callback = VEC_AT(&roots->callbacks, struct root_callback, --roots->callbacks.count);
+        return true;
+    }
+    return false;
+}
+
+bool roots_pin(struct roots *roots, char *cell) {
+    struct entry *pin = registry_find(&roots->pins, cell);
+    if (!pin) pin = registry_add(&roots->pins, cell);
+    if (!pin) return false;
+    if (pin->extra < UINT32_MAX) pin->extra++; /* a count that would overflow sticks */
+    cell_annotate(roots->world->space, roots->world->space->attached, cell);
+    return true;
+}
+
+bool roots_unpin(struct roots *roots, char *cell) {
+    struct entry *pin = registry_find(&roots->pins, cell);
+    if (pin && pin->extra < UINT32_MAX && --pin->extra == 0) registry_remove(&roots->pins, pin);
+    return pin != NULL;
+}
+
+bool roots_hold(struct roots *roots, void (*fn)(void *), void *arg) {
+    if (roots->world->space->config->statics) return os_hold_segments(&roots->segments, fn, arg);
+    fn(arg);
+    return true;
+}
+
+static void label(loam_tracer *tracer, enum root_type type, enum strength strength) {
+    tracer->root = type;
+    tracer->strength = strength;
+}
+
+static void visit_registered(struct roots *roots, loam_tracer *tracer, bool exact) {
+    for (size_t index = 0; index < registry_count(&roots->ranges); index++) {
+        const struct root_range *range = registry_at(&roots->ranges, index);
+        label(tracer, ROOT_RANGE, range->entry.extra);
+        if ((tracer->strength == EXACT) == exact)
+            tracer_visit(tracer, range->entry.key, range->end);
+    }
+    VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
+        label(tracer, ROOT_CALLBACK, callback->strength);
+        if ((callback->strength == EXACT) == exact) callback->report(tracer, callback->data);
+    }
+}
+
+static void visit_thread_data(void *tracer, char *start, char *end) {
+    tracer_visit(tracer, start, end);
+}
+
+void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
+    const struct config *config = roots->world->space->config;
+    loam_thread *thread;
+    LIST_FOREACH (thread, &roots->world->threads, link) {
+        if (thread->gone) continue;
+        tracer->thread_id = thread->id;
+        label(tracer, ROOT_STACK, ON_STACK);
+        if (config->stacks || thread->interrupted) thread_visit_stacks(thread, tracer);
+        label(tracer, ROOT_THREAD_DATA, ON_STACK);
+        if (config->statics)
+            os_each_tls_range(thread->tls, &roots->segments, visit_thread_data, tracer);
+    }
+    if (config->stacks) {
+        loam_fiber *fiber;
+        label(tracer, ROOT_FIBER, ON_STACK);
+        LIST_FOREACH (fiber, &roots->world->fibers, link) fiber_visit_stack(fiber, tracer);
+    }
+    VEC_FOREACH (struct segment, segment, &roots->segments.data) {
+        label(tracer, ROOT_STATIC, AMBIGUOUS);
+        tracer->object = segment->object;
+        if (roots->visit_segment)
+            roots->visit_segment(tracer, segment);
+        else
+            tracer_visit(tracer, segment->start, segment->end);
+    }
+    visit_registered(roots, tracer, false);
+    label(tracer, ROOT_PIN, AMBIGUOUS);
+    for (size_t index = nursery_only ? roots->pins.settled : 0;
+         index < registry_count(&roots->pins); index++) {
+        struct entry *pin = registry_at(&roots->pins, index);
+        tracer_visit(tracer, &pin->key, &pin->key + 1);
+    }
+}
+
+static void visit_locals(const struct loam_local_ *local, loam_tracer *tracer) {
+    for (; local; local = local->outer) tracer_visit(tracer, local->slot, (void **)local->slot + 1);
+}
+
+void roots_visit_exact(struct roots *roots, loam_tracer *tracer) {
+    loam_thread *thread;
+    loam_fiber *fiber;
+    label(tracer, ROOT_LOCAL, EXACT);
+    LIST_FOREACH (thread, &roots->world->threads, link) {
+        if (thread->gone) continue;
+        tracer->thread_id = thread->id;
+        visit_locals(thread->fast.locals, tracer);
+        visit_locals(thread->home.locals, tracer);
+    }
+    label(tracer, ROOT_FIBER, EXACT);
+    LIST_FOREACH (fiber, &roots->world->fibers, link) visit_locals(fiber->locals, tracer);
+    visit_registered(roots, tracer, true);
+}

@@ -1,0 +1,314 @@
+/* Parking, and stopping the world.
+ *
+ * A thread stores its state and then reads `stop_wanted`; the stopper stores `stop_wanted` and then
+ * reads the state. All four are sequentially consistent, so one of them sees the other. The state
+ * also publishes what the thread wrote to the heap, and what the stop did. */
+#include "mutator/world.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SHARED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+#define SHARED_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
+
+#define GRACE (30 * MICROSECOND)  /* for a thread to answer before it is signalled */
+#define RESEND (20 * MILLISECOND) /* which finds out about a thread that died meanwhile */
+
+int stop_signal = SIGPWR;
+static struct sigaction earlier_action;
+
+/* Which of the caller's handles a call parks, and how. Its address marks them. */
+struct parking {
+    loam_thread *at_point;
+    loam_thread *only;   /* NULL for all that are running */
+    loam_thread *except; /* or NULL */
+    void *(*fn)(void *);
+    void *arg;
+    char *stack_pointer;
+};
+
+static bool change_state(loam_thread *thread, uint32_t from, uint32_t to) {
+    return __atomic_compare_exchange_n(&thread->state, &from, to, false, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_SEQ_CST);
+}
+
+static void note_stack(loam_thread *thread, char *stack_pointer) {
+    thread->stack_pointer = stack_pointer;
+    thread->signal_stack = extent_holds(thread->home.stack, stack_pointer)
+                               ? (struct extent){0}
+                               : os_active_signal_stack();
+}
+
+static void become_parked(loam_thread *thread) {
+    SHARED_STORE(thread->waiting, true);
+    SHARED_STORE(thread->state, PARKED);
+    if (SHARED_LOAD(thread->fast.stop_wanted)) {
+        __atomic_fetch_add(&thread->world->arrivals, 1, __ATOMIC_SEQ_CST);
+        os_wake(&thread->world->arrivals, 1);
+    }
+    SHARED_STORE(thread->waiting, false);
+}
+
+/* The stopper wakes two threads, and each of those two more: waking all at once can cost the waker
+ * its processor for a long time. */
+static void await_restart(loam_thread *thread) {
+    SHARED_STORE(thread->waiting, true);
+    if (SHARED_LOAD(thread->fast.stop_wanted)) {
+        uint32_t *restarts = &thread->world->restarts;
+        for (uint32_t seen = SHARED_LOAD(*restarts); SHARED_LOAD(thread->fast.stop_wanted);
+             seen = SHARED_LOAD(*restarts)) {
+            os_wait(restarts, seen, NEVER);
+            if (SHARED_LOAD(*restarts) != seen) os_wake(restarts, 2);
+        }
+    }
+    SHARED_STORE(thread->waiting, false);
+}
+
+static void park(struct parking *parking) {
+    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap) {
+        if (thread->parker || thread == parking->except ||
+            (parking->only && thread != parking->only))
+            continue;
+        thread->parker = parking;
+        thread->interrupted = thread != parking->at_point;
+        note_stack(thread, parking->stack_pointer);
+        become_parked(thread);
+    }
+}
+
+/* All of the handles resume together: while one waits for its stop, the others stay parked. */
+static void unpark(const struct parking *parking) {
+    for (;;) {
+        loam_thread *wanted = own_threads;
+        while (wanted && (wanted->parker != parking || (!SHARED_LOAD(wanted->fast.stop_wanted) &&
+                                                        change_state(wanted, PARKED, RUNNING))))
+            wanted = wanted->next_heap;
+        if (!wanted) break;
+        for (loam_thread *thread = own_threads; thread != wanted; thread = thread->next_heap)
+            if (thread->parker == parking) become_parked(thread);
+        await_restart(wanted);
+    }
+    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap)
+        if (thread->parker == parking) thread->parker = NULL;
+}
+
+/* Changes the handles' states with the stop signal deferred. */
+static void transition(struct parking *parking, bool to_parked) {
+    loam_thread *first = own_threads;
+    if (!first) return;
+    sig_atomic_t was_busy = first->busy;
+    thread_enter(first);
+    if (to_parked)
+        park(parking);
+    else
+        unpark(parking);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the handler */
+    first->busy = was_busy;
+}
+
+static bool is_wanted(void) {
+    bool wanted = false;
+    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap) {
+        thread->deferred = 0;
+        __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the handler */
+        wanted |= !thread->parker && SHARED_LOAD(thread->fast.stop_wanted);
+    }
+    return wanted;
+}
+
+static NOINLINE void *run_parked(struct parking *parking) {
+    parking->stack_pointer = __builtin_frame_address(0);
+    transition(parking, true);
+    if (parking->only && is_wanted()) thread_yield(NULL); /* a signal for another heap */
+    void *result = parking->fn ? parking->fn(parking->arg) : NULL;
+    transition(parking, false);
+    return result;
+}
+
+/* Every register that may hold a reference is saved in this frame, above the callee's. */
+static NOINLINE void *call_parked(struct parking *parking) {
+    __builtin_unwind_init();
+    void *result = run_parked(parking);
+    __asm__ volatile("" : : : "memory"); /* not a tail call */
+    return result;
+}
+
+/* A parked thread must not run the program's handlers, which may move references about. Signals
+ * that end the process or report a fault stay open. */
+static void quiet_signals(sigset_t *set) {
+    static const int open[] = {SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGSEGV, SIGBUS};
+    sigfillset(set);
+    for (size_t i = 0; i < sizeof open / sizeof *open; i++) sigdelset(set, open[i]);
+}
+
+static void wait_parked(struct parking *parking) {
+    sigset_t quiet, previous;
+    quiet_signals(&quiet);
+    pthread_sigmask(SIG_BLOCK, &quiet, &previous);
+    call_parked(parking);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+void thread_yield(loam_thread *at_point) {
+    while (is_wanted()) wait_parked(&(struct parking){.at_point = at_point});
+}
+
+static void *acquire(void *lock) {
+    lock_acquire(lock);
+    return NULL;
+}
+
+void lock_while_parked(struct lock *lock, loam_thread *at_point) {
+    if (!is_wanted() && lock_try_briefly(lock)) return;
+    wait_parked(&(struct parking){.at_point = at_point, .fn = acquire, .arg = lock});
+}
+
+void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg) {
+    if (self->parker) return fn(arg);
+    void *result =
+        call_parked(&(struct parking){.at_point = self, .only = self, .fn = fn, .arg = arg});
+    thread_yield(NULL); /* `result` may be a reference */
+    return result;
+}
+
+void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
+    struct parking *parking = self->parker;
+    if (!parking) return fn(arg);
+    transition(parking, false);
+    thread_yield(NULL);
+    void *result = fn(arg);
+    transition(parking, true);
+    return result;
+}
+
+struct stopper_call {
+    struct parking parking;
+    loam_thread *self;
+    void (*fn)(void *);
+    void *arg;
+};
+
+static void *run_stopper(void *arg) {
+    struct stopper_call *call = arg;
+    loam_thread *self = call->self;
+    if (self && !self->parker) {
+        self->interrupted = self != call->parking.at_point;
+        note_stack(self, call->parking.stack_pointer);
+    }
+    call->fn(call->arg);
+    return NULL;
+}
+
+/* Addresses that a collection leaves below the stack pointer would turn up in later frames. */
+static NOINLINE void scrub_stack(void) {
+    char below[3 * KIB];
+    explicit_bzero(below, sizeof below);
+}
+
+void world_call_stopper(struct world *world, loam_thread *at_point, void (*fn)(void *), void *arg) {
+    loam_thread *self = world_self(world);
+    struct stopper_call call = {
+        {.at_point = at_point, .except = self, .fn = run_stopper, .arg = &call}, self, fn, arg};
+    int saved_errno = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    call_parked(&call.parking);
+    pthread_setcancelstate(cancel_state, NULL);
+    scrub_stack();
+    thread_yield(NULL);
+    errno = saved_errno;
+}
+
+/* The kernel has saved the registers on this stack, above the handler's frame. */
+static void on_stop_signal(int number, siginfo_t *info, void *context) {
+    int saved_errno = errno;
+    bool busy = false;
+    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap) {
+        if (thread->busy) thread->deferred = 1;
+        busy |= thread->busy != 0;
+    }
+    while (!busy && is_wanted()) call_parked(&(struct parking){0});
+    /* A second copy of Loam in the process, as with the drop-in, shares the signal. */
+    if (earlier_action.sa_flags & SA_SIGINFO)
+        earlier_action.sa_sigaction(number, info, context);
+    else if (info->si_code != SI_TKILL && earlier_action.sa_handler != SIG_DFL &&
+             earlier_action.sa_handler != SIG_IGN)
+        earlier_action.sa_handler(number);
+    errno = saved_errno;
+}
+
+static void install_handler(void) {
+    struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    quiet_signals(&action.sa_mask);
+    sigaction(stop_signal, &action, &earlier_action);
+}
+
+void stop_signal_prepare(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_handler);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, stop_signal);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static void send_signal(loam_thread *thread) {
+    thread->signalled = true;
+    if (syscall(SYS_tgkill, getpid(), thread->id, stop_signal) != 0 && errno == ESRCH)
+        thread->gone = true;
+}
+
+/* Holds the threads that have parked, and returns whether that is all of them. */
+static bool hold_parked(struct world *world, const loam_thread *self, bool grace, bool resend) {
+    bool all = true;
+    loam_thread *thread;
+    LIST_FOREACH (thread, &world->threads, link) {
+        if (thread == self || thread->gone || SHARED_LOAD(thread->state) & HELD ||
+            change_state(thread, PARKED, PARKED | HELD))
+            continue;
+        if (world->space->config->signals &&
+            (resend || (!thread->signalled && (!grace || thread->deaf))))
+            send_signal(thread);
+        all &= thread->gone;
+    }
+    return all;
+}
+
+void world_stop(struct world *world) {
+    loam_thread *self = world_self(world), *thread;
+    LIST_FOREACH (thread, &world->threads, link) {
+        thread->signalled = false;
+        if (thread != self && !thread->gone) SHARED_STORE(thread->fast.stop_wanted, 1);
+    }
+    for (uint64_t start = os_now(), sent = start, now = start;; now = os_now()) {
+        uint32_t seen = SHARED_LOAD(world->arrivals);
+        bool grace = now - start < GRACE, resend = now - sent >= RESEND;
+        if (hold_parked(world, self, grace, resend)) break;
+        if (resend) sent = now;
+        if (grace)
+            os_spin();
+        else
+            os_wait(&world->arrivals, seen, RESEND);
+    }
+    POKE(world->stopped, true);
+    LIST_FOREACH (thread, &world->threads, link) {
+        thread->deaf = thread->signalled && thread->interrupted && !thread->deaf;
+        allocator_suspend(&thread->allocator, thread->interrupted && !thread->gone);
+    }
+}
+
+void world_restart(struct world *world) {
+    loam_thread *thread;
+    bool held = false;
+    world_reap(world);
+    LIST_FOREACH (thread, &world->threads, link) allocator_resume(&thread->allocator);
+    POKE(world->stopped, false);
+    LIST_FOREACH (thread, &world->threads, link) {
+        if (thread->gone || thread->suspended || !(SHARED_LOAD(thread->state) & HELD)) continue;
+        SHARED_STORE(thread->state, PARKED);
+        SHARED_STORE(thread->fast.stop_wanted, 0);
+        held = true;
+    }
+    __atomic_fetch_add(&world->restarts, 1, __ATOMIC_SEQ_CST); /* pairs with await_restart() */
+    if (held) os_wake(&world->restarts, 2);
+}

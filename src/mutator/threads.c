@@ -1,0 +1,170 @@
+/* Attaching and detaching threads, and what becomes of them at exit, fork and a heap's end.
+ *
+ * Only an OS thread itself changes its chain of handles, so its signal handler can walk it. A heap
+ * that is destroyed leaves other threads' handles behind, and they free them. */
+#include "mutator/world.h"
+#include "os/error.h"
+#include "os/tls.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+__thread loam_thread *own_threads;
+
+static struct lock worlds;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+void worlds_lock(void) {
+    if (!lock_try(&worlds)) lock_while_parked(&worlds, NULL);
+}
+
+void worlds_unlock(void) {
+    lock_release(&worlds);
+}
+
+static void free_thread(loam_thread *thread) {
+    vec_free(&thread->allocator.runs);
+    vec_free(&thread->log);
+    os_unmap(thread, sizeof *thread);
+}
+
+static void unchain(const loam_thread *thread) {
+    loam_thread **link = &own_threads;
+    while (*link != thread) link = &(*link)->next_heap;
+    *link = thread->next_heap;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
+}
+
+static void free_orphans(void) {
+    for (loam_thread *thread = own_threads, *next; thread; thread = next) {
+        next = thread->next_heap;
+        /* Pairs with world_destroy(), which is done with the handle by then. */
+        if (__atomic_load_n(&thread->world, __ATOMIC_ACQUIRE)) continue;
+        unchain(thread);
+        free_thread(thread);
+    }
+}
+
+void world_detach(loam_thread *self) {
+    struct world *world = self->world;
+    world_lock(world, NULL);
+    unchain(self);
+    self->gone = true;
+    world_unlock(world);
+}
+
+/* Other destructors may still use the heap, so wait for their last round. A thread that attaches
+ * even later dies attached, and the next stop finds out. */
+static void detach_at_exit(void *round) {
+    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
+        pthread_setspecific(exit_key, (char *)round + 1) == 0)
+        return;
+    worlds_lock();
+    free_orphans();
+    while (own_threads) world_detach(own_threads);
+    worlds_unlock();
+}
+
+static void make_exit_key(void) {
+    has_exit_key = pthread_key_create(&exit_key, detach_at_exit) == 0;
+}
+
+/* Taking over from a thread that is gone bounds the handles by the threads alive at once. */
+static loam_thread *vacant_handle(struct world *world) {
+    loam_thread *thread;
+    LIST_FOREACH (thread, &world->threads, link)
+        if (thread->gone) return thread;
+    thread = os_map(sizeof *thread);
+    if (!thread) return NULL;
+    thread->allocator.space = world->space;
+    LIST_INSERT_HEAD(&world->threads, thread, link);
+    return thread;
+}
+
+loam_thread *world_attach(struct world *world, loam_heap *heap) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const struct space *space = world->space;
+    struct extent stack;
+    free_orphans();
+    pthread_once(&once, make_exit_key);
+    if (!has_exit_key || !os_own_stack(&stack) ||
+        (!pthread_getspecific(exit_key) && pthread_setspecific(exit_key, (void *)1))) {
+        set_error("cannot attach the thread: out of memory or of thread keys");
+        return NULL;
+    }
+    void *tls = space->config->statics ? os_tls_self() : NULL;
+    if (space->config->signals) stop_signal_prepare();
+
+    world_lock(world, NULL);
+    loam_thread *self = vacant_handle(world);
+    if (self) {
+        *self = (loam_thread){
+            .fast = {.heap_start = (uintptr_t)space->start,
+                     .watched_granules = world->barrier ? space->reserved / GRANULE : 0,
+                     .watched = space->watched,
+                     .diverted = world->diverted},
+            .allocator = self->allocator,
+            .log = self->log,
+            .link = self->link,
+            .heap = heap,
+            .world = world,
+            .id = gettid(),
+            .pthread = pthread_self(),
+            .tls = tls,
+            .home = {.stack = stack},
+            .next_heap = own_threads,
+        };
+        thread_publish_runs(self);
+        __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
+        own_threads = self;
+    }
+    world_unlock(world);
+    if (!self) set_error("cannot attach the thread: out of memory");
+    return self;
+}
+
+void world_reap(struct world *world) {
+    for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
+        next = LIST_NEXT(thread, link);
+        if (!thread->gone || thread->log.count) continue;
+        LIST_REMOVE(thread, link);
+        free_thread(thread);
+    }
+}
+
+void world_destroy(struct world *world) {
+    for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
+        next = LIST_NEXT(thread, link);
+        if (thread->gone) {
+            free_thread(thread);
+            continue;
+        }
+        /* It may not have left the last stop yet. Pairs with the stores in stop.c. */
+        while (__atomic_load_n(&thread->waiting, __ATOMIC_SEQ_CST)) sched_yield();
+        vec_free(&thread->allocator.runs);
+        vec_free(&thread->log);
+        __atomic_store_n(&thread->world, NULL, __ATOMIC_RELEASE); /* pairs with free_orphans() */
+    }
+    free_orphans();
+    for (loam_fiber *fiber = LIST_FIRST(&world->fibers), *next; fiber; fiber = next) {
+        next = LIST_NEXT(fiber, link);
+        free(fiber);
+    }
+}
+
+void world_after_fork(struct world *world) {
+    loam_thread *self = world_self(world), *thread;
+    if (self) self->id = gettid();
+    LIST_FOREACH (thread, &world->threads, link) {
+        if (thread == self || thread->gone) continue;
+        /* It may have been between a store and its barrier, or growing its log. */
+        world->log_lost = true;
+        thread->log = (struct vec){0};
+        thread->gone = true;
+        /* It may also have been refilling a run, so nobody may take those over. */
+        allocator_suspend(&thread->allocator, false);
+    }
+}

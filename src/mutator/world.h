@@ -1,0 +1,175 @@
+/* The threads attached to a heap, the heap lock, and how the world stops.
+ *
+ * A thread is running or parked. A parked thread has put its registers on its stack, noted where
+ * that ends, and touches no reference. Threads park to poll, to wait for the heap lock, to block,
+ * and in the stop signal's handler. Whoever stops the world holds the heap lock, and holds each
+ * thread in its parked state until the stop ends.
+ *
+ * A thread that waits parks in every heap that it is attached to, and one that stops a heap is
+ * parked in the others meanwhile. So no two stops ever wait for each other. */
+#pragma once
+
+#include "heap/allocator.h"
+#include "os/stack.h"
+
+#include <signal.h>
+
+enum { RUNNING = 0, PARKED = 1, HELD = 2 };
+
+struct loam_fiber {
+    struct extent stack;
+    char *suspended_at; /* NULL while it runs, and before it has run */
+    struct loam_local_ *locals;
+    LIST_ENTRY(loam_fiber) link;
+};
+
+struct loam_thread {
+    struct loam_fast_ fast;
+    struct allocator allocator;
+    loam_heap *heap;
+    struct world *world; /* NULL once the heap is destroyed */
+    struct vec log;      /* char *: granules of old cells written since the last stop */
+
+    volatile sig_atomic_t busy;     /* between thread_enter() and thread_leave() */
+    volatile sig_atomic_t deferred; /* a stop signal came meanwhile */
+
+    uint32_t state;
+    /* Written before it parks: */
+    char *stack_pointer;
+    struct extent signal_stack;
+    bool interrupted; /* not at a collection point, so it may hold references anywhere */
+    bool made_large;  /* its latest slow allocation was a large cell */
+    void *parker;     /* the call that will unpark it */
+    bool waiting;     /* it may be about to touch the world, which must not be freed yet */
+
+    /* The stopping thread's: */
+    bool deaf;      /* it needed a signal last time */
+    bool signalled; /* in this stop */
+    bool suspended; /* kept from running, even between stops */
+    bool gone;      /* detached or dead; a new thread may take over its runs and its log */
+
+    bool finalizing, exhausted; /* it is inside a finalizer, or the exhaustion hook */
+
+    int id;
+    pthread_t pthread;
+    void *tls;
+    struct loam_fiber home;    /* its own stack */
+    char *const *stack_bottom; /* NULL, or where the program keeps the top of its current stack */
+    loam_thread *next_heap;    /* the same OS thread's handle for another heap */
+    LIST_ENTRY(loam_thread) link;
+};
+
+struct world {
+    struct lock lock;
+    void *holder; /* the thread pointer of whoever has the lock */
+    bool wanted;  /* somebody is asleep for the lock */
+    struct space *space;
+    LIST_HEAD(, loam_thread) threads;
+    LIST_HEAD(, loam_fiber) fibers;
+    uint32_t arrivals; /* futex: a thread has parked for the stop */
+    uint32_t restarts; /* futex: a stop has ended */
+    bool stopped;
+    bool barrier;  /* new threads run the write barrier */
+    bool diverted; /* new threads' stores go out of line */
+    bool log_lost; /* a store went unlogged, so only a whole collection is safe */
+};
+
+/* The calling thread's handles, chained by next_heap. */
+extern __thread __attribute__((tls_model("initial-exec"), visibility("hidden")))
+loam_thread *own_threads;
+
+/* ---- Attaching: mutator/threads.c ---- */
+
+/* The calling thread's handle, or NULL. */
+static inline loam_thread *world_self(const struct world *world) {
+    loam_thread *thread = own_threads;
+    while (thread && PEEK(thread->world) != world) thread = thread->next_heap;
+    return thread;
+}
+
+/* Takes the heap lock. On failure the error is set. */
+loam_thread *world_attach(struct world *world, loam_heap *heap);
+void world_detach(loam_thread *self);
+
+/* Guards the set of worlds against destruction, thread exit and fork. Taken before a heap lock. */
+void worlds_lock(void);
+void worlds_unlock(void);
+
+/* With the worlds locked: frees the threads and fibers. */
+void world_destroy(struct world *world);
+
+/* In a forked child, with the heap lock held: only the calling thread is left. */
+void world_after_fork(struct world *world);
+
+/* In a stop, once their runs and logs have been taken: frees the threads that are gone. */
+void world_reap(struct world *world);
+
+/* Shows the inline allocator the run table, after that may have grown. */
+static inline void thread_publish_runs(loam_thread *self) {
+    self->fast.runs = self->allocator.runs.items;
+    self->fast.run_count = self->allocator.runs.count;
+}
+
+/* ---- Parking and stopping: mutator/stop.c ---- */
+
+/* The signal that stops threads; it may be changed until the first thread attaches. */
+extern __attribute__((visibility("hidden"))) int stop_signal;
+
+/* Installs the handler if nobody has, and unblocks the signal in the calling thread. */
+void stop_signal_prepare(void);
+
+/* Parks, then sleeps for a lock. `at_point` is the caller's handle if this is a collection point
+ * for its heap, and otherwise NULL. */
+void lock_while_parked(struct lock *lock, loam_thread *at_point);
+
+static inline bool world_is_locked_by_caller(const struct world *world) {
+    return PEEK(world->holder) == __builtin_thread_pointer();
+}
+
+static inline void world_lock(struct world *world, loam_thread *at_point) {
+    if (UNLIKELY(!lock_try(&world->lock))) {
+        POKE(world->wanted, true);
+        lock_while_parked(&world->lock, at_point);
+    }
+    POKE(world->holder, __builtin_thread_pointer());
+}
+
+static inline void world_unlock(struct world *world) {
+    POKE(world->holder, NULL);
+    lock_release(&world->lock);
+}
+
+/* Parks until no stop wants the calling thread. */
+void thread_yield(loam_thread *at_point);
+
+/* Between these two the thread is not stopped. What they enclose is short, and never waits. */
+ALWAYS_INLINE void thread_enter(loam_thread *self) {
+    self->busy = 1;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
+}
+
+ALWAYS_INLINE void thread_leave(loam_thread *self) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
+    self->busy = 0;
+    if (UNLIKELY(self->deferred)) thread_yield(NULL);
+}
+
+/* Runs `fn` parked, or running again inside such a call. Either may already be so. */
+void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg);
+void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg);
+
+/* With the heap lock held, runs `fn`, which may stop the world. Meanwhile the caller's own stack
+ * can be scanned, and it is parked in its other heaps. */
+void world_call_stopper(struct world *world, loam_thread *at_point, void (*fn)(void *), void *arg);
+
+/* Between these, every other thread is held and all allocators are suspended. */
+void world_stop(struct world *world);
+void world_restart(struct world *world);
+
+/* ---- The barrier's slow path: mutator/log.c ---- */
+
+/* Logs the watched granules in a range that the thread has written. It must not be stopped. */
+void thread_log(loam_thread *self, const void *start, const void *end);
+
+/* In a stop: watches a logged granule again. */
+void rewatch(struct space *space, const char *logged);

@@ -1,0 +1,61 @@
+/* The clock, futexes, a lock and Loam's own threads. All but os_start_thread() are signal-safe. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+
+/* For values that race harmlessly: these order nothing. */
+#define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define POKE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define NEVER UINT64_MAX
+
+uint64_t os_now(void);
+
+/* Sleeps while *word is `expected`, for at most `timeout` nanoseconds or NEVER. May return early.
+ */
+void os_wait(uint32_t *word, uint32_t expected, uint64_t timeout);
+void os_wake(uint32_t *word, int threads);
+
+static inline void os_spin(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Zeroed means free. Unlike a pthread mutex, it may be released in a forked child. */
+struct lock {
+    uint32_t word;
+};
+
+enum { LOCK_FREE, LOCK_HELD, LOCK_CONTENDED };
+
+/* Acquiring pairs with the exchange in lock_release(). */
+static inline bool lock_try(struct lock *lock) {
+    uint32_t expected = LOCK_FREE;
+    return __atomic_compare_exchange_n(&lock->word, &expected, LOCK_HELD, false, __ATOMIC_ACQUIRE,
+                                       __ATOMIC_RELAXED);
+}
+
+/* Tries for a few microseconds, which is less than sleeping would cost. */
+bool lock_try_briefly(struct lock *lock);
+void lock_acquire(struct lock *lock);
+
+static inline void lock_release(struct lock *lock) {
+    if (__atomic_exchange_n(&lock->word, LOCK_FREE, __ATOMIC_RELEASE) == LOCK_CONTENDED)
+        os_wake(&lock->word, 1);
+}
+
+/* Starts a joinable thread that receives no signals. Uses malloc. */
+bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg);
+void os_join_thread(pthread_t thread);

@@ -1,0 +1,177 @@
+#include "trace/crew.h"
+
+#include "os/limits.h"
+
+#include <limits.h>
+
+enum {
+    SOLO_WORK = 20000, /* about as long as it takes to wake a helper */
+    MOST_SHARED = 2048,
+    SPINS = 4000,
+};
+
+static void share(struct crew *crew, struct marker *marker) {
+    size_t count = min_size(marker->stack.count / 2, MOST_SHARED);
+    uintptr_t *items = marker->stack.items;
+    lock_acquire(&crew->lock);
+    if (!crew->pool.count && vec_reserve(&crew->pool, count * sizeof *items)) {
+        memcpy(crew->pool.items, items, count * sizeof *items);
+        marker->stack.count -= count;
+        /* Keep the order of a short stack: its bottom is where the largest pieces of work are. */
+        if (count < MOST_SHARED)
+            memmove(items, items + count, marker->stack.count * sizeof *items);
+        else
+            memcpy(items, items + marker->stack.count, count * sizeof *items);
+        crew->pool.count = count;
+        POKE(crew->offered, count);
+    }
+    lock_release(&crew->lock);
+}
+
+static bool share_if_wanted(struct marker *marker) {
+    struct crew *crew = marker->context;
+    if (PEEK(crew->hungry) && !PEEK(crew->offered) && marker->stack.count > 1) share(crew, marker);
+    return true;
+}
+
+static void await_offer(struct crew *crew) {
+    for (unsigned spins = 0; !PEEK(crew->offered) && PEEK(crew->working); spins++) {
+        if (spins < SPINS)
+            os_spin();
+        else /* A list gives nothing to share for a long time. */
+            os_wait(&crew->working, PEEK(crew->working), 100 * MICROSECOND);
+    }
+}
+
+/* Called and returns with the crew locked, when the trace is over. */
+static void work_until_done(struct crew *crew, struct marker *marker) {
+    while (crew->pool.count || crew->working) {
+        if (!crew->pool.count) {
+            POKE(crew->hungry, crew->hungry + 1);
+            lock_release(&crew->lock);
+            await_offer(crew);
+            lock_acquire(&crew->lock);
+            POKE(crew->hungry, crew->hungry - 1);
+            continue;
+        }
+        size_t left = crew->pool.count - (crew->pool.count + crew->hungry) / (crew->hungry + 1);
+        while (crew->pool.count > left)
+            marker_push(marker, VEC_AT(&crew->pool, uintptr_t, --crew->pool.count));
+        POKE(crew->offered, left);
+        POKE(crew->working, crew->working + 1);
+        marker->pinning = crew->pinning;
+        marker_configure(marker);
+        lock_release(&crew->lock);
+        marker_drain(marker);
+        lock_acquire(&crew->lock);
+        POKE(crew->working, crew->working - 1);
+        if (!crew->working && crew->hungry) os_wake(&crew->working, INT_MAX);
+    }
+}
+
+static void *help(void *arg) {
+    struct helper *helper = arg;
+    struct crew *crew = helper->crew;
+    for (;;) {
+        lock_acquire(&crew->lock);
+        work_until_done(crew, &helper->marker);
+        uint32_t seen = crew->rounds;
+        bool dismissed = crew->dismissed;
+        lock_release(&crew->lock);
+        if (dismissed) return NULL;
+        os_wait(&crew->rounds, seen, NEVER);
+    }
+}
+
+void crew_start(struct crew *crew, struct space *space) {
+    if (crew->tried) return;
+    crew->tried = true;
+    unsigned markers = space->config->markers ? space->config->markers : os_processor_count();
+    if (!space->config->markers && markers > 16) markers = 16; /* memory cannot feed more */
+    if (markers > 1 && !crew->helpers) crew->helpers = os_map(MAX_MARKERS * sizeof(struct helper));
+    while (crew->helpers && crew->size + 1 < min_size(markers, MAX_MARKERS)) {
+        struct helper *helper = &crew->helpers[crew->size];
+        *helper = (struct helper){
+            .marker = {.shared = true, .proceed = share_if_wanted, .context = crew}, .crew = crew};
+        if (!marker_init(&helper->marker, space, MARKER_OF_STOP) ||
+            !os_start_thread(&helper->thread, "loam marker", help, helper)) {
+            marker_destroy(&helper->marker);
+            return;
+        }
+        crew->size++;
+    }
+}
+
+/* Called with the crew locked, and unlocks it. */
+static void call_helpers(struct crew *crew) {
+    POKE(crew->rounds, crew->rounds + 1);
+    lock_release(&crew->lock);
+    os_wake(&crew->rounds, INT_MAX);
+}
+
+static void forget_helpers(struct crew *crew) {
+    while (crew->size) marker_destroy(&crew->helpers[--crew->size].marker);
+}
+
+void crew_destroy(struct crew *crew) {
+    if (crew->size) {
+        lock_acquire(&crew->lock);
+        crew->dismissed = true;
+        call_helpers(crew);
+    }
+    for (unsigned i = 0; i < crew->size; i++) os_join_thread(crew->helpers[i].thread);
+    forget_helpers(crew);
+    os_unmap(crew->helpers, MAX_MARKERS * sizeof(struct helper));
+    vec_free(&crew->pool);
+}
+
+void crew_after_fork(struct crew *crew) {
+    forget_helpers(crew);
+    *crew = (struct crew){.helpers = crew->helpers, .pool = crew->pool};
+}
+
+static bool is_small_so_far(struct marker *lead) {
+    return lead->work < *(uint64_t *)lead->context || lead->stack.count < 2;
+}
+
+static void take_over(struct marker *lead, struct marker *helper) {
+    lead->overflowed |= helper->overflowed;
+    lead->work += helper->work;
+    helper->work = 0;
+    VEC_FOREACH (loam_weak *, weak, &helper->discovered)
+        marker_scan(lead, block_of(lead->space, *weak), (char *)*weak, 0, sizeof **weak);
+    marker_reset(helper);
+}
+
+static void drain_together(struct crew *crew, struct marker *lead) {
+    lead->shared = true;
+    lead->proceed = share_if_wanted;
+    lead->context = crew;
+    marker_configure(lead);
+    lock_acquire(&crew->lock);
+    crew->pinning = lead->pinning;
+    POKE(crew->working, 1);
+    call_helpers(crew);
+
+    marker_drain(lead);
+
+    lock_acquire(&crew->lock);
+    POKE(crew->working, crew->working - 1);
+    work_until_done(crew, lead);
+    lock_release(&crew->lock);
+    lead->shared = false;
+    marker_configure(lead);
+    for (unsigned i = 0; i < crew->size; i++) take_over(lead, &crew->helpers[i].marker);
+}
+
+void crew_drain(struct crew *crew, struct marker *lead) {
+    if (crew->size && !lead->evacuating && !lead->remembering && !lead->greying) {
+        uint64_t solo_until = lead->work + SOLO_WORK;
+        lead->proceed = is_small_so_far;
+        lead->context = &solo_until;
+        if (!marker_drain(lead)) drain_together(crew, lead);
+        lead->proceed = NULL;
+        lead->context = NULL;
+    }
+    marker_drain(lead);
+}

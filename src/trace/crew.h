@@ -1,0 +1,39 @@
+/* Threads that help a marker during a stop.
+ *
+ * Each has a marker of its own. One that runs out of work says that it is hungry, and a busy one
+ * puts the bottom of its stack in a pool. The trace is over when the pool is empty and nobody is
+ * working. A helper that wakes late holds no work, so nobody waits for it. */
+#pragma once
+
+#include "trace/marker.h"
+
+struct helper {
+    struct marker marker;
+    struct crew *crew;
+    pthread_t thread;
+} __attribute__((aligned(128)));
+
+/* Zeroed, it has no helpers. */
+struct crew {
+    struct helper *helpers; /* MAX_MARKERS of them */
+    unsigned size;
+    bool tried; /* to start them */
+    bool dismissed;
+    uint32_t rounds; /* futex: there is a trace to join */
+
+    struct lock lock; /* guards the rest */
+    struct vec pool;  /* uintptr_t */
+    size_t offered;   /* the pool's count, for those who only look */
+    unsigned working, hungry;
+    bool pinning;
+};
+
+/* Starts as many helpers as the configuration and the system allow. Not during a stop. */
+void crew_start(struct crew *crew, struct space *space);
+void crew_destroy(struct crew *crew);
+
+/* In a forked child, where the helpers do not exist. */
+void crew_after_fork(struct crew *crew);
+
+/* Drains the lead's stack, with help if the work turns out to be worth it. */
+void crew_drain(struct crew *crew, struct marker *lead);

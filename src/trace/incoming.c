@@ -1,0 +1,209 @@
+/* References into the condemned part of the heap from the rest of it.
+ *
+ * They are in the granules that the barrier logged, in those that an increment remembers, in cells
+ * that were promoted while their thread could still use LOAM_INIT, and anywhere in kinds that have
+ * no barrier. For the last, the kernel may say which pages were written. Any of these may name a
+ * cell that has since died or been replaced, so each is checked against what is there now. */
+#include "trace/trace.h"
+
+/* ---- Scanning old cells again ---- */
+
+/* A condemned cell is scanned if it is reached. During a cycle, so is an unmarked one. */
+static void rescan(struct trace *trace, const struct block *block, char *cell, size_t from,
+                   size_t to) {
+    const struct space *space = trace->space;
+    struct marker *marker = &trace->marker, *greying = marker->greying;
+    size_t granule = granule_of(space, cell);
+    if (block->condemned || !bit_test(space->old, granule)) return;
+    if (greying && bit_test(space->unmarked, granule)) marker->greying = NULL;
+    marker_scan(marker, block, cell, from, to);
+    marker->greying = greying;
+}
+
+static void rescan_around(struct trace *trace, const char *address, size_t size) {
+    char *cell = cell_at(trace->space, address);
+    if (!cell || cell_is_doomed(trace->space, cell)) return;
+    size_t from = (size_t)(address - cell);
+    rescan(trace, block_of(trace->space, cell), cell, from, from + size);
+}
+
+static void rescan_granules(struct trace *trace, const struct vec *granules) {
+    enum { AHEAD = 8 };
+    for (size_t index = 0; index < granules->count; index++) {
+        if (index + AHEAD < granules->count)
+            __builtin_prefetch(VEC_AT(granules, char *, index + AHEAD));
+        rescan_around(trace, VEC_AT(granules, char *, index), GRANULE);
+    }
+}
+
+static void rescan_block(struct trace *trace, struct block *block, struct extent part) {
+    struct space *space = trace->space;
+    if (block->condemned) return;
+    block_catch_up(space, block);
+    size_t first = offset_of(space, part.low);
+    first = cell_start(page_at(space->pages, first), first) / GRANULE;
+    size_t end = min_size(granule_of(space, part.high), block_last_granule(space, block));
+    FOR_EACH_BIT (granule, space->old, first, end) {
+        char *cell = granule_address(space, granule);
+        rescan(trace, block, cell, cell < part.low ? (size_t)(part.low - cell) : 0,
+               (size_t)(part.high - cell));
+    }
+}
+
+/* ---- Kinds with no barrier ---- */
+
+static bool has_no_barrier(const struct kind *kind) {
+    return kind && (kind->flags & (KIND_SCANNED | LOAM_BARRIERED)) == KIND_SCANNED;
+}
+
+static bool is_tracked(const struct kind *kind) {
+    return has_no_barrier(kind) && (kind->flags & KIND_SELF_CONTAINED);
+}
+
+static struct extent block_extent(const struct block *block) {
+    return (struct extent){block->start, block->start + (size_t)block->pages * PAGE};
+}
+
+static void note_written(void *arg, char *start, char *end) {
+    struct trace *trace = arg;
+    if (!VEC_PUSH(&trace->written, struct extent, start, end)) trace->written_known = false;
+}
+
+/* Finds the next written part of a tracked block with old cells, from `*rest` on. */
+static struct block *next_written(const struct space *space, struct extent *rest,
+                                  struct extent *part) {
+    while (rest->low < rest->high) {
+        struct block *block = block_of(space, rest->low);
+        char *end = block->kind ? block_extent(block).high : rest->low + PAGE;
+        *part = (struct extent){rest->low, end < rest->high ? end : rest->high};
+        rest->low = part->high;
+        if (block->live && is_tracked(block->kind)) return block;
+    }
+    return NULL;
+}
+
+static void rescan_kinds_with_no_barrier(struct trace *trace) {
+    const struct space *space = trace->space;
+    struct block *block;
+    struct extent part;
+    VEC_FOREACH (struct kind *, kind, &space->kinds) {
+        if (!has_no_barrier(*kind) || (trace->written_known && is_tracked(*kind))) continue;
+        LIST_FOREACH (block, &(*kind)->blocks, kind_link)
+            rescan_block(trace, block, block_extent(block));
+    }
+    if (!trace->written_known) return;
+    VEC_FOREACH (struct extent, written, &trace->written)
+        for (struct extent rest = *written; (block = next_written(space, &rest, &part));)
+            rescan_block(trace, block, part);
+}
+
+/* The kernel's pages may be larger than the heap's, and only whole ones are protected. */
+static void protect_written(struct trace *trace) {
+    struct extent part, pending = {0};
+    VEC_FOREACH (struct extent, written, &trace->written) {
+        for (struct extent rest = *written; next_written(trace->space, &rest, &part);) {
+            if (part.low != pending.high) {
+                if (pending.low) os_protect(&trace->record, pending.low, pending.high);
+                pending.low = part.low;
+            }
+            pending.high = part.high;
+        }
+    }
+    if (pending.low) os_protect(&trace->record, pending.low, pending.high);
+}
+
+/* ---- Cells that may still be initialised with plain stores ---- */
+
+struct initialising_finder {
+    loam_tracer tracer;
+    struct trace *trace;
+    const loam_thread *thread;
+};
+
+static void find_initialising(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    const struct initialising_finder *finder = (struct initialising_finder *)tracer;
+    struct trace *trace = finder->trace;
+    const struct space *space = trace->space;
+    unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
+    for (; slot < end; slot++) {
+        char *cell = cell_referred_to(space, read_slot(slot), ON_STACK);
+        const struct block *block = cell ? block_of(space, cell) : NULL;
+        if (!block || (block->kind->flags & barriered) != barriered ||
+            (block->size_class == LARGE && !finder->thread->made_large))
+            continue;
+        bool recent = !bit_test(space->old, granule_of(space, cell)) ||
+                      registry_find(&trace->initialising[0], cell);
+        if (recent && !registry_find(&trace->initialising[1], cell) &&
+            !registry_add(&trace->initialising[1], cell))
+            trace->world->log_lost = true;
+    }
+}
+
+/* ---- Conservative cells pin ---- */
+
+struct pinner {
+    loam_tracer tracer;
+    struct space *space;
+};
+
+static void pin_targets(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct space *space = ((struct pinner *)tracer)->space;
+    for (; slot < end; slot++) {
+        char *cell = cell_referred_to(space, read_slot(slot), AMBIGUOUS);
+        if (cell && block_of(space, cell)->evacuating)
+            bit_set(space->pinned, granule_of(space, cell));
+    }
+}
+
+void incoming_pin(struct trace *trace) {
+    struct space *space = trace->space;
+    struct pinner pinner = {{.visit = pin_targets}, space};
+    struct block *block;
+    VEC_FOREACH (struct kind *, kind, &space->kinds) {
+        if (!*kind || !((*kind)->flags & LOAM_CONSERVATIVE)) continue;
+        LIST_FOREACH (block, &(*kind)->blocks, kind_link)
+            FOR_EACH_CELL (granule, space->allocated, space, block)
+                kind_trace(*kind, granule_address(space, granule), block->cell_size, 0,
+                           block->cell_size, &pinner.tracer);
+    }
+}
+
+/* ---- One stop ---- */
+
+void incoming_prepare(struct trace *trace) {
+    struct space *space = trace->space;
+    struct initialising_finder finder = {{.visit = find_initialising}, trace, NULL};
+    loam_thread *thread;
+    LIST_FOREACH (thread, &trace->world->threads, link) {
+        VEC_FOREACH (char *, granule, &thread->log) rewatch(space, *granule);
+        finder.thread = thread;
+        if (thread->interrupted && !thread->gone &&
+            (trace->plan.whole ? trace->plan.aging : space->aging))
+            thread_visit_stacks(thread, &finder.tracer);
+    }
+    trace->written.count = 0;
+    trace->written_known = trace->tracking;
+    if (trace->tracking) os_each_written(&trace->record, space->extent, note_written, trace);
+}
+
+void incoming_visit(struct trace *trace) {
+    const struct registry *initialising = &trace->initialising[0];
+    struct increment *increment;
+    loam_thread *thread;
+    LIST_FOREACH (thread, &trace->world->threads, link) rescan_granules(trace, &thread->log);
+    TAILQ_FOREACH (increment, &trace->space->increments, link)
+        if (increment->condemned) rescan_granules(trace, &increment->remembered);
+    for (size_t index = 0; index < registry_count(initialising); index++)
+        rescan_around(trace, ((struct entry *)registry_at(initialising, index))->key, SIZE_MAX / 2);
+    rescan_kinds_with_no_barrier(trace);
+}
+
+void incoming_forget(struct trace *trace) {
+    loam_thread *thread;
+    LIST_FOREACH (thread, &trace->world->threads, link) vec_clear(&thread->log);
+    struct registry spent = trace->initialising[0];
+    trace->initialising[0] = trace->initialising[1];
+    trace->initialising[1] = spent;
+    registry_clear(&trace->initialising[1]);
+    if (trace->written_known) protect_written(trace);
+}

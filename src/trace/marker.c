@@ -1,0 +1,349 @@
+#include "trace/marker.h"
+
+enum {
+    QUEUE = 32,           /* cells between a prefetch and its use */
+    STRIDE = 256,         /* units of work between calls of `proceed` */
+    CHUNK = 4096,         /* bytes of a cell that are scanned at a time */
+    SECTION = 64 * CHUNK, /* bytes of a cell that another marker can take over */
+    CHUNK_WORDS = CHUNK / 8,
+    MASK_SLOTS = 16,
+    LEAST_STACK = 32 * 1024, /* bytes */
+};
+
+bool marker_init(struct marker *marker, struct space *space, enum marker_role role) {
+    marker->space = space;
+    marker->role = role;
+    marker->white = role == MARKER_OF_STOP ? space->white : space->unmarked;
+    marker->waiting.entry_size = sizeof(struct entry);
+    marker_configure(marker);
+    return vec_reserve(&marker->stack, LEAST_STACK);
+}
+
+void marker_destroy(struct marker *marker) {
+    vec_free(&marker->stack);
+    vec_free(&marker->deferred);
+    vec_free(&marker->discovered);
+    vec_free(&marker->waiters);
+    registry_free(&marker->waiting);
+}
+
+void marker_reset(struct marker *marker) {
+    if (marker->stack.mapped > MIB)
+        os_release((char *)marker->stack.items + MIB, marker->stack.mapped - MIB);
+    marker->stack.count = 0;
+    vec_clear(&marker->deferred);
+    vec_clear(&marker->discovered);
+    vec_clear(&marker->waiters);
+    registry_clear(&marker->waiting);
+    marker->woken = 0;
+    marker->overflowed = false;
+    marker_configure(marker);
+}
+
+/* ---- The stack ---- */
+
+static char *item_address(uintptr_t item) {
+    return (char *)(item & ADDRESS_MASK);
+}
+
+/* Without memory to grow, it drops work and flags the blocks that have to be looked at again. */
+static NOINLINE void make_room(struct marker *marker, size_t items) {
+    struct vec *stack = &marker->stack;
+    if (vec_reserve(stack, (stack->count + items) * sizeof(uintptr_t))) return;
+    while (stack->count && (stack->count + items) * 2 * sizeof(uintptr_t) > stack->mapped) {
+        char *dropped = item_address(VEC_AT(stack, uintptr_t, --stack->count));
+        __atomic_fetch_or(&block_of(marker->space, dropped)->overflowed, (uint8_t)marker->role,
+                          __ATOMIC_RELAXED); /* read only once all markers have finished */
+    }
+    marker->overflowed = true;
+}
+
+ALWAYS_INLINE uintptr_t *top_with_room(struct marker *marker, size_t items) {
+    if (UNLIKELY((marker->stack.count + items) * sizeof(uintptr_t) > marker->stack.mapped))
+        make_room(marker, items);
+    return &VEC_AT(&marker->stack, uintptr_t, marker->stack.count);
+}
+
+ALWAYS_INLINE void set_top(struct marker *marker, const uintptr_t *top) {
+    marker->stack.count = (size_t)(top - (uintptr_t *)marker->stack.items);
+}
+
+void marker_push(struct marker *marker, uintptr_t item) {
+    *top_with_room(marker, 1) = item;
+    marker->stack.count++;
+}
+
+/* A cell with no slots is written too, but not counted: that costs less than a branch. */
+ALWAYS_INLINE uintptr_t *push_cell(uintptr_t *top, uintptr_t cell, struct page page) {
+    *top = cell | (uintptr_t)page.slot_mask << BOX_SHIFT;
+    return top + (page.flags & PAGE_SCANNED);
+}
+
+/* ---- One slot ---- */
+
+/* What the scan loops keep in registers. */
+struct view {
+    uintptr_t start;
+    size_t extent;
+    uint64_t *white;
+    const struct page *pages;
+};
+
+ALWAYS_INLINE struct view view_of(const struct marker *marker) {
+    const struct space *space = marker->space;
+    return (struct view){(uintptr_t)space->start, PEEK(space->extent), marker->white, space->pages};
+}
+
+/* Most references point at the start of their cell, so its bit is tried before anything else. */
+ALWAYS_INLINE uintptr_t *visit_plainly(const struct marker *marker, struct view view,
+                                       uintptr_t *top, uintptr_t word, enum strength strength,
+                                       bool shared) {
+    size_t offset = word - view.start;
+    if (offset >= view.extent) return top;
+    struct page page = page_at(view.pages, offset);
+    if (offset % GRANULE || !bit_test(view.white, offset / GRANULE)) {
+        size_t start = cell_start(page, offset);
+        if (start == offset || !bit_test(view.white, start / GRANULE) ||
+            !displacement_is_valid(marker->space, offset - start, strength))
+            return top;
+        offset = start;
+    }
+    if (!shared)
+        bit_clear(view.white, offset / GRANULE);
+    else if (!bit_clear_shared(view.white, offset / GRANULE))
+        return top;
+    return push_cell(top, view.start + offset, page);
+}
+
+static void wake_ephemerons(struct marker *marker, const char *key) {
+    struct entry *entry = registry_find(&marker->waiting, key);
+    while (entry && entry->extra) {
+        struct waiter *waiter = &VEC_AT(&marker->waiters, struct waiter, entry->extra - 1);
+        uint32_t next = waiter->next;
+        waiter->next = marker->woken;
+        marker->woken = entry->extra;
+        entry->extra = next;
+    }
+}
+
+/* The same for every marker that does more than mark: it may also decode, copy, pin, remember, grey
+ * and wake. */
+ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam_word_ *slot,
+                                     uintptr_t word, enum strength strength) {
+    const struct space *space = marker->space;
+    char *address = decode(space, word, strength);
+    if (!space_holds(space, address)) return top;
+    struct page page = page_at(space->pages, offset_of(space, address));
+    char *cell = space->start + cell_start(page, offset_of(space, address)), *copy = NULL;
+    if (!displacement_is_valid(space, (size_t)(address - cell), strength)) return top;
+    size_t granule = granule_of(space, cell);
+
+    if (!bit_test(marker->white, granule)) {
+        if (marker->greying && bit_test(space->unmarked, granule))
+            marker_keep(marker->greying, cell);
+    } else if (marker_has_moved(marker, cell)) {
+        copy = *(char **)cell;
+    } else {
+        if (marker->evacuating && strength == EXACT)
+            copy = evacuate(marker, block_of(space, cell), cell);
+        if (!copy && !marker->shared) bit_clear(marker->white, granule);
+        if (copy || !marker->shared || bit_clear_shared(marker->white, granule))
+            top = push_cell(top, (uintptr_t)(copy ? copy : cell), page);
+        if (marker->waiters.count) wake_ephemerons(marker, cell);
+    }
+    if (copy && strength == EXACT) *slot = word + (uintptr_t)(copy - cell);
+    if (marker->pinning && strength != EXACT && bit_test(space->allocated, granule))
+        POKE(block_of(space, cell)->pinned, true);
+    if (marker->remembering) remember(marker, slot, copy ? copy : cell);
+    return top;
+}
+
+enum variant { PLAIN, PLAIN_SHARED, FULL };
+
+static enum variant variant_of(const struct marker *marker) {
+    if (marker->space->encoded || marker->evacuating || marker->remembering || marker->pinning ||
+        marker->greying || marker->waiters.count)
+        return FULL;
+    return marker->shared ? PLAIN_SHARED : PLAIN;
+}
+
+ALWAYS_INLINE uintptr_t *visit(struct marker *marker, struct view view, uintptr_t *top,
+                               loam_word_ *slot, uintptr_t word, enum strength strength,
+                               enum variant variant) {
+    return variant == FULL
+               ? visit_fully(marker, top, slot, word, strength)
+               : visit_plainly(marker, view, top, word, strength, variant == PLAIN_SHARED);
+}
+
+/* ---- A range of slots ---- */
+
+ALWAYS_INLINE void visit_range(loam_tracer *tracer, loam_word_ *slot, const loam_word_ *end,
+                               enum variant variant) {
+    struct marker *marker = (struct marker *)tracer;
+    struct view view = view_of(marker);
+    enum strength strength = tracer->strength;
+    while (slot < end) {
+        size_t count = min_size((size_t)(end - slot), CHUNK_WORDS);
+        uintptr_t *top = top_with_room(marker, count + 1);
+        for (const loam_word_ *stop = slot + count; slot < stop; slot++)
+            top = visit(marker, view, top, slot, read_slot(slot), strength, variant);
+        set_top(marker, top);
+    }
+}
+
+static void visit_range_plainly(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    visit_range(tracer, slot, end, PLAIN);
+}
+
+static void visit_range_shared(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    visit_range(tracer, slot, end, PLAIN_SHARED);
+}
+
+static void visit_range_fully(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    visit_range(tracer, slot, end, FULL);
+}
+
+void marker_configure(struct marker *marker) {
+    enum variant variant = variant_of(marker);
+    marker->tracer.visit = variant == FULL    ? visit_range_fully
+                           : variant == PLAIN ? visit_range_plainly
+                                              : visit_range_shared;
+}
+
+void marker_keep(struct marker *marker, char *cell) {
+    enum strength strength = marker->tracer.strength;
+    marker_visit(marker, &cell, AMBIGUOUS);
+    marker->tracer.strength = strength;
+}
+
+/* ---- One cell ---- */
+
+void marker_scan(struct marker *marker, const struct block *block, char *cell, size_t from,
+                 size_t to) {
+    const struct kind *kind = block->kind;
+    /* Without memory to note it, a weak reference is strong this once. */
+    if ((kind->flags & KIND_IS_WEAK) && marker_dead_key(marker, (loam_weak *)cell) &&
+        VEC_PUSH(&marker->discovered, loam_weak *, (loam_weak *)cell))
+        return;
+    marker->traced = kind->trace ? cell : NULL;
+    kind_trace(kind, cell, block->cell_size, from, to, &marker->tracer);
+    marker->traced = NULL;
+}
+
+/* Scans a cell that has no slot mask, or one chunk of it. Returns the work done. */
+static NOINLINE size_t scan_chunk(struct marker *marker, char *address) {
+    const struct space *space = marker->space;
+    struct page page = page_at(space->pages, offset_of(space, address));
+    size_t size = size_classes[page.size_class].size;
+    if ((page.flags & PAGE_EVERY_WORD) && page.size_class != LARGE) {
+        marker->tracer.strength = page.flags & PAGE_AMBIGUOUS ? AMBIGUOUS : EXACT;
+        marker->tracer.visit(&marker->tracer, (loam_word_ *)address,
+                             (loam_word_ *)(address + size));
+        return size / 128;
+    }
+    struct block *block = block_of(space, address);
+    if (block->kind->trace && marker->defers_callbacks && !(block->kind->flags & LOAM_CONCURRENT)) {
+        if (!VEC_PUSH(&marker->deferred, uintptr_t, (uintptr_t)address)) {
+            block->overflowed |= (uint8_t)marker->role;
+            marker->overflowed = true;
+        }
+        return 0;
+    }
+    if (page.size_class != LARGE || block->kind->trace) {
+        marker_scan(marker, block, address, 0, block->cell_size);
+        return block->cell_size / 128;
+    }
+    size_t from = (size_t)(address - block->start), to = from + CHUNK;
+    if (from % SECTION == 0 && from + SECTION < block->cell_size)
+        marker_push(marker, (uintptr_t)address + SECTION);
+    if (to % SECTION && to < block->cell_size) marker_push(marker, (uintptr_t)address + CHUNK);
+    marker_scan(marker, block, block->start, from, to);
+    return CHUNK / 128;
+}
+
+/* ---- The loop ---- */
+
+ALWAYS_INLINE void prefetch_cell(uintptr_t item) {
+    char *cell = item_address(item);
+    __builtin_prefetch(cell);
+    __builtin_prefetch(cell + (63 - BOX_SHIFT - __builtin_clzll(item | (ADDRESS_MASK + 1))) * 8L);
+}
+
+ALWAYS_INLINE bool drain(struct marker *marker, enum variant variant) {
+    uintptr_t queue[QUEUE];
+    unsigned in = 0, out = 0;
+    struct view view = view_of(marker);
+    for (;;) {
+        uintptr_t *top = top_with_room(marker, STRIDE * MASK_SLOTS / 4 + MASK_SLOTS + 1);
+        uintptr_t *bottom = marker->stack.items, *full = top + STRIDE * MASK_SLOTS / 4;
+        size_t work = 0;
+        while (work < STRIDE && top < full) {
+            for (; top > bottom && in - out < QUEUE; in++)
+                prefetch_cell(queue[in % QUEUE] = *--top);
+            if (in == out) break;
+            uintptr_t item = queue[out++ % QUEUE];
+            loam_word_ *cell = (loam_word_ *)item_address(item);
+            unsigned mask = (unsigned)(item >> BOX_SHIFT);
+            work++;
+            if (!mask) {
+                set_top(marker, top);
+                work += scan_chunk(marker, (char *)cell);
+                top = top_with_room(marker, STRIDE * MASK_SLOTS / 4 + MASK_SLOTS + 1);
+                bottom = marker->stack.items;
+                full = top + STRIDE * MASK_SLOTS / 4;
+                continue;
+            }
+            enum strength strength = AMBIGUOUS; /* only the full variant can tell */
+            if (variant == FULL &&
+                !(page_at(view.pages, (uintptr_t)cell - view.start).flags & PAGE_AMBIGUOUS))
+                strength = EXACT;
+            do {
+                loam_word_ *slot = cell + __builtin_ctz(mask);
+                top = visit(marker, view, top, slot, read_slot(slot), strength, variant);
+            } while (mask &= mask - 1);
+        }
+        set_top(marker, top);
+        POKE(marker->work, marker->work + work);
+        if (in == out && top == bottom) return true;
+        if (marker->proceed && !marker->proceed(marker)) break;
+    }
+    while (out != in) marker_push(marker, queue[out++ % QUEUE]);
+    return false;
+}
+
+static bool drain_stack(struct marker *marker) {
+    switch (variant_of(marker)) {
+    case PLAIN:
+        return drain(marker, PLAIN);
+    case PLAIN_SHARED:
+        return drain(marker, PLAIN_SHARED);
+    default:
+        return drain(marker, FULL);
+    }
+}
+
+/* Scans again every reached cell of the blocks that lost work. */
+static void recover(struct marker *marker) {
+    const struct space *space = marker->space;
+    const uint64_t *cells = marker->role == MARKER_OF_STOP ? space->allocated : space->old;
+    bool (*proceed)(struct marker *) = marker->proceed;
+    marker->proceed = NULL;
+    marker->overflowed = false;
+    FOR_EACH_BLOCK (block, space) {
+        if (!(block->overflowed & marker->role)) continue;
+        block->overflowed &= (uint8_t)~marker->role;
+        FOR_EACH_CELL (granule, cells, space, block) {
+            if (bit_test(marker->white, granule)) continue;
+            marker_push(marker, (uintptr_t)granule_address(space, granule));
+            drain_stack(marker);
+        }
+    }
+    marker->proceed = proceed;
+}
+
+bool marker_drain(struct marker *marker) {
+    if (!drain_stack(marker)) return false;
+    /* Recovery walks the blocks, so it waits until this marker has the heap to itself. */
+    while (marker->overflowed && !marker->shared && !marker->defers_callbacks) recover(marker);
+    return true;
+}

@@ -1,0 +1,104 @@
+/* The tracer proper. A marker takes cells out of a white set and scans them, from its own stack and
+ * through a prefetch queue. It never recurses, cuts large cells into chunks, and needs no memory to
+ * finish: what its stack cannot hold is found again from the bitmaps.
+ *
+ * What is not white is not condemned, or is already reached, and costs one lookup. A white cell
+ * stays in place, or is copied if its block is evacuating. A copied cell stays white, for the sweep
+ * to free, and its first word gives its new address. */
+#pragma once
+
+#include "heap/increment.h"
+#include "heap/registry.h"
+
+enum marker_role { MARKER_OF_STOP = 1, MARKER_OF_CYCLE = 2 };
+
+/* Ephemerons that wait for a key, chained from a registry entry's `extra`. */
+struct waiter {
+    loam_weak *ephemeron;
+    uint32_t next; /* an index plus one */
+};
+
+struct marker {
+    loam_tracer tracer; /* marks what it visits; call marker_configure() first */
+    struct space *space;
+    uint64_t *white;
+    enum marker_role role;
+    struct vec stack; /* uintptr_t: an address, with its page's slot mask in the top 16 bits */
+    bool overflowed;
+
+    bool shared;              /* others mark from the same white set */
+    bool evacuating;          /* some blocks are */
+    bool remembering;         /* references into increments of lower rank */
+    bool pinning;             /* blocks, against sliding */
+    bool defers_callbacks;    /* the world is running */
+    struct marker *greying;   /* a cycle's marker, which gets every old cell that this one meets */
+    struct allocator *copier; /* for survivors that go to no increment */
+
+    /* Called every few microseconds. Returning false makes marker_drain() pause. */
+    bool (*proceed)(struct marker *marker);
+    void *context;
+
+    char *traced;        /* the cell whose callback is running */
+    struct vec deferred; /* uintptr_t: cells whose callbacks have to wait for a stop */
+
+    struct vec discovered;   /* loam_weak *: reached, with a key that was not */
+    struct registry waiting; /* struct entry, by key */
+    struct vec waiters;      /* struct waiter */
+    uint32_t woken;          /* a chain of waiters whose keys have been reached */
+
+    uint64_t work; /* about a unit a cell scanned */
+    uint64_t moved_bytes;
+    bool forgot; /* a reference could not be remembered */
+};
+
+/* The marker is zeroed. */
+bool marker_init(struct marker *marker, struct space *space, enum marker_role role);
+void marker_destroy(struct marker *marker);
+
+/* Drops all its work, and trims its memory. */
+void marker_reset(struct marker *marker);
+
+/* Picks the scan loop that fits the marker's flags, after any of them has changed. */
+void marker_configure(struct marker *marker);
+
+/* Scans until nothing is left, and returns true, or until `proceed` says to pause. */
+bool marker_drain(struct marker *marker);
+
+/* Queues work that was taken from some marker's stack. */
+void marker_push(struct marker *marker, uintptr_t item);
+
+/* Marks a cell in place, if it is white. */
+void marker_keep(struct marker *marker, char *cell);
+
+/* Scans part of a cell, by byte offsets, whatever its colour. */
+void marker_scan(struct marker *marker, const struct block *block, char *cell, size_t from,
+                 size_t to);
+
+static inline void marker_visit(struct marker *marker, void *slot, enum strength strength) {
+    marker->tracer.strength = strength;
+    marker->tracer.visit(&marker->tracer, slot, (loam_word_ *)slot + 1);
+}
+
+static inline bool marker_has_moved(const struct marker *marker, const char *cell) {
+    return marker->evacuating && bit_test(marker->space->moved, granule_of(marker->space, cell));
+}
+
+/* Whether a cell is condemned and has not been reached so far. */
+static inline bool marker_is_dead(const struct marker *marker, const char *cell) {
+    return bit_test(marker->white, granule_of(marker->space, cell)) &&
+           !marker_has_moved(marker, cell);
+}
+
+/* The key of a weak cell if it is dead so far, or NULL. */
+static inline char *marker_dead_key(const struct marker *marker, loam_weak *weak) {
+    char *key = cell_referred_to(marker->space, (uintptr_t)PEEK(weak->key), EXACT);
+    return key && marker_is_dead(marker, key) ? key : NULL;
+}
+
+/* ---- trace/evacuate.c ---- */
+
+/* Copies a white cell of an evacuating block. Returns NULL if it has to stay. */
+char *evacuate(struct marker *marker, const struct block *block, char *cell);
+
+/* Notes that `slot` refers to `cell`, if the cell will be collected before the slot is. */
+void remember(struct marker *marker, const loam_word_ *slot, const char *cell);
