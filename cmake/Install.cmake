@@ -19,6 +19,7 @@ if(LOAM_DROP_IN)
   # The dynamic linker does not search this folder, so the system's libgc is never replaced.
   install(TARGETS loam_gc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/loam NAMELINK_SKIP)
   install(TARGETS loam_cli)
+  install(FILES cli/loam.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,0 +1,92 @@
+/* A file belongs to this run, and is kept, if any of these holds:
+ * - a live process has claimed it;
+ * - it was written after this process began, as by a child that has ended;
+ * - `loam run` started this process or an ancestor, having removed the last run's file itself. */
+#include "inspect/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static struct timespec began;
+
+__attribute__((constructor(101))) static void note_beginning(void) {
+    clock_gettime(CLOCK_REALTIME, &began);
+}
+
+static bool fits(int length) {
+    if (length >= PATH_MAX) errno = ENAMETOOLONG;
+    return length < PATH_MAX;
+}
+
+bool output_anchor(const char *name, char path[PATH_MAX]) {
+    *path = '\0';
+    if (*name != '/' && !getcwd(path, PATH_MAX)) return false;
+    int used = (int)strlen(path);
+    return fits(used + snprintf(path + used, PATH_MAX - used, "%s%s", used ? "/" : "", name));
+}
+
+static bool is_from_this_run(const struct stat *file) {
+    struct timespec written = file->st_mtim;
+    return file->st_size > 0 &&
+           (secure_getenv("LOAM_RUN_MARK") || written.tv_sec > began.tv_sec ||
+            (written.tv_sec == began.tv_sec && written.tv_nsec > began.tv_nsec));
+}
+
+/* Returns 0, EEXIST if the file is somebody else's, or another errno. */
+static int claim(int fd) {
+    struct stat file;
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EEXIST;
+    if (fstat(fd, &file) != 0) return errno;
+    if (!S_ISREG(file.st_mode)) return ESPIPE;
+    if (is_from_this_run(&file)) return EEXIST;
+    return ftruncate(fd, 0) == 0 ? 0 : errno;
+}
+
+enum { FLAGS = O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY };
+
+static int create_first(const char *name) {
+    int fd = open(name, FLAGS, 0666);
+    if (fd < 0) return -1;
+    int problem = claim(fd);
+    if (problem) {
+        close(fd);
+        errno = problem;
+        return -1;
+    }
+    /* A mapping keeps the lock until the process ends, whatever happens to the descriptor. */
+    (void)mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    return fd;
+}
+
+static int create_another(const char *name, char chosen[PATH_MAX]) {
+    const char *base = basename(name), *dot = strrchr(base, '.');
+    if (!dot || dot == base) dot = base + strlen(base);
+    for (unsigned number = 1;; number++) {
+        char suffix[16] = "";
+        if (number > 1) snprintf(suffix, sizeof suffix, "-%u", number);
+        if (!fits(snprintf(chosen, PATH_MAX, "%.*s.%d%s%s", (int)(dot - name), name, getpid(),
+                           suffix, dot)))
+            return -1;
+        int fd = open(chosen, FLAGS | O_EXCL, 0666);
+        if (fd >= 0 || errno != EEXIST) return fd;
+    }
+}
+
+int output_create(const char *name, char chosen[PATH_MAX]) {
+    if (!fits(snprintf(chosen, PATH_MAX, "%s", name))) return -1;
+    int previous;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
+    int fd = create_first(name);
+    if (fd < 0 && errno == EEXIST) fd = create_another(name, chosen);
+    pthread_setcancelstate(previous, NULL);
+    return fd;
+}
