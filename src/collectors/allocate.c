@@ -152,6 +152,17 @@ void *heap_allocate(loam_thread *self, loam_kind kind, size_t size, size_t align
         exhausted);
 }
 
+void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, size_t alignment) {
+    if (size > self->heap->space.limit || alignment > self->heap->space.reserved) return NULL;
+    struct request request = {.kind = kind,
+                              .size = size,
+                              .alignment = alignment,
+                              .size_class = size_class_for(size, alignment)};
+    void *cell = try_to_allocate(self, &request);
+    zero_large(&request);
+    return cell;
+}
+
 size_t heap_allocate_more(loam_thread *self, size_t size, void **objects, size_t count) {
     loam_heap *heap = self->heap;
     size_t made = 1;

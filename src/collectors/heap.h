@@ -84,6 +84,9 @@ __attribute__((format(printf, 2, 3))) bool heap_misuse(loam_heap *heap, const ch
 /* Whether the handle is the caller's, and the caller may take the heap lock; if not, a misuse. */
 bool heap_admits(loam_thread *self, const char *call);
 
+/* With the lock held: allocates without collecting. */
+void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, size_t alignment);
+
 enum free_result { FREED, NOT_AN_OBJECT, FREED_BEFORE, IMMORTAL };
 enum free_result heap_free(loam_thread *self, void *object);
 

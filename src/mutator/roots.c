@@ -65,12 +65,20 @@ static void label(loam_tracer *tracer, enum root_type type, enum strength streng
     tracer->strength = strength;
 }
 
+static void visit_segment(const struct roots *roots, loam_tracer *tracer,
+                          const struct segment *segment) {
+    if (roots->visit_segment)
+        roots->visit_segment(tracer, segment);
+    else
+        tracer_visit(tracer, segment->start, segment->end);
+}
+
 static void visit_registered(struct roots *roots, loam_tracer *tracer, bool exact) {
     for (size_t index = 0; index < registry_count(&roots->ranges); index++) {
         const struct root_range *range = registry_at(&roots->ranges, index);
         label(tracer, ROOT_RANGE, range->entry.extra);
         if ((tracer->strength == EXACT) == exact)
-            tracer_visit(tracer, range->entry.key, range->end);
+            visit_segment(roots, tracer, &(struct segment){range->entry.key, range->end, NULL});
     }
     VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
         label(tracer, ROOT_CALLBACK, callback->strength);
@@ -102,10 +110,7 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
     VEC_FOREACH (struct segment, segment, &roots->segments.data) {
         label(tracer, ROOT_STATIC, AMBIGUOUS);
         tracer->object = segment->object;
-        if (roots->visit_segment)
-            roots->visit_segment(tracer, segment);
-        else
-            tracer_visit(tracer, segment->start, segment->end);
+        visit_segment(roots, tracer, segment);
     }
     visit_registered(roots, tracer, false);
     label(tracer, ROOT_PIN, AMBIGUOUS);

@@ -24,7 +24,8 @@ struct roots {
     struct registry ranges; /* struct root_range */
     struct vec callbacks;   /* struct root_callback */
     struct registry pins;   /* struct entry, keyed by cell; `extra` counts */
-    /* If set, it visits a segment of static data in place of tracer_visit(), or leaves it out. */
+    /* If set, it stands in for tracer_visit() on static data, and on ranges, which have no object.
+     */
     void (*visit_segment)(loam_tracer *tracer, const struct segment *segment);
 };
 

@@ -154,9 +154,16 @@ void thread_yield(loam_thread *at_point) {
     while (is_wanted()) wait_parked(&(struct parking){.at_point = at_point});
 }
 
+/* A suspended thread would go on holding the lock that resuming it needs. */
 static void *acquire(void *lock) {
-    lock_acquire(lock);
-    return NULL;
+    for (;;) {
+        lock_acquire(lock);
+        loam_thread *thread = own_threads;
+        while (thread && !PEEK(thread->suspended)) thread = thread->next_heap;
+        if (!thread) return NULL;
+        lock_release(lock);
+        await_restart(thread);
+    }
 }
 
 void lock_while_parked(struct lock *lock, loam_thread *at_point) {
