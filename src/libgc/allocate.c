@@ -1,0 +1,268 @@
+/* Allocating, resizing and freeing objects.
+ *
+ * The fast path bumps one of the calling thread's runs. A thread that is inside GC_do_blocking()
+ * shows no runs, and one that is not attached has no handle, so both come to the slow path. */
+#include "libgc/adaptor.h"
+
+#include <errno.h>
+
+enum { BATCH_BYTES = 4096, FREED_BATCH = 64 * 1024 };
+
+struct request {
+    loam_kind kind;
+    size_t size, alignment;
+};
+
+static size_t padded(size_t size) {
+    return size + (size != SIZE_MAX ? PEEK(gc.padding) : 0);
+}
+
+static bool is_uncollectable(loam_kind kind) {
+    return kind == UNCOLLECTABLE || kind == ATOMIC_UNCOLLECTABLE;
+}
+
+static void *take_running(void *arg) {
+    const struct request *request = arg;
+    return heap_allocate(own_threads, request->kind, request->size, request->alignment, NULL);
+}
+
+/* libgc does not really lock until there is a second thread, so programs do allocate like this. */
+static void *take_locked(loam_thread *self, const struct request *request) {
+    struct kind *kind = space_kind(&gc.heap->space, request->kind);
+    if (!kind || gc.collecting || self->parker) return NULL;
+    return heap_allocate_locked(self, kind, request->size, request->alignment);
+}
+
+/* Returns NULL if there is no room, and asks nobody. */
+static void *take(loam_thread *self, struct request request) {
+    if (!request.size) request.size = 1;
+    if (world_is_locked_by_caller(self->world)) return take_locked(self, &request);
+    void *object = UNLIKELY(self->parker) ? gc_call_running(self, take_running, &request)
+                                          : take_running(&request);
+    if (UNLIKELY(PEEK(GC_on_heap_resize))) gc_announce_size();
+    if (UNLIKELY(PEEK(gc.heap->trace.due_count))) gc_offer_finalizers();
+    return object;
+}
+
+static NOINLINE void *take_again(loam_thread *self, struct request request) {
+    for (GC_word tries = PEEK(GC_max_retries); self && tries; tries--) {
+        void *object = take(self, request);
+        if (object) return object;
+    }
+    gc_warn(WARNING("Out of Memory! Heap size: %lu MiB. Returning NULL!"),
+            GC_get_heap_size() / MIB);
+    return NULL;
+}
+
+static void *take_or_warn(loam_thread *self, struct request request) {
+    void *object = self ? take(self, request) : NULL;
+    return LIKELY(object) ? object : take_again(self, request);
+}
+
+static void count_uncollectable(size_t change) {
+    __atomic_fetch_add(&GC_non_gc_bytes, change, __ATOMIC_RELAXED); /* only a statistic */
+}
+
+static NOINLINE void *allocate_slowly(loam_kind kind, size_t size, size_t alignment) {
+    loam_thread *self = gc_self();
+    bool kept = is_uncollectable(kind);
+    void *object =
+        take_or_warn(self, (struct request){kind, kept ? size : padded(size), alignment});
+    if (UNLIKELY(!object)) return GC_get_oom_fn()(size);
+    if (kept) count_uncollectable(gc_block(object)->cell_size);
+    return object;
+}
+
+/* Not for the uncollectable kinds, which are counted. */
+ALWAYS_INLINE void *allocate(loam_kind kind, size_t size) {
+    loam_thread *self = own_threads;
+    if (LIKELY(self && size < LOAM_INLINE_MAX_)) {
+        size_t granules = (size + PEEK(gc.padding) + GRANULE - 1) / GRANULE;
+        size_t index = (size_t)kind * LOAM_RUNS_PER_KIND_ + granules;
+        if (LIKELY(index < self->fast.run_count)) {
+            run *cells = &self->fast.runs[index];
+            if (LIKELY(cells->next != cells->end)) return loam_bump_(cells, granules * GRANULE);
+        }
+    }
+    return allocate_slowly(kind, size, GRANULE);
+}
+
+void *gc_allocate(loam_kind kind, size_t size) {
+    return is_uncollectable(kind) ? allocate_slowly(kind, size, GRANULE) : allocate(kind, size);
+}
+
+void *GC_malloc(size_t size) {
+    return allocate(NORMAL, size);
+}
+
+void *GC_malloc_atomic(size_t size) {
+    return allocate(ATOMIC, size);
+}
+
+void *GC_malloc_uncollectable(size_t size) {
+    return allocate_slowly(UNCOLLECTABLE, size, GRANULE);
+}
+
+void *GC_malloc_atomic_uncollectable(size_t size) {
+    return allocate_slowly(ATOMIC_UNCOLLECTABLE, size, GRANULE);
+}
+
+void *GC_generic_malloc(size_t size, int kind) {
+    return gc_allocate(kind_numbered(kind), size);
+}
+
+/* A pointer to any part of an object keeps it, so there is nothing to gain from these promises. */
+#define SAME_AS(other) __attribute__((alias(#other)))
+void *GC_malloc_ignore_off_page(size_t size) SAME_AS(GC_malloc);
+void *GC_malloc_stubborn(size_t size) SAME_AS(GC_malloc);
+void *GC_malloc_atomic_ignore_off_page(size_t size) SAME_AS(GC_malloc_atomic);
+void *GC_generic_malloc_ignore_off_page(size_t size, int kind) SAME_AS(GC_generic_malloc);
+void *GC_generic_or_special_malloc(size_t size, int kind) SAME_AS(GC_generic_malloc);
+void *GC_malloc_kind(size_t size, int kind) SAME_AS(GC_generic_malloc);
+void *GC_malloc_kind_global(size_t size, int kind) SAME_AS(GC_generic_malloc);
+
+void *GC_generic_malloc_uncollectable(size_t size, int kind) {
+    void *object = GC_generic_malloc(size, kind);
+    char *cell = gc_cell(object);
+    if (!cell || is_uncollectable(kind_numbered(kind))) return object;
+    LOCK_SCOPE();
+    return roots_pin(&gc.heap->roots, cell) ? object : NULL;
+}
+
+void *GC_memalign(size_t alignment, size_t size) {
+    size_t power = GRANULE;
+    while (power < alignment && power <= SIZE_MAX / 2) power *= 2;
+    return allocate_slowly(NORMAL, size, power);
+}
+
+int GC_posix_memalign(void **result, size_t alignment, size_t size) {
+    if (alignment < sizeof(void *) || (alignment & (alignment - 1))) return EINVAL;
+    void *object = GC_memalign(alignment, size);
+    if (!object) return ENOMEM;
+    *result = object;
+    return 0;
+}
+
+char *GC_strndup(const char *text, size_t most) {
+    size_t length = strnlen(text, most);
+    char *copy = GC_malloc_atomic(length + 1);
+    if (!copy) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    copy[length] = '\0';
+    return memcpy(copy, text, length);
+}
+
+char *GC_strdup(const char *text) {
+    return text ? GC_strndup(text, PTRDIFF_MAX) : NULL;
+}
+
+/* ---- Lists of objects, linked through their first words ---- */
+
+/* Appends what the thread's own block has left, up to a batch. */
+static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned size_class) {
+    size_t size = size_classes[size_class].size, wanted = BATCH_BYTES;
+    run *cells = allocator_run(&self->allocator, kind, size_class);
+    while (wanted >= 2 * size &&
+           (cells->next != cells->end || allocator_refill(&self->allocator, cells))) {
+        char *cell = cells->next, *end = cells->end;
+        for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) last = *last = cell;
+        cells->next = cell;
+    }
+    *last = NULL;
+}
+
+void GC_generic_malloc_many(size_t size, int number, void **result) {
+    loam_thread *self = gc_self();
+    loam_kind kind = kind_numbered(number);
+    void **first = take_or_warn(self, (struct request){kind, size, GRANULE});
+    if (first) *first = NULL;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a mark procedure may walk the list in any stop */
+    *result = first;
+    if (!first) return;
+    if (is_uncollectable(kind)) {
+        count_uncollectable(gc_block(first)->cell_size);
+    } else if (size && size <= BATCH_BYTES / 2 && !self->parker && !gc.heap->config.stress) {
+        /* A stop in the middle would find cells that only a pointer-free neighbour refers to. */
+        thread_enter(self);
+        extend_list(self, first, kind, size_class_of(size));
+        thread_leave(self);
+    }
+}
+
+void *GC_malloc_many(size_t size) {
+    void *list;
+    gc_self();
+    GC_generic_malloc_many(padded(size), GC_I_NORMAL, &list);
+    return list;
+}
+
+/* ---- Freeing and resizing ---- */
+
+static void *free_running(void *object) {
+    return heap_free(own_threads, object) == FREED ? object : NULL;
+}
+
+/* The cell waits for a collection, since the caller is in the middle of something. */
+static void *free_locked(char *cell) {
+    if (gc.collecting || !cell_annotate(&gc.heap->space, gc.heap->space.freed, cell)) return NULL;
+    forget_attachments(&gc.heap->trace, cell);
+    return cell;
+}
+
+void GC_free(void *object) {
+    if (!object || gc_cell(object) != object) return;
+    loam_thread *self = gc_self();
+    const struct block *block = gc_block(object);
+    size_t size = block->cell_size;
+    bool kept = is_uncollectable(block->kind->id);
+    void *freed;
+    if (UNLIKELY(!self || world_is_locked_by_caller(self->world))) {
+        LOCK_SCOPE();
+        freed = free_locked(object);
+    } else {
+        freed = UNLIKELY(self->parker) ? gc_call_running(self, free_running, object)
+                                       : free_running(object);
+    }
+    if (!freed) return;
+    if (kept) count_uncollectable(-size);
+    gc_freed_bytes += size;
+    if (gc_freed_bytes > FREED_BATCH) gc_count_freed();
+}
+
+/* Large cells fit to the page, so one that grows by little steps would be copied at every page. */
+static void *allocate_larger(loam_kind kind, size_t size, size_t old_size) {
+    size_t roomy = old_size + old_size / 8;
+    loam_thread *self = gc_self();
+    void *object = NULL;
+    if (self && old_size >= SMALL_MAX && size >= old_size && size < roomy &&
+        !is_uncollectable(kind) && !gc.heap->config.max_heap)
+        object = take(self, (struct request){kind, roomy, GRANULE});
+    return object ? object : gc_allocate(kind, size);
+}
+
+void *GC_realloc(void *object, size_t size) {
+    if (!object) return GC_malloc(size);
+    if (!size) {
+        GC_free(object);
+        return NULL;
+    }
+    char *cell = gc_cell(object);
+    if (!cell) gc_abort("GC_realloc: the pointer is not to an object");
+    const struct block *block = gc_block(cell);
+    const struct kind *kind = block->kind;
+    size_t old_size = (size_t)(cell + block->cell_size - (char *)object);
+    if (padded(size) <= old_size && size >= old_size / 2) {
+        /* What is cut off must keep nothing alive, and must read as zero if it grows back. */
+        char *rest = (char *)object + size;
+        size_t length = old_size - size;
+        if (!(kind->flags & LOAM_UNZEROED) && length) memset(rest, 0, length);
+        return object;
+    }
+    void *moved = allocate_larger(kind->id, size, old_size);
+    if (!moved) return NULL;
+    memcpy(moved, object, min_size(size, old_size));
+    GC_free(object);
+    return moved;
+}

@@ -1,0 +1,103 @@
+/* Registering and running finalizers. They run with no lock held: on request, or after a slow
+ * allocation or a collection unless the program has asked only to be told. */
+#include "libgc/adaptor.h"
+
+#include <errno.h>
+
+/* The frame from which this thread is running finalizers. An address, unlike a flag, does not stay
+ * in force for ever after a finalizer leaves by longjmp(). */
+static THREAD_LOCAL char *finalizing_from;
+
+static GC_word notified; /* the collection of which the notifier was last told */
+
+static void set(void *object, enum finalizer_order order, GC_finalization_proc fn, void *data,
+                GC_finalization_proc *old_fn, void **old_data) {
+    struct trace *trace = &gc_heap()->trace;
+    struct finalizer previous = {0};
+    if (GC_find_leak) return;
+    LOCK_SCOPE();
+    if (object && gc_cell(object) == object &&
+        !finalizer_set(trace, object,
+                       (struct finalizer){{.extra = order}, (void (*)(void))fn, data}, &previous))
+        return;
+    if (old_fn) *old_fn = (GC_finalization_proc)previous.fn;
+    if (old_data) *old_data = previous.data;
+}
+
+void GC_register_finalizer(void *object, GC_finalization_proc fn, void *data,
+                           GC_finalization_proc *old_fn, void **old_data) {
+    set(object, STRICTLY_ORDERED, fn, data, old_fn, old_data);
+}
+
+void GC_register_finalizer_ignore_self(void *object, GC_finalization_proc fn, void *data,
+                                       GC_finalization_proc *old_fn, void **old_data) {
+    set(object, ORDERED, fn, data, old_fn, old_data);
+}
+
+void GC_register_finalizer_no_order(void *object, GC_finalization_proc fn, void *data,
+                                    GC_finalization_proc *old_fn, void **old_data) {
+    set(object, UNORDERED, fn, data, old_fn, old_data);
+}
+
+void GC_register_finalizer_unreachable(void *object, GC_finalization_proc fn, void *data,
+                                       GC_finalization_proc *old_fn, void **old_data) {
+    set(object, UNREACHABLE, fn, data, old_fn, old_data);
+}
+
+int GC_should_invoke_finalizers(void) {
+    loam_heap *heap = gc_heap_if_any();
+    return heap && PEEK(heap->trace.due_count);
+}
+
+static bool take(struct finalizer *finalizer) {
+    LOCK_SCOPE();
+    return !gc.busy && finalizer_take(&gc.heap->trace, finalizer);
+}
+
+static void *run_due(void *count) {
+    struct finalizer due;
+    for (; take(&due); ++*(int *)count) ((GC_finalization_proc)due.fn)(due.entry.key, due.data);
+    explicit_bzero(&due, sizeof due);
+    return NULL;
+}
+
+/* The thread is attached first, since only its stack refers to an object that it has taken. */
+int GC_invoke_finalizers(void) {
+    loam_thread *self = GC_should_invoke_finalizers() ? gc_self() : NULL;
+    char *outer = finalizing_from;
+    int count = 0;
+    finalizing_from = __builtin_frame_address(0);
+    if (self) gc_call_running(self, run_due, &count);
+    finalizing_from = outer;
+    return count;
+}
+
+void gc_offer_finalizers(void) {
+    if (!GC_should_invoke_finalizers() || world_is_locked_by_caller(&gc.heap->world)) return;
+    int saved_errno = errno;
+    if (PEEK(GC_finalize_on_demand)) {
+        GC_finalizer_notifier_proc notify = PEEK(GC_finalizer_notifier);
+        GC_word now = GC_get_gc_no();
+        /* The exchange only picks one thread to tell. */
+        if (notify && PEEK(notified) != now &&
+            __atomic_exchange_n(&notified, now, __ATOMIC_RELAXED) != now)
+            notify();
+    } else if ((char *)__builtin_frame_address(0) >= finalizing_from) {
+        finalizing_from = NULL;
+        GC_invoke_finalizers();
+    }
+    errno = saved_errno;
+}
+
+static bool make_all_due(struct trace *trace) {
+    LOCK_SCOPE();
+    struct registry *table = &trace->finalizers;
+    while (registry_count(table) &&
+           finalizer_make_due(trace, registry_at(table, registry_count(table) - 1)))
+        continue;
+    return trace->due_count > 0;
+}
+
+void GC_finalize_all(void) {
+    while (make_all_due(&gc_heap()->trace) && GC_invoke_finalizers()) continue;
+}

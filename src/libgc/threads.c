@@ -1,0 +1,315 @@
+/* Threads: making, registering, blocking and suspending them, and the allocation lock.
+ * A thread that nobody registered is attached when it first allocates, and detached when it exits.
+ */
+#include "libgc/adaptor.h"
+#include "os/tls.h"
+
+#include <errno.h>
+#include <semaphore.h>
+
+/* What a thread returned is a root until the thread is joined. Keyed by its pthread_t, which may
+ * be reused the moment a join ends; so `extra` counts the threads that left this result. */
+struct result {
+    struct entry entry;
+    void *value;
+};
+
+static struct registry results = {.entry_size = sizeof(struct result)};
+
+/* The top of the stack that the program says this thread is on. The first has GC_stackbottom. */
+static THREAD_LOCAL char *declared_bottom;
+
+/* ---- Registering ---- */
+
+void gc_thread_attached(loam_thread *self) {
+    char **bottom = os_is_initial_thread() ? &GC_stackbottom : &declared_bottom;
+    void *tls = os_tls_self();
+    LOCK_SCOPE();
+    if (!*bottom) *bottom = self->home.stack.high;
+    self->stack_bottom = bottom;
+    self->tls = tls; /* GC_no_dls may change */
+}
+
+void GC_start_mark_threads(void) {
+    loam_heap *heap = gc_heap();
+    LOCK_SCOPE();
+    if (heap->world.stopped) return;
+    POKE(gc.threaded, true);
+    crew_start(&heap->trace.crew, &heap->space);
+    POKE(GC_parallel, (int)heap->trace.crew.size);
+}
+
+void GC_allow_register_threads(void) {
+    GC_init();
+    GC_start_mark_threads();
+}
+
+int GC_register_my_thread(const struct GC_stack_base *base) {
+    if (own_threads) return GC_DUPLICATE;
+    if (!gc_attach()) return GC_NO_MEMORY;
+    GC_set_stackbottom(NULL, base);
+    return GC_SUCCESS;
+}
+
+int GC_unregister_my_thread(void) {
+    loam_thread *self = own_threads;
+    if (self && !self->parker && !world_is_locked_by_caller(self->world)) {
+        gc_count_freed();
+        world_detach(self);
+    }
+    return GC_SUCCESS;
+}
+
+int GC_thread_is_registered(void) {
+    return own_threads != NULL;
+}
+
+/* ---- Stacks ---- */
+
+int GC_get_stack_base(struct GC_stack_base *base) {
+    struct extent stack;
+    if (!os_own_stack(&stack)) return GC_UNIMPLEMENTED;
+    base->mem_base = stack.high;
+    return GC_SUCCESS;
+}
+
+void *GC_get_my_stackbottom(struct GC_stack_base *base) {
+    loam_thread *self = gc_self();
+    base->mem_base = self ? PEEK(*self->stack_bottom) : NULL;
+    return self;
+}
+
+void GC_set_stackbottom(void *handle, const struct GC_stack_base *base) {
+    loam_thread *thread = handle ? handle : own_threads;
+    char **own = GC_is_init_called() ? &declared_bottom : &GC_stackbottom;
+    POKE(*(thread ? (char **)thread->stack_bottom : own), (char *)base->mem_base);
+}
+
+NOINLINE void *GC_call_with_stack_base(GC_stack_base_func fn, void *arg) {
+    struct GC_stack_base base = {&base};
+    void *result = fn(&base, arg);
+    loam_keep_alive(&base); /* not a tail call */
+    return result;
+}
+
+/* A stopped thread asks the kernel which signal stack it is on, so there is nothing to note. */
+void GC_register_altstack(void *stack, GC_word size, void *altstack, GC_word altstack_size) {
+    (void)stack, (void)size, (void)altstack, (void)altstack_size;
+}
+
+/* ---- Blocking ---- */
+
+struct call {
+    void *(*fn)(void *);
+    void *arg;
+};
+
+static void *call_with_runs(void *arg) {
+    const struct call *call = arg;
+    thread_publish_runs(own_threads);
+    void *result = call->fn(call->arg);
+    own_threads->fast.run_count = 0;
+    return result;
+}
+
+void *gc_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
+    return self->parker ? thread_call_running(self, call_with_runs, &(struct call){fn, arg})
+                        : fn(arg);
+}
+
+void *GC_do_blocking(GC_fn_type fn, void *arg) {
+    loam_thread *self = own_threads;
+    if (!self || self->parker || world_is_locked_by_caller(self->world)) return fn(arg);
+    self->fast.run_count = 0;
+    void *result = thread_call_parked(self, fn, arg);
+    thread_publish_runs(self);
+    return result;
+}
+
+void *GC_call_with_gc_active(GC_fn_type fn, void *arg) {
+    loam_thread *self = gc_self();
+    return self ? gc_call_running(self, fn, arg) : fn(arg);
+}
+
+/* ---- The allocation lock ---- */
+
+void *GC_call_with_alloc_lock(GC_fn_type fn, void *arg) {
+    LOCK_SCOPE();
+    return fn(arg);
+}
+
+void GC_alloc_lock(void) {
+    gc_lock();
+}
+
+void GC_alloc_unlock(void) {
+    loam_heap *heap = gc_heap_if_any();
+    if (heap && world_is_locked_by_caller(&heap->world)) world_unlock(&heap->world);
+}
+
+/* ---- Stopping threads for the program ---- */
+
+static void stop_others(void) {
+    /* The caller gives up its runs, so it may allocate while the others are stopped. */
+    if (own_threads && !own_threads->parker) own_threads->interrupted = false;
+    world_stop(&gc.heap->world);
+}
+
+void GC_stop_world_external(void) {
+    gc_heap();
+    gc_lock();
+    stop_others();
+}
+
+void GC_start_world_external(void) {
+    world_restart(&gc.heap->world);
+    world_unlock(&gc.heap->world);
+}
+
+static loam_thread *thread_with(pthread_t id) {
+    loam_thread *thread;
+    if (!gc.heap) return NULL;
+    LIST_FOREACH (thread, &gc.heap->world.threads, link)
+        if (!thread->gone && pthread_equal(thread->pthread, id)) break;
+    return thread;
+}
+
+/* A stop holds every thread, and its end lets go of all but the suspended ones. */
+static void set_suspended(pthread_t id, bool suspended) {
+    LOCK_SCOPE();
+    loam_thread *thread = thread_with(id);
+    if (!thread || thread->suspended == suspended) return;
+    POKE(thread->suspended, suspended);
+    if (thread == own_threads) {
+        POKE(thread->fast.stop_wanted, suspended);
+    } else if (!gc.heap->world.stopped) {
+        stop_others();
+        world_restart(&gc.heap->world);
+    }
+}
+
+void GC_suspend_thread(pthread_t id) {
+    set_suspended(id, true);
+    if (own_threads && !world_is_locked_by_caller(own_threads->world)) thread_yield(NULL);
+}
+
+void GC_resume_thread(pthread_t id) {
+    set_suspended(id, false);
+}
+
+int GC_is_thread_suspended(pthread_t id) {
+    LOCK_SCOPE();
+    const loam_thread *thread = thread_with(id);
+    return thread && thread->suspended;
+}
+
+/* ---- The heap always has its own fork handlers, so these have nothing to add ---- */
+
+void GC_set_handle_fork(int mode) {
+    (void)mode;
+}
+
+void GC_atfork_prepare(void) {}
+
+void GC_atfork_parent(void) {}
+
+void GC_atfork_child(void) {}
+
+/* ---- What gc.h puts in place of the pthread calls ---- */
+
+static bool is_joinable(void) {
+    pthread_attr_t attributes;
+    int state = PTHREAD_CREATE_JOINABLE;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return true;
+    pthread_attr_getdetachstate(&attributes, &state);
+    pthread_attr_destroy(&attributes);
+    return state == PTHREAD_CREATE_JOINABLE;
+}
+
+static void *keep_result(void *value) {
+    if (!GC_is_heap_ptr(value) || !is_joinable()) return value;
+    LOCK_SCOPE();
+    void *id = (void *)pthread_self();
+    struct result *result = registry_find(&results, id);
+    if (!result) result = registry_add(&results, id);
+    if (!result) gc_abort("out of memory for a thread's result");
+    result->entry.extra = result->value == value ? result->entry.extra + 1 : 1;
+    return result->value = value;
+}
+
+void gc_visit_thread_results(loam_tracer *tracer) {
+    for (size_t i = 0; i < registry_count(&results); i++) {
+        struct result *result = registry_at(&results, i);
+        tracer_visit(tracer, &result->value, &result->value + 1);
+    }
+}
+
+struct launch {
+    struct call call;
+    sem_t attached;
+};
+
+static void *run_thread(void *arg) {
+    struct launch *launch = arg;
+    struct call call = launch->call;
+    if (!gc_attach()) gc_abort("out of memory for a new thread");
+    sem_post(&launch->attached);
+    return keep_result(call.fn(call.arg));
+}
+
+/* The caller's stack keeps the argument alive until the new thread's can. */
+int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*fn)(void *),
+                      void *arg) {
+    struct launch launch = {.call = {fn, arg}};
+    int cancel_state;
+    GC_allow_register_threads();
+    sem_init(&launch.attached, 0, 0);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int error = pthread_create(id, attributes, run_thread, &launch);
+    while (!error && sem_wait(&launch.attached) != 0 && errno == EINTR) continue;
+    pthread_setcancelstate(cancel_state, NULL);
+    sem_destroy(&launch.attached);
+    return error;
+}
+
+int GC_pthread_join(pthread_t id, void **value) {
+    void *returned;
+    int error = pthread_join(id, &returned);
+    if (error) return error;
+    if (value) *value = returned;
+    if (!GC_is_heap_ptr(returned)) return 0;
+    gc_self(); /* from now on, the caller's stack may be all that refers to it */
+    LOCK_SCOPE();
+    struct result *result = registry_find(&results, (void *)id);
+    if (result && result->value == returned && --result->entry.extra == 0)
+        registry_remove(&results, result);
+    return 0;
+}
+
+int GC_pthread_detach(pthread_t id) {
+    LOCK_SCOPE(); /* no new thread with this id can leave a result meanwhile */
+    int error = pthread_detach(id);
+    struct result *result = error ? NULL : registry_find(&results, (void *)id);
+    if (result) registry_remove(&results, result);
+    return error;
+}
+
+int GC_pthread_cancel(pthread_t id) {
+    return pthread_cancel(id);
+}
+
+void GC_pthread_exit(void *value) {
+    pthread_exit(keep_result(value));
+}
+
+int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
+    if (!set || how == SIG_UNBLOCK) return pthread_sigmask(how, set, old);
+    sigset_t allowed = *set;
+    sigdelset(&allowed, stop_signal);
+    return pthread_sigmask(how, &allowed, old);
+}
+
+/* A collection holds the loader's own lock, so libraries may load at any time. */
+void *GC_dlopen(const char *path, int mode) {
+    return dlopen(path, mode);
+}
