@@ -60,16 +60,26 @@ static void *try_to_allocate(loam_thread *self, struct request *request) {
 static void *allocate_when_exhausted(loam_thread *self, struct request *request) {
     loam_heap *heap = self->heap;
     struct space *space = &heap->space;
-    void *cell = NULL;
     space->frugal = true;
-    if (may_collect(heap, true)) {
+    /* A fresh nursery has passed over the holes that the last collection left. */
+    void *cell = space->fresh_nursery ? try_to_allocate(self, request) : NULL;
+    if (!cell && may_collect(heap, true)) {
         heap->collector->collect(heap, self, LOAM_RELEASE);
         bool futile = space->old_bytes > space->limit - space->limit / FUTILE_DIVISOR;
         heap->sizing.futile = futile ? heap->sizing.futile + 1 : 0;
     }
-    if (heap->sizing.futile <= MOST_FUTILE) cell = try_to_allocate(self, request);
+    if (!cell && heap->sizing.futile <= MOST_FUTILE) cell = try_to_allocate(self, request);
     space->frugal = false;
     return cell;
+}
+
+/* The clock counts whole blocks, and a fresh nursery starts a new one for each kind and size. If
+ * those first blocks could fill it, a few kinds in turn would collect at every other allocation. */
+static bool is_first_block(loam_thread *self, const struct request *request) {
+    const loam_heap *heap = self->heap;
+    if (!heap->space.fresh_nursery || request->size_class == LARGE) return false;
+    const run *cells = allocator_run(&self->allocator, request->kind->id, request->size_class);
+    return cells && !cells->block && heap_clock(heap) - heap->due < heap->sizing.size / 4;
 }
 
 static void *allocate_collecting(loam_thread *self, struct request *request) {
@@ -77,7 +87,8 @@ static void *allocate_collecting(loam_thread *self, struct request *request) {
     size_t large = request->size_class == LARGE ? request->size : 0;
     if (large > heap->space.limit || request->alignment > heap->space.reserved) return NULL;
     if (heap->space.used_bytes + large > SMALL_HEAP) sizing_learn_limits(heap);
-    if (heap_clock(heap) + large >= heap->due && may_collect(heap, false)) {
+    if (heap_clock(heap) + large >= heap->due && !is_first_block(self, request) &&
+        may_collect(heap, false)) {
         heap->request = large;
         if (heap->collector->advance)
             heap->collector->advance(heap, self);
