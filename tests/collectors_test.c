@@ -141,6 +141,8 @@ static void a_minor_leaves_old_objects_untraced(struct fixture *f) {
 
 static void tenured_objects_are_born_old(struct fixture *f) {
     open_exact(f, "");
+    new_node(f, 0);
+    loam_collect(f->self, LOAM_FULL); /* `adaptive` has no generations until it meets a barrier */
     loam_kind tenured = counting_kind(f, LOAM_TENURED, NULL);
     loam_weak *weak = loam_weak_new(f->self, new_node_of(f, tenured, 1));
     LOAM_LOCAL(f->self, weak);

@@ -34,7 +34,7 @@ static void verify_reports_a_skipped_barrier(struct fixture *f) {
     node *old = old_fixed_node(f);
     old->other = new_node(f, 2);
     loam_collect(f->self, LOAM_MINOR);
-    assert_mentions(f->first_fault, "LOAM_STORE");
+    assert_mentions(f->first_fault, "barrier");
     assert_fault_names(f, old, "other");
 }
 
@@ -191,7 +191,8 @@ static void allocating_in_a_trace_callback_is_refused(struct fixture *f) {
 int main(void) {
     static const struct test tests[] = {
         TEST(verify_reports_a_skipped_barrier, GENERATIONS),
-        TEST(verify_reports_a_skipped_barrier, STEPS),
+        TEST_UNDER(verify_reports_a_skipped_barrier, "incremental"),
+        TEST_UNDER(verify_reports_a_skipped_barrier, "concurrent"),
         TEST(verify_reports_a_stale_pointer_to_a_moved_object, COPIES),
         TEST(verify_reports_a_pointer_to_a_dead_object, ANY),
         TEST(without_a_hook_verify_prints_and_aborts, DEFAULT),

@@ -79,7 +79,8 @@ static void the_last_pause_of_a_cycle_has_a_budget(struct fixture *f) {
     start_meter(f, &meter);
     begin_cycle(f);
     list = loam_weak_get(f->self, weak, NULL);
-    finish_cycle(f);
+    do meter.before = meter.traced; /* idle time is no pause */
+    while (loam_step(f->self, 1000));
     assert_list(f, list, LONG);
     assert_in_range(meter.most, 1, LONG / 2);
 }

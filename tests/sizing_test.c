@@ -34,6 +34,20 @@ static void max_heap_is_never_passed(struct fixture *f) {
     assert_true(list_is_whole(list, NODES_IN(3 * MIB)));
 }
 
+/* Like a game that asks for a minor collection in each frame, long before the nursery is full. */
+static void frequent_minors_and_steps_do_not_put_off_full_collections(struct fixture *f) {
+    open_exact(f, "");
+    node *list = new_list(f, NODES_IN(MIB));
+    LOAM_LOCAL(f->self, list);
+    for (int frame = 0; frame < 768; frame++) churn_old(f, 64 * KIB);
+    assert_in_range(stats_of(f).peak_heap_bytes, MIB, 24 * MIB);
+    for (int frame = 0; frame < 768; frame++) {
+        churn_old(f, 64 * KIB);
+        loam_step(f->self, 1);
+    }
+    assert_in_range(stats_of(f).peak_heap_bytes, MIB, 24 * MIB);
+}
+
 static loam_stats stats_with_live_data(struct fixture *f, const char *options) {
     open_exact(f, options);
     node *list = new_list(f, NODES_IN(8 * MIB));
@@ -82,7 +96,7 @@ static void exhaustion_returns_null_and_passes(struct fixture *f) {
     node *list = NULL;
     LOAM_LOCAL(f->self, list);
     long length = exhaust(f, &list);
-    assert_mentions(loam_error(), "heap");
+    assert_mentions(loam_error(), "out of memory");
     assert_in_range(length, NODES_IN(3 * MIB / 2), NODES_IN(4 * MIB));
     loam_collect(f->self, LOAM_RELEASE);
     assert_true(list_is_whole(list, length));
@@ -168,6 +182,8 @@ int main(void) {
         TEST(a_small_program_keeps_a_small_heap, ANY),
         TEST_UNDER(min_heap_puts_off_collection, "marksweep"),
         TEST_UNDER(min_heap_puts_off_collection, "semispace"),
+        TEST(frequent_minors_and_steps_do_not_put_off_full_collections, GENERATIONS),
+        TEST_UNDER(frequent_minors_and_steps_do_not_put_off_full_collections, "incremental"),
         TEST(max_heap_is_never_passed, ANY),
         TEST_UNDER(growth_sets_the_heap_size_over_live_data, "marksweep"),
         TEST_UNDER(trigger_collects_at_a_share_of_the_heap, "marksweep"),

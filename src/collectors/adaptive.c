@@ -290,12 +290,23 @@ static void advance(loam_heap *heap, loam_thread *self) {
     set_due(heap, most);
 }
 
+/* However often the program calls, it does not put off the slice or evacuation that was next. */
+static void set_due_after_call(loam_heap *heap) {
+    struct adaptive *state = heap->state;
+    uint64_t next = heap->due;
+    set_due(heap, LEAST_NURSERY);
+    if (pacer_is_busy(&state->pacer) || is_evacuating(heap)) heap->due = min_size(heap->due, next);
+}
+
+/* A program that asks for many minors never fills the nursery, so a full trace may start here. */
 static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
+    struct adaptive *state = heap->state;
+    state->untraced_left = 0;
     if (what == LOAM_MINOR && heap->space.aging)
-        collect_minor(heap, self, (struct plan){0});
+        collect_nursery(heap, self);
     else
         collect_whole(heap, self, (struct plan){0}, what);
-    set_due(heap, LEAST_NURSERY);
+    set_due_after_call(heap);
 }
 
 /* Idle time is free, so a cycle starts well before it is due. */
@@ -315,7 +326,7 @@ static bool step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
     } else if (worth_starting) {
         begin_cycle(heap, self);
     }
-    set_due(heap, LEAST_NURSERY);
+    set_due_after_call(heap);
     return pacer_is_busy(pacer) || is_evacuating(heap);
 }
 

@@ -202,10 +202,14 @@ static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
     struct increment *last = TAILQ_FIRST(&heap->space.increments);
     while (last && last->nursery && TAILQ_NEXT(last, link) && TAILQ_NEXT(last, link)->nursery)
         last = TAILQ_NEXT(last, link);
-    if (what == LOAM_MINOR && last)
-        collect_through(heap, self, last);
-    else
+    if (what == LOAM_MINOR && last) {
+        /* A program that asks often never fills the nursery, so older belts get their turn here. */
+        const struct increment *due = due_increment(heap, false);
+        collect_through(heap, self, due ? due : last);
+        make_room(heap, self);
+    } else {
         collect_whole(heap, self, what);
+    }
     begin_nursery(heap);
 }
 
