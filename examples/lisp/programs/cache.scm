@@ -1,7 +1,7 @@
 ; Keeps the latest sessions in a ring, and a hash table keyed by their identity. Keys move while
 ; they are in the table, and objects die in middle age. The size is the number of requests.
 
-(define requests (size-argument 1000000))
+(define requests (size-argument 400000))
 (define capacity (+ 1 (quotient requests 20)))
 (define ring (make-vector capacity #f))
 (define notes (make-hash-table))

@@ -1,7 +1,7 @@
 ; Differentiates a formula again and again, and evaluates the results. Nearly everything dies young.
 ; The size is the number of rounds.
 
-(define rounds (size-argument 3000))
+(define rounds (size-argument 15000))
 
 (define (sum a b)
   (cond ((eq? a 0) b) ((eq? b 0) a) (else (list '+ a b))))

@@ -1,6 +1,6 @@
 ; Lists every way to place queens so that none attacks another. The size is the side of the board.
 
-(define side (size-argument 11))
+(define side (size-argument 12))
 
 (define (safe? column placed)
   (let check ((placed placed) (distance 1))
