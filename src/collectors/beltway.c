@@ -56,13 +56,16 @@ static size_t increment_size(const loam_heap *heap, unsigned belt) {
     return max_size(usable / 100 * percent, LEAST_NURSERY);
 }
 
-/* What can be allocated: half of what is free, since that too may have to be copied. Holes among
- * fixed cells are free, and those among movable ones are not. */
+/* Holes among fixed cells are free, and those among movable ones are not. */
+static size_t occupied(const struct space *space) {
+    return space_usage(space, LOAM_MOVABLE, 0).block_bytes +
+           space_usage(space, 0, LOAM_MOVABLE).old_bytes;
+}
+
+/* What can be allocated: half of what is free, since that too may have to be copied. */
 static size_t room(const loam_heap *heap) {
-    const struct space *space = &heap->space;
     size_t size = heap->sizing.size / 100 * heap->config.trigger;
-    size_t taken = space_usage(space, LOAM_MOVABLE, 0).block_bytes +
-                   space_usage(space, 0, LOAM_MOVABLE).old_bytes + copy_reserve(heap);
+    size_t taken = occupied(&heap->space) + copy_reserve(heap);
     return (size - min_size(taken, size)) / 2;
 }
 
@@ -123,6 +126,9 @@ static void collect_whole(loam_heap *heap, loam_thread *self, loam_collection wh
     condemn_through(heap, UINT64_MAX);
     heap_collect_whole(heap, self, (struct plan){.evacuating = true, .aging = heap->space.aging},
                        what);
+    /* Many kinds and sizes leave many part-filled blocks, which must not count as a full heap. */
+    if (occupied(&heap->space) > heap->space.old_bytes / 4 * 5)
+        sizing_update(heap, occupied(&heap->space));
     belts->last_whole = heap_clock(heap);
 }
 
