@@ -210,7 +210,7 @@ static void more_generations_keep_middle_aged_garbage_from_the_oldest(struct fix
     size_t traced = 0;
     node *old = new_list_of(f, counting_kind(f, 0, &traced), 1000);
     LOAM_LOCAL(f->self, old);
-    loam_collect(f->self, LOAM_FULL);
+    for (int generation = 1; generation < 3; generation++) loam_collect(f->self, LOAM_FULL);
     traced = 0;
     for (int batch = 0; batch < 512; batch++) promote_garbage(f);
     assert_int_equal(traced, 0);

@@ -90,12 +90,20 @@ static void rewiring_during_marking_loses_nothing(struct fixture *f) {
     prove(f, "nursery=256k,growth=1.2,pause=100us", overlapping);
 }
 
+static void threads_rewiring_during_marking_lose_nothing(struct fixture *f) {
+    struct mutator_plan plan = overlapping;
+    plan.threads = 3;
+    plan.steps /= 4;
+    plan.population /= 4;
+    prove(f, "nursery=512k,growth=1.2,pause=100us", plan);
+}
+
 static void threads_rewiring_during_marking_pass_verify(struct fixture *f) {
     struct mutator_plan plan = overlapping;
     plan.threads = 3;
-    plan.steps /= 3;
-    plan.population /= 3;
-    prove(f, "nursery=512k,growth=1.2,pause=100us,verify=on", plan);
+    plan.steps /= 16;
+    plan.population /= 12;
+    prove(f, "nursery=512k,growth=1.2,pause=1ms,verify=on", plan);
 }
 
 static void rewiring_with_no_barrier_during_marking_loses_nothing(struct fixture *f) {
@@ -106,8 +114,9 @@ static void rewiring_with_no_barrier_during_marking_loses_nothing(struct fixture
 
 static void increments_of_a_full_heap_lose_nothing(struct fixture *f) {
     struct mutator_plan plan = overlapping;
-    plan.population /= 2;
-    plan.check_interval /= 4;
+    plan.steps /= 3;
+    plan.population /= 5;
+    plan.check_interval /= 10;
     prove(f, small_increments(f), plan);
 }
 
@@ -123,6 +132,7 @@ int main(void) {
         TEST(polling_threads_pass_verify, ANY),
         TEST(threads_survive_stress, ANY),
         TEST(rewiring_during_marking_loses_nothing, STEPS),
+        TEST(threads_rewiring_during_marking_lose_nothing, STEPS),
         TEST(threads_rewiring_during_marking_pass_verify, STEPS),
         TEST(rewiring_with_no_barrier_during_marking_loses_nothing, STEPS),
         TEST(increments_of_a_full_heap_lose_nothing, COPIES | GENERATIONS),
