@@ -2,27 +2,30 @@
 #include "child.h"
 #include "commands.h"
 #include "drop_in.h"
+#include "settings.h"
 
-#include "api/options.h"
-#include "os/error.h"
+#include "inspect/output.h"
 
 #include <argp.h>
 #include <argz.h>
 #include <errno.h>
 #include <error.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static const char about[] =
     "Run a program that uses libgc.so.1, and its children, on Loam instead."
     "\vExamples:\n"
     "  loam run guile script.scm\n"
-    "  loam run --options 'max-heap=1g, pause=1ms' w3m -dump page.html\n\n"
+    "  loam run --options 'max-heap=1g, pause=1ms' w3m -dump page.html\n"
+    "  loam run --trace gc.json guile script.scm\n\n"
     "The exit status is the program's, and signals are passed on to it. Otherwise it is 2 for a "
     "mistake in the arguments or options, 125 if loam itself fails, 126 if the program cannot be "
     "run, and 127 if it is not found.";
 
 static const struct argp_option flags[] = {
     {"options", 'o', "TEXT", 0, "Set LOAM_OPTIONS; `loam options` lists them", 0},
+    {"trace", 't', "FILE", 0, "Record a trace, for `loam report` or Perfetto", 0},
     {0},
 };
 
@@ -30,6 +33,7 @@ struct request {
     char **program;
     char *options; /* an argz vector of every --options */
     size_t options_size;
+    const char *trace;
 };
 
 static error_t parse(int key, char *arg, struct argp_state *state) {
@@ -37,6 +41,10 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     switch (key) {
     case 'o':
         return argz_add(&request->options, &request->options_size, arg);
+    case 't':
+        if (!*arg) argp_error(state, "--trace needs a file name");
+        request->trace = arg;
+        return 0;
     case ARGP_KEY_ARG: /* all that follows is the program's */
         request->program = state->argv + state->next - 1;
         state->next = state->argc;
@@ -49,17 +57,26 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     }
 }
 
-/* A mistake is reported here, since libgc's interface gives the drop-in no way to return one. */
-static void set_options(struct request *request) {
+/* Returns the settings that the program will see. */
+static struct config set_options(struct request *request) {
     if (request->options) {
         argz_stringify(request->options, request->options_size, ',');
-        if (setenv("LOAM_OPTIONS", request->options, 1) != 0)
-            error(EXIT_OWN_FAILURE, errno, "cannot set LOAM_OPTIONS");
+        settings_replace(request->options);
         free(request->options);
     }
-    struct config config;
-    options_default(&config);
-    if (!options_apply(&config, NULL)) error(EXIT_USAGE, 0, "%s", last_error());
+    struct config config = settings_read();
+    const char *trace = request->trace ? request->trace : config.trace;
+    if (!*trace) return config;
+    settings_add_trace(trace);
+    if (!output_clear(trace))
+        error(EXIT_OWN_FAILURE, 0, "cannot create the trace %s: %s", trace, output_problem(errno));
+    return settings_read();
+}
+
+/* A program that is linked with Loam itself needs no drop-in. */
+static bool left_a_trace(const struct config *config) {
+    struct stat file;
+    return stat(config->trace, &file) == 0 && file.st_size > 0;
 }
 
 int command_run(int argc, char **argv) {
@@ -67,7 +84,7 @@ int command_run(int argc, char **argv) {
         .options = flags, .parser = parse, .args_doc = "PROGRAM [ARGUMENT...]", .doc = about};
     struct request request = {0};
     if (argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &request)) return EXIT_USAGE;
-    set_options(&request);
+    struct config config = set_options(&request);
     drop_in_enable();
 
     drop_in_watch();
@@ -81,7 +98,7 @@ int command_run(int argc, char **argv) {
         error(0, cause, "cannot run '%s'", name);
         return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
-    if (!loaded)
+    if (!loaded && !left_a_trace(&config))
         error(0, 0, "'%s' never loaded libgc.so.1, so it did not run on the drop-in", name);
     child_mirror(status);
 }

@@ -62,6 +62,12 @@ static const struct option_row rows[] = {
     {"stress", FIELD(parse_count, stress), .least = 1, .most = INT64_MAX, .bare = "1",
      .zero = "off", .initial = "off", .expects = "a number of allocations",
      .help = "Collect this often, and poison what died. The name alone means every allocation."},
+    {"stats", FLAG(stats), .initial = "off", .help = "Print a summary to standard error at exit."},
+    {"log", FLAG(log), .initial = "off",
+     .help = "Print a line to standard error for each collection."},
+    {"trace", FIELD(parse_text, trace), .zero = "off", .initial = "off",
+     .expects = "a file name, in quotes if it has spaces or commas",
+     .help = "Record pauses and collections, for `loam report` or Perfetto."},
 
     {"stacks", FLAG(stacks), .initial = "on", .declaration = true,
      .help = "Scan stacks and registers for references."},

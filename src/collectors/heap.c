@@ -51,6 +51,7 @@ static void after_fork_in_child(void) {
         world_after_fork(&heap->world);
         crew_after_fork(&heap->trace.crew);
         if (heap->trace.tracking) os_record_after_fork(&heap->trace.record);
+        inspector_after_fork(&heap->inspector);
         if (heap->collector->after_fork) heap->collector->after_fork(heap);
     }
     after_fork();
@@ -62,6 +63,24 @@ static void register_fork_handlers(void) {
     handles_fork = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }
 
+/* ---- Exit: many programs never destroy their heap ---- */
+
+static bool reports_at_exit; /* some heap has had `stats` or `trace` */
+
+/* It runs after the program's own exit handlers. Other threads may go on using the heaps. */
+__attribute__((destructor(101))) static void close_inspectors(void) {
+    if (!PEEK(reports_at_exit)) return;
+    loam_heap *heap;
+    worlds_lock();
+    LIST_FOREACH (heap, &heaps, link) {
+        bool in_callback = world_is_locked_by_caller(&heap->world);
+        if (!in_callback) world_lock(&heap->world, NULL);
+        inspector_close(&heap->inspector);
+        if (!in_callback) world_unlock(&heap->world);
+    }
+    worlds_unlock();
+}
+
 /* ---- A heap's life ---- */
 
 static size_t mapped_size(const struct collector *collector) {
@@ -69,6 +88,7 @@ static size_t mapped_size(const struct collector *collector) {
 }
 
 static void free_heap(loam_heap *heap) {
+    inspector_close(&heap->inspector);
     trace_destroy(&heap->trace);
     roots_destroy(&heap->roots);
     space_destroy(&heap->space);
@@ -82,6 +102,8 @@ static bool start(loam_heap *heap) {
     roots_init(&heap->roots, &heap->world);
     if (trace_init(&heap->trace, &heap->roots)) {
         inspector_init(&heap->inspector, &heap->trace, collector_names[heap->config.collector]);
+        if (!inspector_open(&heap->inspector)) return false;
+        if (heap->config.stats || *heap->config.trace) POKE(reports_at_exit, true);
         sizing_update(heap, 0);
         heap->due = sizing_room(heap);
         if (!heap->collector->start || heap->collector->start(heap)) return true;
@@ -120,6 +142,7 @@ void heap_destroy(loam_heap *heap) {
     if (heap->collector->finish) heap->collector->finish(heap);
     worlds_lock();
     LIST_REMOVE(heap, link);
+    inspector_close(&heap->inspector);
     world_destroy(&heap->world);
     worlds_unlock();
     free_heap(heap);

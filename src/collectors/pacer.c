@@ -79,12 +79,17 @@ void pacer_collected_whole(loam_heap *heap, struct pacer *pacer, size_t old_befo
 
 /* ---- The thread ---- */
 
+/* Work that ended without the heap lock, and so is noted the next time that it is held. */
+struct stint {
+    uint64_t start, duration;
+};
+
 /* Takes the heap lock and gives it up again. Returns whether there may be more to do. */
-static bool work_in_background(loam_heap *heap, struct pacer *pacer, uint64_t *spent) {
+static bool work_in_background(loam_heap *heap, struct pacer *pacer, struct stint *last) {
     struct cycle *cycle = &heap->trace.cycle;
     uint64_t start = os_now();
     bool idle = !pacer_is_busy(pacer) || cycle_needs_stop(cycle);
-    heap->inspector.stats.background_ns += *spent;
+    inspector_note_background(&heap->inspector, last->start, last->duration);
     if (cycle_needs_stop(cycle)) heap->due = 0;
     if (!idle && cycle->stage == CYCLE_MARKING) {
         cycle_lock(cycle);
@@ -99,18 +104,18 @@ static bool work_in_background(loam_heap *heap, struct pacer *pacer, uint64_t *s
         if (!idle && PEEK(heap->world.wanted))
             os_wait(&pacer->calls, PEEK(pacer->calls), LOCKED_SLICE);
     }
-    *spent = os_now() - start;
+    *last = (struct stint){start, idle ? 0 : os_now() - start};
     return !idle;
 }
 
 static void *run_thread(void *arg) {
     loam_heap *heap = arg;
     struct pacer *pacer = heap->state;
-    for (uint64_t spent = 0;;) {
+    for (struct stint last = {0};;) {
         world_lock(&heap->world, NULL);
         uint32_t seen = pacer->calls;
         if (pacer->dismissed) break;
-        if (!work_in_background(heap, pacer, &spent)) os_wait(&pacer->calls, seen, NEVER);
+        if (!work_in_background(heap, pacer, &last)) os_wait(&pacer->calls, seen, NEVER);
     }
     world_unlock(&heap->world);
     return NULL;

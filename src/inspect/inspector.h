@@ -3,6 +3,8 @@
 
 #include "trace/trace.h"
 
+#include <errno.h>
+
 struct inspector {
     struct trace *trace;
     loam_stats stats; /* the fields that cannot be read off the heap */
@@ -11,12 +13,56 @@ struct inspector {
     loam_fault_fn *on_fault;
     void *fault_data;
     struct observer verifier;
+
+    struct timeline *timeline; /* or NULL */
+    bool owes_summary, closed;
+    uint64_t began, pause_began, pause_ended;
+    uint64_t allocated_at_collection, allocated_at_stop; /* at the last of each */
 };
+
+/* What is told of a collection that has ended. Sizes are in bytes. */
+struct collection {
+    const char *name;
+    bool full, in_one_pause;
+    uint64_t start, end;
+    uint64_t allocated;           /* since the one before */
+    uint64_t condemned, survived; /* 0 and 0 if that was not measured */
+};
+
+/* Output must not change the program's errno, nor let a thread be cancelled with the heap lock. */
+struct undisturbed {
+    int error, cancel_state;
+};
+
+static inline struct undisturbed leave_undisturbed(void) {
+    struct undisturbed program = {.error = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &program.cancel_state);
+    return program;
+}
+
+static inline void restore_undisturbed(struct undisturbed program) {
+    pthread_setcancelstate(program.cancel_state, NULL);
+    errno = program.error;
+}
 
 /* ---- inspect/events.c: with the heap lock held, and the world running ---- */
 
 void inspector_init(struct inspector *inspector, struct trace *trace, const char *collector);
 void inspector_read_stats(const struct inspector *inspector, loam_stats *stats);
+
+/* Start and end what the options `stats` and `trace` ask for. On failure the error is set. Closing
+ * twice does nothing. */
+bool inspector_open(struct inspector *inspector);
+void inspector_close(struct inspector *inspector);
+void inspector_after_fork(struct inspector *inspector);
+
+/* Bytes allocated since the last collection. */
+static inline uint64_t inspector_recent_bytes(const struct inspector *inspector) {
+    return inspector->trace->space->allocated_bytes - inspector->allocated_at_collection;
+}
+
+/* The calling thread, which is the collector's own, worked for this long. */
+void inspector_note_background(struct inspector *inspector, uint64_t start, uint64_t duration);
 
 /* A thread of the program was kept from running from `start` until now. */
 void inspector_note_pause(struct inspector *inspector, const char *name, uint64_t start);
@@ -24,6 +70,12 @@ void inspector_note_pause(struct inspector *inspector, const char *name, uint64_
 /* A collection that began at `start` has ended. */
 void inspector_note_collection(struct inspector *inspector, const char *name, bool full,
                                uint64_t start);
+
+/* ---- inspect/print.c: to standard error ---- */
+
+__attribute__((format(printf, 1, 2))) void print_message(const char *format, ...);
+void print_collection(const struct inspector *inspector, const struct collection *collection);
+void print_summary(const struct inspector *inspector);
 
 /* ---- inspect/fault.c ---- */
 

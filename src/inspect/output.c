@@ -53,7 +53,7 @@ static int claim(int fd) {
 
 enum { FLAGS = O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY };
 
-static int create_first(const char *name) {
+static int open_and_claim(const char *name) {
     int fd = open(name, FLAGS, 0666);
     if (fd < 0) return -1;
     int problem = claim(fd);
@@ -62,8 +62,6 @@ static int create_first(const char *name) {
         errno = problem;
         return -1;
     }
-    /* A mapping keeps the lock until the process ends, whatever happens to the descriptor. */
-    (void)mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
     return fd;
 }
 
@@ -85,8 +83,19 @@ int output_create(const char *name, char chosen[PATH_MAX]) {
     if (!fits(snprintf(chosen, PATH_MAX, "%s", name))) return -1;
     int previous;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
-    int fd = create_first(name);
+    int fd = open_and_claim(name);
+    /* A mapping keeps the lock until the process ends, whatever happens to the descriptor. */
+    if (fd >= 0) (void)mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
     if (fd < 0 && errno == EEXIST) fd = create_another(name, chosen);
     pthread_setcancelstate(previous, NULL);
     return fd;
+}
+
+bool output_clear(const char *name) {
+    int fd = open_and_claim(name);
+    return fd >= 0 ? close(fd) == 0 : errno == EEXIST;
+}
+
+const char *output_problem(int cause) {
+    return cause == ESPIPE ? "Not a regular file" : strerrordesc_np(cause);
 }

@@ -13,3 +13,9 @@ bool output_anchor(const char *name, char path[PATH_MAX]);
  * `name` if that is free or left from an earlier run. Otherwise "gc.json" becomes "gc.PID.json",
  * and then "gc.PID-2.json". `chosen` receives the name. */
 int output_create(const char *name, char chosen[PATH_MAX]);
+
+/* Empties a file that is left from an earlier run, or makes it. Returns false with errno. */
+bool output_clear(const char *name);
+
+/* Describes an errno from one of these. */
+const char *output_problem(int cause);

@@ -46,6 +46,8 @@ struct config {
     bool huge_pages;      /* huge-pages; on */
     bool verify;          /* verify; off */
     uint64_t stress;      /* stress=N: collect every N allocations; 0 */
+    bool stats, log;      /* stats, log; off */
+    char trace[1024];     /* trace=FILE; empty */
 
     /* What the program declares about itself. LOAM_OPTIONS cannot set these. */
     bool stacks;        /* stacks: scan stacks and registers; on */

@@ -171,6 +171,7 @@ void trace_complete(struct trace *trace) {
         trace_notify(trace, PHASE_TRACED, &trace->marker);
     }
     sweep(trace);
+    trace_notify(trace, PHASE_FREED, NULL);
     if (trace->plan.sliding) slide(trace);
     incoming_forget(trace);
     attachments_settle(trace);

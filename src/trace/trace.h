@@ -29,6 +29,7 @@ enum phase {
     PHASE_MARKED,        /* with a marker: all that the program can reach is marked */
     PHASE_RESURRECTED,   /* with a marker: so is all that finalizers can; more may be kept */
     PHASE_TRACED,        /* with a marker: what is white now will be freed */
+    PHASE_FREED,         /* it has been; sliding and the end of a cycle's marking may follow */
     PHASE_CYCLE_MARKED,  /* with the cycle's marker, in the stop that ends its marking */
     PHASE_SWEPT,
     PHASE_END, /* the world runs again */

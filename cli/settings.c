@@ -1,0 +1,44 @@
+#include "settings.h"
+
+#include "commands.h"
+
+#include "api/options.h"
+#include "inspect/output.h"
+#include "os/error.h"
+
+#include <errno.h>
+#include <error.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void settings_replace(const char *options) {
+    if (setenv("LOAM_OPTIONS", options, 1) != 0)
+        error(EXIT_OWN_FAILURE, errno, "cannot set LOAM_OPTIONS");
+}
+
+void settings_add(const char *options) {
+    const char *before = getenv("LOAM_OPTIONS");
+    char *joined;
+    if (asprintf(&joined, "%s,%s", before ? before : "", options) < 0)
+        error(EXIT_OWN_FAILURE, errno, "cannot set LOAM_OPTIONS");
+    settings_replace(joined + (*joined == ','));
+    free(joined);
+}
+
+void settings_add_trace(const char *file) {
+    char path[PATH_MAX], option[PATH_MAX + 16];
+    if (!output_anchor(file, path)) error(EXIT_OWN_FAILURE, errno, "cannot locate %s", file);
+    char quote = strchr(path, '"') ? '\'' : '"';
+    if (strchr(path, quote))
+        error(EXIT_USAGE, 0, "LOAM_OPTIONS cannot name %s, as it has both ' and \"", path);
+    snprintf(option, sizeof option, "trace=%c%s%c", quote, path, quote);
+    settings_add(option);
+}
+
+struct config settings_read(void) {
+    struct config config;
+    options_default(&config);
+    if (!options_apply(&config, NULL)) error(EXIT_USAGE, 0, "%s", last_error());
+    return config;
+}

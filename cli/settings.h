@@ -1,0 +1,16 @@
+/* LOAM_OPTIONS, for the programs that this process starts. A failure in any of these ends the
+ * process with a message. */
+#pragma once
+
+#include "os/config.h"
+
+void settings_replace(const char *options);
+
+/* What is added overrides what was there. */
+void settings_add(const char *options);
+
+/* Adds trace=FILE in a form that holds for any name and in any working directory. */
+void settings_add_trace(const char *file);
+
+/* A mistake is reported here, since libgc's interface gives the drop-in no way to return one. */
+struct config settings_read(void);
