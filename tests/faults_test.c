@@ -92,7 +92,7 @@ static void without_a_hook_verify_prints_and_aborts(struct fixture *f) {
 static void stress_collects_every_so_often_and_poisons_the_dead(struct fixture *f) {
     open_exact(f, "stress=10");
     churn(f, 1000 * 32);
-    assert_in_range(stats_of(f).collections, 99, 200);
+    assert_in_range(stats_of(f).collections, 99, 400); /* a cycle makes several */
     old_fixed_node(f);
     volatile node *dead = new_node(f, 7);
     loam_collect(f->self, LOAM_FULL);

@@ -34,13 +34,15 @@ struct loam_thread {
     volatile sig_atomic_t deferred; /* a stop signal came meanwhile */
 
     uint32_t state;
+    /* It may be about to touch the world, which must not be freed yet. This stands apart from the
+     * plain flags, which a compiler may read a word at a time. */
+    bool waiting;
     /* Written before it parks: */
     char *stack_pointer;
     struct extent signal_stack;
     bool interrupted; /* not at a collection point, so it may hold references anywhere */
     bool made_large;  /* its latest slow allocation was a large cell */
     void *parker;     /* the call that will unpark it */
-    bool waiting;     /* it may be about to touch the world, which must not be freed yet */
 
     /* The stopping thread's: */
     bool deaf;      /* it needed a signal last time */
