@@ -77,6 +77,13 @@ static void park(struct parking *parking) {
     }
 }
 
+static void wait_parked(struct parking *parking);
+
+static void *await_restart_of(void *thread) {
+    await_restart(thread);
+    return NULL;
+}
+
 /* All of the handles resume together: while one waits for its stop, the others stay parked. */
 static void unpark(const struct parking *parking) {
     for (;;) {
@@ -87,7 +94,10 @@ static void unpark(const struct parking *parking) {
         if (!wanted) break;
         for (loam_thread *thread = own_threads; thread != wanted; thread = thread->next_heap)
             if (thread->parker == parking) become_parked(thread);
-        await_restart(wanted);
+        if (parking->only && own_threads->next_heap) /* it is still running in its other heaps */
+            wait_parked(&(struct parking){.fn = await_restart_of, .arg = wanted});
+        else
+            await_restart(wanted);
     }
     for (loam_thread *thread = own_threads; thread; thread = thread->next_heap)
         if (thread->parker == parking) thread->parker = NULL;
@@ -186,6 +196,7 @@ void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
     thread_yield(NULL);
     void *result = fn(arg);
     transition(parking, true);
+    thread_yield(NULL); /* a signal for another heap */
     return result;
 }
 
