@@ -46,14 +46,18 @@ void lock_acquire(struct lock *lock) {
 }
 
 bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg) {
-    sigset_t all, previous;
+    sigset_t all;
+    pthread_attr_t attributes;
     sigfillset(&all);
     /* A fault in a program's trace callback should still reach the program's handler. */
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool started = pthread_create(thread, NULL, fn, arg) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    /* The caller's own mask stays open: it may wait here for a lock of the C library's that a
+     * thread stopped by another heap holds, and that stop has to reach the caller too. */
+    if (pthread_attr_init(&attributes) != 0) return false;
+    bool started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
+                   pthread_create(thread, &attributes, fn, arg) == 0;
+    pthread_attr_destroy(&attributes);
     if (started) pthread_setname_np(*thread, name);
     return started;
 }
