@@ -178,7 +178,8 @@ LOAM_API loam_kind loam_kind_of(loam_heap *heap, const void *pointer);
 /* `object->field = value`. Evaluates the value first, then the object, once each. */
 #define LOAM_STORE(self, object, field, value) LOAM_WRITE_(loam_store, self, object, field, value)
 
-/* The same but cheaper, for an object made at the thread's latest collection point. */
+/* The same but cheaper, for an object made at the thread's latest collection point. One from
+ * loam_alloc_many() must have stayed in an array on the stack. */
 #define LOAM_INIT(self, object, field, value) LOAM_WRITE_(loam_init_, self, object, field, value)
 
 LOAM_INLINE void loam_store(loam_thread *self, void *slot, const void *value);

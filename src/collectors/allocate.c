@@ -126,6 +126,7 @@ static NOINLINE void *allocate_with_lock(loam_thread *self, loam_kind kind, stru
     request.kind = space_kind(&heap->space, kind);
     void *cell = request.kind ? allocate_collecting(self, &request) : NULL;
     size_t limit = heap->space.limit;
+    self->latest = cell;
     thread_enter(self);
     world_unlock(&heap->world);
     zero_large(&request);
@@ -154,6 +155,7 @@ void *heap_allocate(loam_thread *self, loam_kind kind, size_t size, size_t align
     if (cells) {
         thread_enter(self);
         void *cell = allocator_take(&self->allocator, cells, size_classes[size_class].size);
+        self->latest = cell;
         thread_leave(self);
         if (cell) return cell;
     }

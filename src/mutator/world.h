@@ -42,6 +42,7 @@ struct loam_thread {
     struct extent signal_stack;
     bool interrupted; /* not at a collection point, so it may hold references anywhere */
     bool made_large;  /* its latest slow allocation was a large cell */
+    void *latest;     /* what that allocation made; no root */
     void *parker;     /* the call that will unpark it */
 
     /* The stopping thread's: */

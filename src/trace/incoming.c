@@ -131,7 +131,8 @@ static void find_initialising(loam_tracer *tracer, loam_word_ *slot, loam_word_ 
         if (!block || (block->kind->flags & barriered) != barriered ||
             (block->size_class == LARGE && !finder->thread->made_large))
             continue;
-        bool recent = !bit_test(space->old, granule_of(space, cell)) ||
+        /* While the heap is not aging, nothing records which of the old cells are new. */
+        bool recent = !space->aging || !bit_test(space->old, granule_of(space, cell)) ||
                       registry_find(&trace->initialising[0], cell);
         if (recent && !registry_find(&trace->initialising[1], cell) &&
             !registry_add(&trace->initialising[1], cell))
@@ -139,7 +140,20 @@ static void find_initialising(loam_tracer *tracer, loam_word_ *slot, loam_word_ 
     }
 }
 
-/* ---- Conservative cells pin ---- */
+/* The thread may have put its new cell in a root or a field, to fetch it from there. */
+static void find_initialising_for(struct initialising_finder *finder, const loam_thread *thread) {
+    const struct block *block;
+    finder->thread = thread;
+    thread_visit_stacks(thread, &finder->tracer);
+    tracer_visit(&finder->tracer, &thread->latest, &thread->latest + 1);
+    LIST_FOREACH (block, &thread->allocator.owned, link) {
+        const run *cells = allocator_run(&thread->allocator, block->kind->id, block->size_class);
+        uintptr_t last = (uintptr_t)cells->next - block->cell_size;
+        tracer_visit(&finder->tracer, &last, &last + 1);
+    }
+}
+
+/* ---- Conservative cells pin, and those being initialised are known by address ---- */
 
 struct pinner {
     loam_tracer tracer;
@@ -159,6 +173,12 @@ void incoming_pin(struct trace *trace) {
     struct space *space = trace->space;
     struct pinner pinner = {{.visit = pin_targets}, space};
     struct block *block;
+    for (size_t index = 0; index < registry_count(&trace->initialising[1]); index++) {
+        struct entry *entry = registry_at(&trace->initialising[1], index);
+        block_of(space, entry->key)->pinned = true;
+        tracer_visit(&pinner.tracer, &entry->key, &entry->key + 1);
+    }
+    if (!trace->marker.evacuating) return;
     VEC_FOREACH (struct kind *, kind, &space->kinds) {
         if (!*kind || !((*kind)->flags & LOAM_CONSERVATIVE)) continue;
         LIST_FOREACH (block, &(*kind)->blocks, kind_link)
@@ -176,10 +196,10 @@ void incoming_prepare(struct trace *trace) {
     loam_thread *thread;
     LIST_FOREACH (thread, &trace->world->threads, link) {
         VEC_FOREACH (char *, granule, &thread->log) rewatch(space, *granule);
-        finder.thread = thread;
+        if (!thread->interrupted) thread->latest = NULL;
         if (thread->interrupted && !thread->gone &&
             (trace->plan.whole ? trace->plan.aging : space->aging))
-            thread_visit_stacks(thread, &finder.tracer);
+            find_initialising_for(&finder, thread);
     }
     trace->written.count = 0;
     trace->written_known = trace->tracking;

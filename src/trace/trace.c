@@ -131,7 +131,7 @@ void trace_begin(struct trace *trace, const struct plan *plan) {
 static void trace_from_roots(struct trace *trace) {
     struct marker *marker = &trace->marker;
     keep_rooted_cells(trace);
-    if (marker->evacuating) incoming_pin(trace);
+    incoming_pin(trace);
     roots_visit_exact(trace->roots, &marker->tracer);
     if (!trace->plan.whole) incoming_visit(trace);
     trace_notify(trace, PHASE_ROOTS_SCANNED, NULL);

@@ -132,7 +132,8 @@ void trace_complete(struct trace *trace);
 /* Before anything is condemned: rearms the barrier, and asks the kernel what was written. */
 void incoming_prepare(struct trace *trace);
 
-/* Pins every cell of an evacuating block that a conservative cell refers to. */
+/* Pins the cells that LOAM_INIT may still write, and every cell of an evacuating block that a
+ * conservative cell refers to. */
 void incoming_pin(struct trace *trace);
 
 void incoming_visit(struct trace *trace);
