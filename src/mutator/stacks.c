@@ -66,7 +66,12 @@ static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap
     fiber->locals = self->fast.locals;
     loam_unwind(self, NULL);
     swap(arg);
-    loam_unwind(world_self(world), fiber->locals);
+    loam_thread *now = world_self(world);
+    /* A handle's block ends on the thread that runs the fiber then. */
+    for (struct loam_local_ *local = fiber->locals; local && local->thread != now;
+         local = local->outer)
+        local->thread = now;
+    loam_unwind(now, fiber->locals);
     fiber->locals = NULL;
     fiber->suspended_at = NULL;
 }
