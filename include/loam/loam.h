@@ -215,7 +215,8 @@ LOAM_API bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report
 #define LOAM_LOCAL(self, variable) LOAM_LOCAL_(self, variable, __COUNTER__)
 
 /* longjmp() skips the ends of blocks: take loam_locals() before setjmp(), and unwind to it before
- * the jump. */
+ * the jump. So do pthread_exit() and cancellation, unless the program is compiled with
+ * -fexceptions. */
 LOAM_INLINE void *loam_locals(loam_thread *self);
 LOAM_INLINE void loam_unwind(loam_thread *self, void *locals);
 

@@ -59,6 +59,7 @@ void world_detach(loam_thread *self) {
 /* Other destructors may still use the heap, so wait for their last round. A thread that attaches
  * even later dies attached, and the next stop finds out. */
 static void detach_at_exit(void *round) {
+    thread_forget_frames();
     if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
         pthread_setspecific(exit_key, (char *)round + 1) == 0)
         return;

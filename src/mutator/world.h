@@ -161,6 +161,9 @@ ALWAYS_INLINE void thread_leave(loam_thread *self) {
 void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg);
 void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg);
 
+/* At thread exit, which may have cut short the blocks of handles, and blocking regions. */
+void thread_forget_frames(void);
+
 /* With the heap lock held, runs `fn`, which may stop the world. Meanwhile the caller's own stack
  * can be scanned, and it is parked in its other heaps. */
 void world_call_stopper(struct world *world, loam_thread *at_point, void (*fn)(void *), void *arg);
