@@ -215,6 +215,7 @@ static void a_free_cancels_the_finalizer_and_the_links(struct fixture *f) {
     assert_null(loam_weak_get(f->self, weak, NULL));
     assert_null(loam_weak_get(f->self, entry, NULL));
     collect_every_way(f);
+    assert_int_equal(stats_of(f).finalizers_due, 0);
     assert_int_equal(loam_run_finalizers(f->self), 0);
 }
 
