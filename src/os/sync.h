@@ -10,6 +10,14 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define LOAM_SANITIZED 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define LOAM_SANITIZED 1
+#endif
+#endif
+
 /* For values that race harmlessly: these order nothing. */
 #define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define POKE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)

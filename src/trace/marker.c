@@ -1,18 +1,20 @@
 #include "trace/marker.h"
 
 enum {
-    QUEUE = 32,           /* cells between a prefetch and its use */
-    STRIDE = 256,         /* units of work between calls of `proceed` */
-    CHUNK = 4096,         /* bytes of a cell that are scanned at a time */
+    STRIDE = 512, /* units of work between calls of `proceed` */
+    REST = 16,    /* batches between tries at following a trail, while those come to nothing */
+    CHUNK = 4096, /* bytes of a cell that are scanned at a time */
     SECTION = 64 * CHUNK, /* bytes of a cell that another marker can take over */
     CHUNK_WORDS = CHUNK / 8,
-    MASK_SLOTS = 16,
-    LEAST_STACK = 32 * 1024, /* bytes */
+    LEAST_STACK = 64 * 1024, /* bytes */
 };
+
+_Static_assert((int)CHUNK_WORDS <= (int)FOUND, "a chunk fits in `found`");
 
 bool marker_init(struct marker *marker, struct space *space, enum marker_role role) {
     marker->space = space;
     marker->role = role;
+    marker->loops = best_loops();
     marker->white = role == MARKER_OF_STOP ? space->white : space->unmarked;
     marker->waiting.entry_size = sizeof(struct entry);
     marker_configure(marker);
@@ -41,10 +43,6 @@ void marker_reset(struct marker *marker) {
 }
 
 /* ---- The stack ---- */
-
-static char *item_address(uintptr_t item) {
-    return (char *)(item & ADDRESS_MASK);
-}
 
 /* Without memory to grow, it drops work and flags the blocks that have to be looked at again. */
 static NOINLINE void make_room(struct marker *marker, size_t items) {
@@ -75,44 +73,20 @@ void marker_push(struct marker *marker, uintptr_t item) {
 
 /* A cell with no slots is written too, but not counted: that costs less than a branch. */
 ALWAYS_INLINE uintptr_t *push_cell(uintptr_t *top, uintptr_t cell, struct page page) {
-    *top = cell | (uintptr_t)page.slot_mask << BOX_SHIFT;
+    *top = item_for(cell, page);
     return top + (page.flags & PAGE_SCANNED);
 }
 
 /* ---- One slot ---- */
 
-/* What the scan loops keep in registers. */
-struct view {
-    uintptr_t start;
-    size_t extent;
-    uint64_t *white;
-    const struct page *pages;
-};
-
-ALWAYS_INLINE struct view view_of(const struct marker *marker) {
+ALWAYS_INLINE struct view view_of(const struct marker *marker, enum strength strength) {
     const struct space *space = marker->space;
-    return (struct view){(uintptr_t)space->start, PEEK(space->extent), marker->white, space->pages};
-}
-
-/* Most references point at the start of their cell, so its bit is tried before anything else. */
-ALWAYS_INLINE uintptr_t *visit_plainly(const struct marker *marker, struct view view,
-                                       uintptr_t *top, uintptr_t word, enum strength strength,
-                                       bool shared) {
-    size_t offset = word - view.start;
-    if (offset >= view.extent) return top;
-    struct page page = page_at(view.pages, offset);
-    if (offset % GRANULE || !bit_test(view.white, offset / GRANULE)) {
-        size_t start = cell_start(page, offset);
-        if (start == offset || !bit_test(view.white, start / GRANULE) ||
-            !displacement_is_valid(marker->space, offset - start, strength))
-            return top;
-        offset = start;
-    }
-    if (!shared)
-        bit_clear(view.white, offset / GRANULE);
-    else if (!bit_clear_shared(view.white, offset / GRANULE))
-        return top;
-    return push_cell(top, view.start + offset, page);
+    return (struct view){(uintptr_t)space->start,
+                         PEEK(space->extent),
+                         marker->white,
+                         space->pages,
+                         strength == ON_STACK ? NULL : space->displacements,
+                         marker->shared};
 }
 
 static void wake_ephemerons(struct marker *marker, const char *key) {
@@ -126,7 +100,7 @@ static void wake_ephemerons(struct marker *marker, const char *key) {
     }
 }
 
-/* The same for every marker that does more than mark: it may also decode, copy, pin, remember, grey
+/* For a marker that does more than mark: it may also decode, copy, pin, remember, grey
  * and wake. */
 ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam_word_ *slot,
                                      uintptr_t word, enum strength strength) {
@@ -158,56 +132,40 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
     return top;
 }
 
-enum variant { PLAIN, PLAIN_SHARED, FULL };
-
-static enum variant variant_of(const struct marker *marker) {
-    if (marker->space->encoded || marker->evacuating || marker->remembering || marker->pinning ||
-        marker->greying || marker->waiters.count)
-        return FULL;
-    return marker->shared ? PLAIN_SHARED : PLAIN;
-}
-
-ALWAYS_INLINE uintptr_t *visit(struct marker *marker, struct view view, uintptr_t *top,
-                               loam_word_ *slot, uintptr_t word, enum strength strength,
-                               enum variant variant) {
-    return variant == FULL
-               ? visit_fully(marker, top, slot, word, strength)
-               : visit_plainly(marker, view, top, word, strength, variant == PLAIN_SHARED);
+static bool marks_plainly(const struct marker *marker) {
+    return !marker->space->encoded && !marker->evacuating && !marker->remembering &&
+           !marker->pinning && !marker->greying && !marker->waiters.count;
 }
 
 /* ---- A range of slots ---- */
 
-ALWAYS_INLINE void visit_range(loam_tracer *tracer, loam_word_ *slot, const loam_word_ *end,
-                               enum variant variant) {
+static void claim_found(struct marker *marker, const struct view *view, size_t count) {
+    if (count)
+        set_top(marker,
+                marker->loops->claim(view, marker->found, count, top_with_room(marker, count + 1)));
+}
+
+static void visit_range_plainly(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct marker *marker = (struct marker *)tracer;
-    struct view view = view_of(marker);
+    struct view view = view_of(marker, tracer->strength);
+    for (size_t count; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
+        claim_found(marker, &view, marker->loops->sift_words(&view, slot, count, marker->found));
+}
+
+static void visit_range_fully(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct marker *marker = (struct marker *)tracer;
     enum strength strength = tracer->strength;
     while (slot < end) {
         size_t count = min_size((size_t)(end - slot), CHUNK_WORDS);
         uintptr_t *top = top_with_room(marker, count + 1);
         for (const loam_word_ *stop = slot + count; slot < stop; slot++)
-            top = visit(marker, view, top, slot, read_slot(slot), strength, variant);
+            top = visit_fully(marker, top, slot, read_slot(slot), strength);
         set_top(marker, top);
     }
 }
 
-static void visit_range_plainly(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    visit_range(tracer, slot, end, PLAIN);
-}
-
-static void visit_range_shared(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    visit_range(tracer, slot, end, PLAIN_SHARED);
-}
-
-static void visit_range_fully(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    visit_range(tracer, slot, end, FULL);
-}
-
 void marker_configure(struct marker *marker) {
-    enum variant variant = variant_of(marker);
-    marker->tracer.visit = variant == FULL    ? visit_range_fully
-                           : variant == PLAIN ? visit_range_plainly
-                                              : visit_range_shared;
+    marker->tracer.visit = marks_plainly(marker) ? visit_range_plainly : visit_range_fully;
 }
 
 void marker_keep(struct marker *marker, char *cell) {
@@ -263,63 +221,85 @@ static NOINLINE size_t scan_chunk(struct marker *marker, char *address) {
 
 /* ---- The loop ---- */
 
-ALWAYS_INLINE void prefetch_cell(uintptr_t item) {
-    char *cell = item_address(item);
-    __builtin_prefetch(cell);
-    __builtin_prefetch(cell + (63 - BOX_SHIFT - __builtin_clzll(item | (ADDRESS_MASK + 1))) * 8L);
+static size_t follow_trail(struct marker *marker, const struct view *view) {
+    uintptr_t *top = top_with_room(marker, TRAIL * MASK_SLOTS + 1);
+    struct trail trail = {.bottom = marker->stack.items, .top = top};
+    if (top == trail.bottom || !(top[-1] >> BOX_SHIFT)) return 0;
+    marker->loops->follow(view, &trail, marker->found);
+    set_top(marker, trail.top);
+    claim_found(marker, view, trail.found);
+    return trail.cells;
 }
 
-ALWAYS_INLINE bool drain(struct marker *marker, enum variant variant) {
-    uintptr_t queue[QUEUE];
-    unsigned in = 0, out = 0;
-    struct view view = view_of(marker);
-    for (;;) {
-        uintptr_t *top = top_with_room(marker, STRIDE * MASK_SLOTS / 4 + MASK_SLOTS + 1);
-        uintptr_t *bottom = marker->stack.items, *full = top + STRIDE * MASK_SLOTS / 4;
-        size_t work = 0;
-        while (work < STRIDE && top < full) {
-            for (; top > bottom && in - out < QUEUE; in++)
-                prefetch_cell(queue[in % QUEUE] = *--top);
-            if (in == out) break;
-            uintptr_t item = queue[out++ % QUEUE];
-            loam_word_ *cell = (loam_word_ *)item_address(item);
-            unsigned mask = (unsigned)(item >> BOX_SHIFT);
-            work++;
-            if (!mask) {
-                set_top(marker, top);
-                work += scan_chunk(marker, (char *)cell);
-                top = top_with_room(marker, STRIDE * MASK_SLOTS / 4 + MASK_SLOTS + 1);
-                bottom = marker->stack.items;
-                full = top + STRIDE * MASK_SLOTS / 4;
-                continue;
-            }
-            enum strength strength = AMBIGUOUS; /* only the full variant can tell */
-            if (variant == FULL &&
-                !(page_at(view.pages, (uintptr_t)cell - view.start).flags & PAGE_AMBIGUOUS))
-                strength = EXACT;
-            do {
-                loam_word_ *slot = cell + __builtin_ctz(mask);
-                top = visit(marker, view, top, slot, read_slot(slot), strength, variant);
-            } while (mask &= mask - 1);
+/* Takes the top of the stack for the next batch. It stays where it is until the next push. */
+static const uintptr_t *pop_batch(struct marker *marker, size_t *count) {
+    *count = min_size(marker->stack.count, BATCH);
+    marker->stack.count -= *count;
+    return &VEC_AT(&marker->stack, uintptr_t, marker->stack.count);
+}
+
+static size_t scan_batch_plainly(struct marker *marker, const struct view *view) {
+    struct batch *batch = &marker->batch;
+    size_t work = 0, count;
+    if (marker->resting && marker->stack.count + batch->count > FEW) {
+        marker->resting--;
+    } else {
+        work = follow_trail(marker, view);
+        /* A trail breaks off now and then even where following pays. */
+        marker->trail_length += work - marker->trail_length / 8;
+        if (work && marker->trail_length >= 8 * 12) return work;
+        marker->resting = REST;
+    }
+    work += batch->count;
+    const uintptr_t *next = pop_batch(marker, &count);
+    claim_found(marker, view, marker->loops->sift_batch(view, batch, next, count, marker->found));
+    for (size_t i = 0; i < batch->unmasked_count; i++)
+        work += scan_chunk(marker, item_address(batch->unmasked[i]));
+    return work;
+}
+
+static size_t scan_batch_fully(struct marker *marker, const struct view *view) {
+    struct batch *batch = &marker->batch;
+    size_t count = batch->count, work = count;
+    memcpy(batch->unmasked, batch->items, count * sizeof(uintptr_t));
+    const uintptr_t *next = pop_batch(marker, &batch->count);
+    for (size_t i = 0; i < batch->count; i++) prefetch_item(batch->items[i] = next[i]);
+    for (size_t i = 0; i < count; i++) {
+        loam_word_ *cell = (loam_word_ *)item_address(batch->unmasked[i]);
+        unsigned mask = (unsigned)(batch->unmasked[i] >> BOX_SHIFT);
+        if (!mask) {
+            work += scan_chunk(marker, (char *)cell);
+            continue;
+        }
+        struct page page = page_at(view->pages, (uintptr_t)cell - view->start);
+        enum strength strength = page.flags & PAGE_AMBIGUOUS ? AMBIGUOUS : EXACT;
+        uintptr_t *top = top_with_room(marker, MASK_SLOTS + 1);
+        for (; mask; mask &= mask - 1) {
+            loam_word_ *slot = cell + __builtin_ctz(mask);
+            top = visit_fully(marker, top, slot, read_slot(slot), strength);
         }
         set_top(marker, top);
-        POKE(marker->work, marker->work + work);
-        if (in == out && top == bottom) return true;
-        if (marker->proceed && !marker->proceed(marker)) break;
     }
-    while (out != in) marker_push(marker, queue[out++ % QUEUE]);
-    return false;
+    return work;
 }
 
 static bool drain_stack(struct marker *marker) {
-    switch (variant_of(marker)) {
-    case PLAIN:
-        return drain(marker, PLAIN);
-    case PLAIN_SHARED:
-        return drain(marker, PLAIN_SHARED);
-    default:
-        return drain(marker, FULL);
+    struct batch *batch = &marker->batch;
+    struct view view = view_of(marker, EXACT);
+    bool plainly = marks_plainly(marker);
+    for (size_t work = 0; batch->count || marker->stack.count;) {
+        if (work >= STRIDE) {
+            work = 0;
+            if (marker->proceed && !marker->proceed(marker)) {
+                while (batch->count) marker_push(marker, batch->items[--batch->count]);
+                return false;
+            }
+        }
+        size_t done = plainly ? scan_batch_plainly(marker, &view) : scan_batch_fully(marker, &view);
+        POKE(marker->work, marker->work + done);
+        work += done;
     }
+    return true;
 }
 
 /* Scans again every reached cell of the blocks that lost work. */

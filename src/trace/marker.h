@@ -9,6 +9,7 @@
 
 #include "heap/increment.h"
 #include "heap/registry.h"
+#include "trace/batch.h"
 
 enum marker_role { MARKER_OF_STOP = 1, MARKER_OF_CYCLE = 2 };
 
@@ -23,8 +24,11 @@ struct marker {
     struct space *space;
     uint64_t *white;
     enum marker_role role;
-    struct vec stack; /* uintptr_t: an address, with its page's slot mask in the top 16 bits */
+    struct vec stack; /* uintptr_t: items */
     bool overflowed;
+    const struct loops *loops;
+    size_t trail_length; /* eight times the recent mean */
+    unsigned resting;    /* batches until the next try at a trail */
 
     bool shared;              /* others mark from the same white set */
     bool evacuating;          /* some blocks are */
@@ -49,6 +53,10 @@ struct marker {
     uint64_t work; /* about a unit a cell scanned */
     uint64_t moved_bytes;
     bool forgot; /* a reference could not be remembered */
+
+    /* Not on the stack, where a later scan would take them for roots. */
+    struct batch batch;
+    size_t found[FOUND + 1];
 };
 
 /* The marker is zeroed. */

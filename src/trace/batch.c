@@ -1,0 +1,223 @@
+#include "trace/batch.h"
+
+enum { NEAR = 1024 }; /* bytes within which the hardware has fetched a cell already */
+
+ALWAYS_INLINE size_t *sift_word(struct view view, const loam_word_ *word, size_t *found) {
+    size_t offset = read_slot(word) - view.start;
+    *found = offset;
+    return found + (offset < view.extent);
+}
+
+ALWAYS_INLINE size_t sift_words(struct view view, const loam_word_ *words, size_t count,
+                                size_t *found) {
+    size_t *end = found;
+    for (size_t i = 0; i < count; i++) end = sift_word(view, words + i, end);
+    return (size_t)(end - found);
+}
+
+ALWAYS_INLINE size_t sift_batch(struct view view, struct batch *batch, const uintptr_t *next,
+                                size_t next_count, size_t *found) {
+    size_t *end = found, count = batch->count, unmasked = 0;
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t item = batch->items[i];
+        if (i < next_count) prefetch_item(batch->items[i] = next[i]);
+        unsigned mask = (unsigned)(item >> BOX_SHIFT);
+        batch->unmasked[unmasked] = item;
+        unmasked += mask == 0;
+        const loam_word_ *cell = (const loam_word_ *)item_address(item);
+        for (; mask; mask &= mask - 1) end = sift_word(view, cell + __builtin_ctz(mask), end);
+    }
+    for (size_t i = count; i < next_count; i++) prefetch_item(batch->items[i] = next[i]);
+    batch->count = next_count;
+    batch->unmasked_count = unmasked;
+    return (size_t)(end - found);
+}
+
+/* Moves an offset to the start of its cell, and returns 1 if it is a valid reference to that. */
+ALWAYS_INLINE uint64_t resolve(struct view view, struct page page, size_t *offset) {
+    size_t start = cell_start(page, *offset), displacement = *offset - start;
+    *offset = start;
+    if (!view.displacements) return 1;
+    return (displacement == 0) |
+           ((displacement < PAGE) & (view.displacements[displacement % PAGE] != 0));
+}
+
+/* In a large heap the tables miss the cache too, and one lookup has to wait for the other. */
+ALWAYS_INLINE void prefetch_tables(struct view view, const size_t *found, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(&view.pages[found[i] / PAGE]);
+        __builtin_prefetch(&view.white[found[i] / GRANULE / 64]);
+    }
+}
+
+/* A white set has no bits on free pages, so no other check is needed. */
+ALWAYS_INLINE uintptr_t *claim_alone(struct view view, const size_t *found, size_t count,
+                                     uintptr_t *top) {
+    prefetch_tables(view, found, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = found[i];
+        struct page page = page_at(view.pages, offset);
+        uint64_t valid = resolve(view, page, &offset);
+        size_t granule = offset / GRANULE;
+        uint64_t *word = &view.white[granule / 64], bits = PEEK(*word);
+        uint64_t white = bits >> granule % 64 & valid;
+        uint64_t unused; /* a needless store could make a page of the bitmap resident */
+        POKE(*(white ? word : &unused), bits & ~bit_mask(granule));
+        *top = item_for(view.start + offset, page);
+        top += white & page.flags;
+    }
+    return top;
+}
+
+/* An atomic operation is too dear to spend on cells that are not white, so those go first. */
+ALWAYS_INLINE uintptr_t *claim_together(struct view view, size_t *found, size_t count,
+                                        uintptr_t *top) {
+    size_t whites = 0;
+    prefetch_tables(view, found, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = found[i];
+        uint64_t valid = resolve(view, page_at(view.pages, offset), &offset);
+        found[whites] = offset;
+        whites += bit_test(view.white, offset / GRANULE) & valid;
+    }
+    for (size_t i = 0; i < whites; i++) {
+        struct page page = page_at(view.pages, found[i]);
+        *top = item_for(view.start + found[i], page);
+        top += bit_clear_shared(view.white, found[i] / GRANULE) & page.flags;
+    }
+    return top;
+}
+
+_Static_assert(PAGE_SCANNED == 1, "the loops add the flag to a pointer");
+
+/* One word of the white set, with the claims on it that are not yet written. Another marker may
+ * claim the same cell meanwhile, and then both scan it. */
+struct held_word {
+    size_t index;
+    uint64_t white, claimed;
+};
+
+ALWAYS_INLINE void write_back(struct view view, const struct held_word *held, bool shared) {
+    if (!held->claimed) return;
+    if (shared)
+        __atomic_fetch_and(&view.white[held->index], ~held->claimed, __ATOMIC_RELAXED);
+    else
+        POKE(view.white[held->index], held->white & ~held->claimed);
+}
+
+ALWAYS_INLINE bool claim_held(struct view view, struct held_word *held, size_t granule,
+                              bool shared) {
+    if (UNLIKELY(granule / 64 != held->index)) {
+        write_back(view, held, shared);
+        *held = (struct held_word){granule / 64, PEEK(view.white[granule / 64]), 0};
+    }
+    if (!((held->white & ~held->claimed) >> granule % 64 & 1)) return false;
+    held->claimed |= bit_mask(granule);
+    return true;
+}
+
+ALWAYS_INLINE bool is_near(uintptr_t a, uintptr_t b) {
+    return a - b + NEAR <= 2 * NEAR;
+}
+
+/* Every test is a branch, so that the next cell's address waits for nothing but one load. */
+ALWAYS_INLINE void follow(struct view view, struct trail *trail, size_t *found, bool shared) {
+    uintptr_t *top = trail->top, cell = (uintptr_t)item_address(*--top);
+    const uintptr_t shape = *top & ~ADDRESS_MASK, *bottom = trail->bottom;
+    size_t *end = found, left = TRAIL;
+    struct held_word held = {.index = SIZE_MAX};
+    for (;;) {
+        uintptr_t next = 0;
+        size_t mask = shape >> BOX_SHIFT;
+        do {
+            uintptr_t word = read_slot((const loam_word_ *)cell + __builtin_ctzll(mask));
+            size_t offset = word - view.start;
+            if (offset >= view.extent) continue;
+            if (offset % GRANULE || page_at(view.pages, offset).slot_mask != shape >> BOX_SHIFT ||
+                !claim_held(view, &held, offset / GRANULE, shared)) {
+                *end++ = offset;
+                continue;
+            }
+            *top = next | shape;
+            top += next != 0;
+            next = word;
+        } while (mask &= mask - 1);
+        if (!next) {
+            if (top == bottom || !is_near(top[-1], cell | shape)) break;
+            next = *--top - shape;
+        }
+        if (UNLIKELY(!--left || end - found > FOUND - MASK_SLOTS ||
+                     (!is_near(next, cell) && top - bottom > FEW))) {
+            *top++ = next | shape;
+            break;
+        }
+        cell = next;
+    }
+    write_back(view, &held, shared);
+    *trail = (struct trail){.top = top, .cells = TRAIL - left + 1, .found = (size_t)(end - found)};
+}
+
+/* The same loops, for processors with and without the newer bit instructions. */
+#define DEFINE_LOOPS(name, sift, target)                                                           \
+    target static size_t name##_batch(const struct view *view, struct batch *batch,                \
+                                      const uintptr_t *next, size_t count, size_t *found) {        \
+        return sift_batch(*view, batch, next, count, found);                                       \
+    }                                                                                              \
+    target static size_t name##_words(const struct view *view, const loam_word_ *words,            \
+                                      size_t count, size_t *found) {                               \
+        return sift(*view, words, count, found);                                                   \
+    }                                                                                              \
+    target static uintptr_t *name##_claim(const struct view *view, size_t *found, size_t count,    \
+                                          uintptr_t *top) {                                        \
+        return view->shared ? claim_together(*view, found, count, top)                             \
+                            : claim_alone(*view, found, count, top);                               \
+    }                                                                                              \
+    target static void name##_follow(const struct view *view, struct trail *trail,                 \
+                                     size_t *found) {                                              \
+        view->shared ? follow(*view, trail, found, true) : follow(*view, trail, found, false);     \
+    }                                                                                              \
+    static const struct loops name = {name##_batch, name##_words, name##_claim, name##_follow}
+
+DEFINE_LOOPS(baseline, sift_words, );
+
+/* Sanitizers would object to what the vector loads read. */
+#if defined(__x86_64__) && !defined(LOAM_SANITIZED)
+
+#include <immintrin.h>
+#include <sys/platform/x86.h>
+
+#define MODERN __attribute__((target("avx2,bmi,bmi2,lzcnt")))
+
+/* Most of a large range is often no reference at all, so eight words are dismissed at a time. */
+MODERN ALWAYS_INLINE size_t sift_words_avx2(struct view view, const loam_word_ *words, size_t count,
+                                            size_t *found) {
+    /* The comparison is signed, so both sides are shifted by half the range. */
+    __m256i start = _mm256_set1_epi64x((long long)view.start ^ INT64_MIN);
+    __m256i extent = _mm256_set1_epi64x((long long)view.extent ^ INT64_MIN);
+    size_t total = 0;
+    for (; count >= 8; count -= 8, words += 8) {
+        __m256i low = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)words), start);
+        __m256i high = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)(words + 4)), start);
+        if (_mm256_movemask_epi8(
+                _mm256_or_si256(_mm256_cmpgt_epi64(extent, low), _mm256_cmpgt_epi64(extent, high))))
+            total += sift_words(view, words, 8, found + total);
+    }
+    return total + sift_words(view, words, count, found + total);
+}
+
+DEFINE_LOOPS(modern, sift_words_avx2, MODERN);
+
+/* glibc has already asked the processor, which is slow in a virtual machine. */
+const struct loops *best_loops(void) {
+    bool is_modern = CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(BMI1) &&
+                     CPU_FEATURE_ACTIVE(BMI2) && CPU_FEATURE_ACTIVE(LZCNT);
+    return is_modern ? &modern : &baseline;
+}
+
+#else
+
+const struct loops *best_loops(void) {
+    return &baseline;
+}
+
+#endif
