@@ -165,8 +165,7 @@ static void *churn_until_done(void *arg) {
 static int carry_on_in_child(void *arg) {
     struct fixture *f = arg;
     LOAM_STORE(f->self, results, at[1], new_list(f, LENGTH));
-    for (uint64_t full = stats_of(f).full_collections; stats_of(f).full_collections == full;)
-        churn_old(f, 256 * KIB);
+    for (int i = 0; i < 72; i++) churn_old(f, 256 * KIB); /* more than the heap can hold */
     collect_every_way(f);
     assert_list(f, results->at[0], 100 * LENGTH);
     assert_list(f, results->at[1], LENGTH);
