@@ -31,7 +31,9 @@ static void before_fork(void) {
     loam_heap *heap;
     worlds_lock();
     LIST_FOREACH (heap, &heaps, link) {
-        world_lock(&heap->world, NULL);
+        /* Programs written for libgc take the lock themselves, to make a fork safe. */
+        heap->locked_for_fork = !world_is_locked_by_caller(&heap->world);
+        if (heap->locked_for_fork) world_lock(&heap->world, NULL);
         cycle_lock(&heap->trace.cycle);
     }
 }
@@ -40,7 +42,7 @@ static void after_fork(void) {
     loam_heap *heap;
     LIST_FOREACH (heap, &heaps, link) {
         cycle_unlock(&heap->trace.cycle);
-        world_unlock(&heap->world);
+        if (heap->locked_for_fork) world_unlock(&heap->world);
     }
     worlds_unlock();
 }

@@ -54,6 +54,7 @@ struct loam_heap {
     loam_exhaustion_fn *on_exhaustion;
     void *exhaustion_data;
 
+    bool locked_for_fork; /* guarded by worlds_lock() */
     LIST_ENTRY(loam_heap) link;
 };
 

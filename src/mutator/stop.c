@@ -181,10 +181,32 @@ void lock_while_parked(struct lock *lock, loam_thread *at_point) {
     wait_parked(&(struct parking){.at_point = at_point, .fn = acquire, .arg = lock});
 }
 
+struct blocking_call {
+    struct parking parking;
+    void *(*fn)(void *);
+    void *arg;
+};
+
+static void resume_unwinding(void *parking) {
+    transition(parking, false);
+    thread_yield(NULL);
+}
+
+/* A thread that is cancelled or exits in the call goes on to run the program's cleanup handlers. */
+static void *run_blocking(void *arg) {
+    struct blocking_call *call = arg;
+    void *result;
+    pthread_cleanup_push(resume_unwinding, &call->parking);
+    result = call->fn(call->arg);
+    pthread_cleanup_pop(0);
+    return result;
+}
+
 void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg) {
     if (self->parker) return fn(arg);
-    void *result =
-        call_parked(&(struct parking){.at_point = self, .only = self, .fn = fn, .arg = arg});
+    struct blocking_call call = {
+        {.at_point = self, .only = self, .fn = run_blocking, .arg = &call}, fn, arg};
+    void *result = call_parked(&call.parking);
     thread_yield(NULL); /* `result` may be a reference */
     return result;
 }
@@ -269,6 +291,9 @@ static void on_stop_signal(int number, siginfo_t *info, void *context) {
 static void install_handler(void) {
     struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     quiet_signals(&action.sa_mask);
+    /* Inside a blocking system call, cancellation would unwind through the handler at once. glibc
+     * cancels with the first real-time signal, which sigaddset() refuses to name. */
+    *(unsigned long *)&action.sa_mask |= 1UL << (__SIGRTMIN - 1);
     sigaction(stop_signal, &action, &earlier_action);
 }
 
