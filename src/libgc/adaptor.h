@@ -168,6 +168,9 @@ void gc_visit_thread_results(loam_tracer *tracer);
 /* Pads the size, and asks the program's hook if memory runs out. */
 void *gc_allocate(loam_kind kind, size_t size);
 
+/* Frees a cell for the next collection to reclaim. Returns NULL if it cannot, or need not. */
+void *gc_free_locked(char *cell);
+
 /* ---- libgc/kinds.c ---- */
 
 bool gc_make_first_kinds(loam_heap *heap);

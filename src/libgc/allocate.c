@@ -204,11 +204,12 @@ static void *free_running(void *object) {
     return heap_free(own_threads, object) == FREED ? object : NULL;
 }
 
-/* The cell waits for a collection, since the caller is in the middle of something. */
-static void *free_locked(char *cell) {
-    if (gc.collecting || !cell_annotate(&gc.heap->space, gc.heap->space.freed, cell)) return NULL;
+void *gc_free_locked(char *cell) {
+    const struct space *space = &gc.heap->space;
+    const struct block *block = gc_block(cell);
+    if (gc.collecting || !cell_annotate(space, space->freed, cell)) return NULL;
     forget_attachments(&gc.heap->trace, cell);
-    return cell;
+    return block->kind->flags & KIND_SCANNED ? memset(cell, 0, block->cell_size) : cell;
 }
 
 void GC_free(void *object) {
@@ -220,7 +221,7 @@ void GC_free(void *object) {
     void *freed;
     if (UNLIKELY(!self || world_is_locked_by_caller(self->world))) {
         LOCK_SCOPE();
-        freed = free_locked(object);
+        freed = gc_free_locked(object);
     } else {
         freed = UNLIKELY(self->parker) ? gc_call_running(self, free_running, object)
                                        : free_running(object);

@@ -50,7 +50,6 @@ void gc_find_disclaimed(struct marker *marker) {
 }
 
 void gc_run_disclaimers(void) {
-    const struct space *space = &gc.heap->space;
     VEC_FOREACH (char *, cell, &pending) GC_clear_mark_bit(*cell);
     VEC_FOREACH (char *, cell, &pending) {
         const struct block *block = gc_block(*cell);
@@ -59,7 +58,7 @@ void gc_run_disclaimers(void) {
         if (info->disclaim && info->disclaim(*cell))
             GC_set_mark_bit(*cell);
         else
-            cell_annotate(space, space->freed, *cell);
+            gc_free_locked(*cell);
     }
     vec_clear(&pending);
 }
