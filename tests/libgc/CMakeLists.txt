@@ -1,0 +1,69 @@
+# Tests of the drop-in. They are compiled against Debian's headers and know nothing of Loam's.
+
+# ThreadSanitizer holds back the signal that stops threads, and libgc's clients never poll.
+if(NOT TARGET loam_gc OR LOAM_SANITIZE MATCHES "thread")
+  return()
+endif()
+enable_language(CXX)
+find_library(LOAM_DEBIAN_GC gc REQUIRED)
+find_library(LOAM_DEBIAN_GCCPP gccpp REQUIRED)
+cmake_path(GET LOAM_DEBIAN_GC PARENT_PATH debian_folder)
+# A run path, unlike the older sort, yields to LD_LIBRARY_PATH.
+add_link_options(LINKER:--enable-new-dtags)
+
+# add_libgc_test(NAME VARIABLE=VALUE COMMAND...)
+function(add_libgc_test name setting)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  # Locals must be on the real stack to be roots.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0;${setting}")
+endfunction()
+
+add_library(libgc_plugin MODULE plugin.c)
+add_library(libgc_support STATIC cells.c isolate.c)
+target_include_directories(libgc_support PUBLIC .)
+target_link_libraries(libgc_support PUBLIC loam_gc PkgConfig::cmocka)
+target_compile_definitions(libgc_support PUBLIC PLUGIN="$<TARGET_FILE:libgc_plugin>")
+add_dependencies(libgc_support libgc_plugin)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  set(name libgc_${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE libgc_support)
+  add_libgc_test(${name} "" ${name})
+  add_libgc_test(${name}_with_short_pauses LOAM_OPTIONS=pause=1ms ${name})
+  if(NOT name MATCHES "allocation") # which expects freed memory to be reused at once
+    add_libgc_test(${name}_verified LOAM_OPTIONS=verify ${name})
+  endif()
+  if(NOT LOAM_SANITIZE)
+    add_libgc_test(${name}_on_debian "LOAM_TEST_DEBIAN=1;LD_LIBRARY_PATH=${debian_folder}" ${name})
+  endif()
+endforeach()
+
+# Whole programs, each after a fault that users of collectors have reported.
+file(GLOB sources CONFIGURE_DEPENDS cases/*.c)
+if(LOAM_SANITIZE)
+  list(FILTER sources EXCLUDE REGEX "address_space_limit") # the shadow memory does not fit
+endif()
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(libgc_case_${name} ${source})
+  target_link_libraries(libgc_case_${name} PRIVATE libgc_support)
+  add_libgc_test(libgc_case_${name} "" libgc_case_${name})
+endforeach()
+
+add_test(NAME libgc_symbols
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-symbols $<TARGET_FILE:loam_gc> ${LOAM_DEBIAN_GC})
+
+# A sanitizer replaces operator new, and has to be loaded before any other library.
+if(NOT LOAM_SANITIZE)
+  add_executable(libgc_cpp_program cpp_program.cc)
+  target_link_libraries(libgc_cpp_program PRIVATE loam_gc ${LOAM_DEBIAN_GCCPP})
+  add_libgc_test(libgc_cpp_program "" libgc_cpp_program)
+  foreach(program guile w3m)
+    add_test(NAME libgc_${program}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-program ${LOAM_DROP_IN_DIR} ${program})
+  endforeach()
+endif()
