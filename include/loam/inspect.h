@@ -1,4 +1,4 @@
-/* Watching a heap: statistics and events. Included by loam.h. */
+/* Watching a heap: statistics, events and snapshots. Included by loam.h. */
 #ifndef LOAM_INSPECT_H
 #define LOAM_INSPECT_H
 
@@ -49,6 +49,15 @@ typedef struct loam_event {
  * heap locked: of Loam's calls it may make only loam_get_stats(). */
 typedef void loam_event_fn(const loam_event *event, void *data);
 LOAM_API void loam_on_event(loam_heap *heap, loam_event_fn *callback, void *data);
+
+/* Writes every reachable object and its references to `file`, in V8's .heapsnapshot format, for
+ * `loam heap` or Chrome's DevTools. It is a collection point. */
+LOAM_API bool loam_write_snapshot(loam_thread *self, const char *file);
+
+/* Returns the path from a named root to the object, as `loam heap` prints it: lines for people to
+ * read, in memory for free(). The path starts at a stack or a local root only if nothing else keeps
+ * the object. It takes about as long as a snapshot. */
+LOAM_API char *loam_why_alive(loam_thread *self, const void *object);
 
 #ifdef __cplusplus
 }

@@ -24,7 +24,8 @@ ALWAYS_INLINE void *allocate(loam_thread *self, loam_kind kind, size_t size, siz
     bool exhausted = false;
     finalize_if_automatic(self);
     void *object = heap_allocate(self, kind, size, alignment, &exhausted);
-    return UNLIKELY(exhausted) ? allocate_after_hook(self, kind, size, alignment) : object;
+    if (UNLIKELY(exhausted)) object = allocate_after_hook(self, kind, size, alignment);
+    return heap_sample(self, object, __builtin_return_address(0));
 }
 
 void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {

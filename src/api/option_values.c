@@ -2,6 +2,7 @@
  * <ctype.h> nor strtod(), and none lets a number wrap. */
 #include "api/option_values.h"
 
+#include <signal.h>
 #include <string.h>
 
 static const char invalid[] = "is not valid";
@@ -227,6 +228,26 @@ const char *parse_text(const struct option_row *row, struct span value, struct c
     memcpy(field, value.start, value.length);
     field[value.length] = '\0';
     return NULL;
+}
+
+const char *parse_signal(const struct option_row *row, struct span value, struct config *config) {
+    static const char *const names[] = {"usr1", "usr2", "hup", "int", "quit", "urg", "winch", NULL};
+    static const unsigned numbers[] = {SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGQUIT, SIGURG, SIGWINCH};
+    if (value.length > 3 && spells((struct span){value.start, 3}, "sig")) skip(&value, 3);
+    int index = find_word(value, names);
+    if (index >= 0) return store(row, config, numbers[index]);
+    uint64_t number;
+    if (!take_whole(&value, 10, &number) || value.length) return invalid;
+    bool spare = number >= (uint64_t)SIGRTMIN && number <= (uint64_t)SIGRTMAX;
+    for (index = 0; names[index]; index++) spare |= number == numbers[index];
+    return spare ? store(row, config, number) : out_of_range;
+}
+
+const char *parse_sampling(const struct option_row *row, struct span value, struct config *config) {
+    /* A number is a size, even 1. */
+    if (!is_digit(*value.start) && find_word(value, on_words) >= 0)
+        value = (struct span){row->bare, strlen(row->bare)};
+    return parse_size(row, value, config);
 }
 
 const char *parse_belts(const struct option_row *row, struct span value, struct config *config) {

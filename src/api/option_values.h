@@ -30,14 +30,16 @@ struct option_row {
     const char *help;
 };
 
-option_parser parse_flag;    /* on, off and their like, into a bool */
-option_parser parse_word;    /* one of `words`, into an enum or a bool */
-option_parser parse_count;   /* a whole number from `least` to `most` */
-option_parser parse_percent; /* 1 to 100 */
-option_parser parse_size;    /* into bytes */
-option_parser parse_time;    /* into nanoseconds */
-option_parser parse_factor;  /* into a double above 1 */
-option_parser parse_text;    /* as it is, into an array of char */
+option_parser parse_flag;     /* on, off and their like, into a bool */
+option_parser parse_word;     /* one of `words`, into an enum or a bool */
+option_parser parse_count;    /* a whole number from `least` to `most` */
+option_parser parse_percent;  /* 1 to 100 */
+option_parser parse_size;     /* into bytes */
+option_parser parse_time;     /* into nanoseconds */
+option_parser parse_factor;   /* into a double above 1 */
+option_parser parse_text;     /* as it is, into an array of char */
+option_parser parse_signal;   /* a name or number, of one that a program can spare */
+option_parser parse_sampling; /* a size, or a word for on */
 option_parser parse_belts, parse_tags, parse_boxes;
 
 /* Whether `text` is `word`, apart from ASCII case, hyphens and underscores. */

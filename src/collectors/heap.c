@@ -3,6 +3,8 @@
 
 #include "os/error.h"
 
+#include <stdlib.h>
+
 static LIST_HEAD(, loam_heap) heaps; /* guarded by worlds_lock() */
 
 static const struct collector *collector_for(enum collector_id id) {
@@ -57,6 +59,7 @@ static void after_fork_in_child(void) {
         if (heap->collector->after_fork) heap->collector->after_fork(heap);
     }
     after_fork();
+    LIST_FOREACH (heap, &heaps, link) snapshots_after_fork(heap);
 }
 
 static bool handles_fork;
@@ -83,6 +86,18 @@ __attribute__((destructor(101))) static void close_inspectors(void) {
     worlds_unlock();
 }
 
+/* This is an exit handler, so as to run before the program has taken more of itself apart. */
+static void end_snapshots(void) {
+    loam_heap *heap;
+    worlds_lock();
+    LIST_FOREACH (heap, &heaps, link) snapshots_end(heap);
+    worlds_unlock();
+}
+
+static void register_exit_handler(void) {
+    atexit(end_snapshots);
+}
+
 /* ---- A heap's life ---- */
 
 static size_t mapped_size(const struct collector *collector) {
@@ -91,6 +106,7 @@ static size_t mapped_size(const struct collector *collector) {
 
 static void free_heap(loam_heap *heap) {
     inspector_close(&heap->inspector);
+    registry_free(&heap->snapshots.sites);
     trace_destroy(&heap->trace);
     roots_destroy(&heap->roots);
     space_destroy(&heap->space);
@@ -115,7 +131,7 @@ static bool start(loam_heap *heap) {
 }
 
 loam_heap *heap_create(const struct config *config) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once = PTHREAD_ONCE_INIT, exit_once = PTHREAD_ONCE_INIT;
     const struct collector *collector = collector_for(config->collector);
     if (!collector) {
         set_error("this build has no collector '%s'", collector_names[config->collector]);
@@ -137,10 +153,17 @@ loam_heap *heap_create(const struct config *config) {
     worlds_lock();
     LIST_INSERT_HEAD(&heaps, heap, link);
     worlds_unlock();
+    if (!snapshots_start(heap)) {
+        heap->snapshots.ended = true;
+        heap_destroy(heap);
+        return NULL;
+    }
+    if (*heap->snapshots.path) pthread_once(&exit_once, register_exit_handler);
     return heap;
 }
 
 void heap_destroy(loam_heap *heap) {
+    snapshots_end(heap);
     if (heap->collector->finish) heap->collector->finish(heap);
     worlds_lock();
     LIST_REMOVE(heap, link);

@@ -1,6 +1,7 @@
 /* A heap: the layers put together, and the collector that decides when and what to collect. */
 #pragma once
 
+#include "collectors/snapshots.h"
 #include "inspect/inspector.h"
 
 /* A policy. Its functions are called with the heap lock held, by a thread that is at a collection
@@ -38,6 +39,7 @@ struct loam_heap {
     struct roots roots;
     struct trace trace;
     struct inspector inspector;
+    struct snapshots snapshots;
     struct config config;
     struct sizing sizing;
 
@@ -75,6 +77,14 @@ void heap_destroy(loam_heap *heap);
  * the error is set, and `exhausted`, unless NULL, says whether that was for want of memory. */
 void *heap_allocate(loam_thread *self, loam_kind kind, size_t size, size_t alignment,
                     bool *exhausted);
+
+/* To be given each result of heap_allocate(). `caller` is as for sites_notice(). */
+ALWAYS_INLINE void *heap_sample(loam_thread *self, void *cell, const void *caller) {
+    loam_heap *heap = self->heap;
+    if (UNLIKELY(heap->config.sites) && cell)
+        sites_notice(&heap->snapshots.sites, &heap->trace, self, cell, caller);
+    return cell;
+}
 
 /* Adds objects to the first of `objects` without collecting, and returns how many there are. */
 size_t heap_allocate_more(loam_thread *self, size_t size, void **objects, size_t count);

@@ -53,6 +53,14 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     return true;
 }
 
+void allocator_cut_run(const struct space *space, run *cells, char *end) {
+    struct block *block = cells->block;
+    size_t from = granule_of(space, end);
+    bits_fill(space->allocated, from, granule_of(space, cells->end), false);
+    block->cursor = (uint32_t)(from - block_first_granule(space, block));
+    POKE(cells->end, end);
+}
+
 static void disown(run *cells) {
     struct block *block = cells->block;
     if (block) {

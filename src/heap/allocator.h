@@ -44,6 +44,9 @@ bool allocator_reach(struct allocator *allocator, loam_kind kind);
 /* Gives an empty run the next free cells of its block, if there are any. Needs no lock. */
 bool allocator_refill(struct allocator *allocator, run *cells);
 
+/* Gives the cells of a run from `end` on back to its block. Needs no lock. */
+void allocator_cut_run(const struct space *space, run *cells, char *end);
+
 /* Takes a cell from a run, its free list or its block, or returns NULL. Needs no lock. */
 ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
     if (cells->next == cells->end) {

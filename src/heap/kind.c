@@ -82,6 +82,7 @@ struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layou
     static const loam_layout every_word = {
         .tail_fields = &first_word, .tail_field_count = 1, .tail_stride = WORD};
     if (!name) name = "";
+    if (!*name) flags |= KIND_UNNAMED;
     const char *problem = layout ? layout_problem(layout, flags) : NULL;
     if (!layout)
         layout = (flags & (LOAM_CONSERVATIVE | LOAM_TYPED)) == LOAM_CONSERVATIVE && !trace

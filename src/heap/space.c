@@ -77,8 +77,9 @@ static bool add_built_in_kinds(struct space *space) {
         set_error("out of memory for a heap");
         return false;
     }
-    return space_add_kind(space, kind_new("bytes", 0, NULL, NULL, NULL)) &&
-           space_add_kind(space, kind_new("words", LOAM_CONSERVATIVE, NULL, NULL, NULL)) &&
+    return space_add_kind(space, kind_new("bytes", KIND_UNNAMED, NULL, NULL, NULL)) &&
+           space_add_kind(space,
+                          kind_new("words", LOAM_CONSERVATIVE | KIND_UNNAMED, NULL, NULL, NULL)) &&
            space_add_kind(space, kind_new("weak reference", weak_flags, &weak, NULL, NULL)) &&
            space_add_kind(space, kind_new("ephemeron", weak_flags, &weak, NULL, NULL));
 }

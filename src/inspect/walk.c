@@ -25,6 +25,15 @@ static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     }
 }
 
+static bool drain(struct walk *walk) {
+    while (walk->scanned < walk->queue.count) {
+        walk->source = VEC_AT(&walk->queue, char *, walk->scanned++);
+        const struct block *block = block_of(walk->trace->space, walk->source);
+        kind_trace(block->kind, walk->source, block->cell_size, 0, block->cell_size, &walk->tracer);
+    }
+    return !walk->failed;
+}
+
 bool walk_heap(struct walk *walk) {
     struct trace *trace = walk->trace;
     const struct space *space = trace->space;
@@ -39,12 +48,12 @@ bool walk_heap(struct walk *walk) {
     roots_visit_exact(trace->roots, &walk->tracer);
     roots_visit_ambiguous(trace->roots, &walk->tracer, false);
     finalizers_visit(trace, &walk->tracer, false);
-    for (size_t next = 0; next < walk->queue.count; next++) {
-        walk->source = VEC_AT(&walk->queue, char *, next);
-        const struct block *block = block_of(space, walk->source);
-        kind_trace(block->kind, walk->source, block->cell_size, 0, block->cell_size, &walk->tracer);
-    }
-    return !walk->failed;
+    return drain(walk);
+}
+
+bool walk_on(struct walk *walk, char *cell) {
+    reach(walk, cell);
+    return drain(walk);
 }
 
 void walk_destroy(struct walk *walk) {

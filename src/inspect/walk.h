@@ -13,12 +13,17 @@ struct walk {
     char *source; /* the cell that holds the slot; NULL for a root */
     uint64_t *seen;
     struct vec queue; /* char *: the cells reached, in order */
+    size_t scanned;
     bool failed;
 };
 
 /* Set `trace` and `edge`, and zero the rest. Uncollectable cells are reached first, by no edge.
  * Returns false if it could not finish for want of memory. */
 bool walk_heap(struct walk *walk);
+
+/* After walk_heap(): goes on from one more allocated cell. */
+bool walk_on(struct walk *walk, char *cell);
+
 void walk_destroy(struct walk *walk);
 
 /* Names the root being visited, as in "a stack". */

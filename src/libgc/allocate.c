@@ -23,7 +23,8 @@ static bool is_uncollectable(loam_kind kind) {
 
 static void *take_running(void *arg) {
     const struct request *request = arg;
-    return heap_allocate(own_threads, request->kind, request->size, request->alignment, NULL);
+    void *cell = heap_allocate(own_threads, request->kind, request->size, request->alignment, NULL);
+    return heap_sample(own_threads, cell, NULL);
 }
 
 /* libgc does not really lock until there is a second thread, so programs do allocate like this. */
@@ -164,8 +165,9 @@ char *GC_strdup(const char *text) {
 static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned size_class) {
     size_t size = size_classes[size_class].size, wanted = BATCH_BYTES;
     run *cells = allocator_run(&self->allocator, kind, size_class);
+    bool refills = !self->heap->config.sites; /* a run may end at a cell that is to be sampled */
     while (wanted >= 2 * size &&
-           (cells->next != cells->end || allocator_refill(&self->allocator, cells))) {
+           (cells->next != cells->end || (refills && allocator_refill(&self->allocator, cells)))) {
         char *cell = cells->next, *end = cells->end;
         for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) last = *last = cell;
         cells->next = cell;

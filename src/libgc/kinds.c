@@ -27,8 +27,8 @@ bool gc_make_first_kinds(loam_heap *heap) {
     static struct kind_info infos[sizeof first / sizeof *first];
     for (size_t i = 0; i < sizeof first / sizeof *first; i++) {
         infos[i].free_list = GC_arrays + i * FREE_LIST_LENGTH;
-        if (!space_add_kind(&heap->space,
-                            kind_new(first[i].name, first[i].flags, NULL, NULL, &infos[i])))
+        if (!space_add_kind(&heap->space, kind_new(first[i].name, first[i].flags | KIND_UNNAMED,
+                                                   NULL, NULL, &infos[i])))
             return false;
     }
     return true;
@@ -41,7 +41,8 @@ loam_kind gc_add_kind(const char *name, unsigned flags, const loam_layout *layou
     if (!copy) return 0;
     *copy = info;
     LOCK_SCOPE();
-    loam_kind kind = space_add_kind(space, kind_new(name, flags, layout, trace, copy));
+    loam_kind kind =
+        space_add_kind(space, kind_new(name, flags | KIND_UNNAMED, layout, trace, copy));
     if (!kind) free(copy);
     return kind;
 }

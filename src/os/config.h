@@ -41,13 +41,16 @@ struct config {
     unsigned markers;            /* markers: threads that mark in a stop; 0 for each processor */
     unsigned belts[MAX_BELTS];   /* belts=25.25.100: percentages */
     unsigned belt_count;
-    unsigned generations; /* generations: 2 to MAX_BELTS; 2 */
-    bool signals;         /* signals: stop threads that do not answer; on */
-    bool huge_pages;      /* huge-pages; on */
-    bool verify;          /* verify; off */
-    uint64_t stress;      /* stress=N: collect every N allocations; 0 */
-    bool stats, log;      /* stats, log; off */
-    char trace[1024];     /* trace=FILE; empty */
+    unsigned generations;     /* generations: 2 to MAX_BELTS; 2 */
+    bool signals;             /* signals: stop threads that do not answer; on */
+    bool huge_pages;          /* huge-pages; on */
+    bool verify;              /* verify; off */
+    uint64_t stress;          /* stress=N: collect every N allocations; 0 */
+    bool stats, log;          /* stats, log; off */
+    char trace[1024];         /* trace=FILE; empty */
+    char snapshot[1024];      /* snapshot=FILE; empty */
+    unsigned snapshot_signal; /* snapshot-signal=USR2; 0 */
+    size_t sites;             /* sites=32k: bytes between sampled allocations; 0 */
 
     /* What the program declares about itself. LOAM_OPTIONS cannot set these. */
     bool stacks;        /* stacks: scan stacks and registers; on */

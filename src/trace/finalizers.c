@@ -67,17 +67,22 @@ static uint64_t scramble(uint64_t value) {
     return value ^ value >> 32;
 }
 
+struct identity *identity_add(struct trace *trace, char *cell) {
+    struct identity *identity = registry_add(&trace->identities, cell);
+    if (!identity) return NULL;
+    cell_annotate(trace->space, trace->space->attached, cell);
+    identity->hash = scramble(trace->identities_made++ * 2 + 1);
+    return identity;
+}
+
 /* Addresses are even and serial numbers are made odd, and scrambling keeps them all distinct. */
 uint64_t identity_of(struct trace *trace, char *cell) {
     const struct block *block = block_of(trace->space, cell);
     if (!(block->kind->flags & LOAM_MOVABLE) || block->size_class == LARGE)
         return scramble((uintptr_t)cell);
     struct identity *identity = registry_find(&trace->identities, cell);
-    if (identity) return identity->hash;
-    identity = registry_add(&trace->identities, cell);
-    if (!identity) return 0;
-    cell_annotate(trace->space, trace->space->attached, cell);
-    return identity->hash = scramble(trace->identities_made++ * 2 + 1);
+    if (!identity) identity = identity_add(trace, cell);
+    return identity ? identity->hash : 0;
 }
 
 void forget_attachments(struct trace *trace, char *cell) {

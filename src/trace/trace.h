@@ -58,6 +58,7 @@ struct finalizer {
 struct identity {
     struct entry entry;
     uint64_t hash;
+    uint32_t number, site; /* for snapshots; 0 until they are set */
 };
 
 /* How far the clearing of weak references after one trace has come. Zeroed, it is at the start. */
@@ -104,7 +105,7 @@ struct trace {
     struct vec due;             /* struct finalizer, from `first_due` on */
     size_t first_due, settled_due;
     size_t due_count;           /* for those who only look */
-    struct registry identities; /* struct identity: of movable cells */
+    struct registry identities; /* struct identity */
     uint64_t identities_made;
 
     struct registry initialising[2]; /* struct entry: cells that LOAM_INIT may still write; next */
@@ -170,6 +171,9 @@ bool finalizer_take(struct trace *trace, struct finalizer *finalizer);
 
 /* Visits, as ambiguous roots, the data of finalizers and the cells of those that are due. */
 void finalizers_visit(struct trace *trace, loam_tracer *tracer, bool nursery_only);
+
+/* Adds an identity for a cell that has none, or returns NULL. */
+struct identity *identity_add(struct trace *trace, char *cell);
 
 /* Returns 0 for want of memory. */
 uint64_t identity_of(struct trace *trace, char *cell);

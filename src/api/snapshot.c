@@ -1,0 +1,47 @@
+/* The public functions that say what is alive, and why. */
+#include "api/api.h"
+#include "inspect/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+bool loam_write_snapshot(loam_thread *self, const char *file) {
+    if (!heap_admits(self, __func__)) return false;
+    if (!file) return heap_misuse(self->heap, "%s: the file's name is NULL", __func__);
+    int fd = open(file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    if (fd >= 0) return heap_write_snapshot(self->heap, self, fd, true);
+    set_error("cannot create the snapshot '%s': %s", file, strerror(errno));
+    return false;
+}
+
+static char *path_as_text(const struct graph *graph, uint32_t node) {
+    char *text = NULL;
+    size_t size;
+    struct arrival *arrivals = path_search(graph);
+    FILE *out = arrivals ? open_memstream(&text, &size) : NULL;
+    if (out) {
+        struct path path;
+        path_to(graph, arrivals, node, &path);
+        path_print(out, graph, &path, 0);
+        fclose(out);
+    }
+    free(arrivals);
+    if (!text) out_of_memory("loam_why_alive");
+    return text;
+}
+
+/* This is no collection point, so the object stays in place, and the caller's stack is a root. */
+char *loam_why_alive(loam_thread *self, const void *object) {
+    if (!heap_admits(self, __func__)) return NULL;
+    struct snapshot snapshot = {.wanted = expect_object(self, object, __func__)};
+    char *text = NULL;
+    if (snapshot.wanted && heap_snapshot(self->heap, NULL, &snapshot)) {
+        if (snapshot.wanted_node)
+            text = path_as_text(&snapshot.graph, snapshot.wanted_node);
+        else
+            set_error("%s: %p is dead, or has been freed", __func__, object);
+    }
+    snapshot_free(&snapshot);
+    return text;
+}

@@ -1,0 +1,40 @@
+/* When snapshots are taken: on a call, at the heap's end, and on a signal. */
+#pragma once
+
+#include "inspect/snapshot.h"
+
+#include <limits.h>
+
+#define DEFAULT_SNAPSHOT "loam.heapsnapshot"
+
+struct snapshots {
+    struct registry sites; /* struct site; under the heap lock */
+    uint32_t last_number;  /* likewise */
+    char identity[48];     /* tells this heap from those of other runs */
+
+    char path[PATH_MAX];    /* of the files that the options ask for */
+    char claimed[PATH_MAX]; /* for the last snapshot; empty in a forked child */
+    bool ended;
+    bool has_watcher;
+    pthread_t watcher;
+    uint32_t signals_seen;
+    unsigned files_written;
+};
+
+/* With no lock held. On failure the error is set. */
+bool snapshots_start(loam_heap *heap);
+void snapshots_after_fork(loam_heap *heap);
+
+/* At exit or before the heap is destroyed, whichever is first; a second call does nothing. */
+void snapshots_end(loam_heap *heap);
+
+/* Takes the heap lock, and completes the snapshot's graph. `at_point` is as for world_lock(). The
+ * caller has zeroed the snapshot, but for `remembers_ids` and `wanted`, and frees it. On failure
+ * the error is set. */
+bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snapshot);
+
+/* Writes a snapshot and closes the descriptor. On failure the error is set. */
+bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, int fd, bool remembers_ids);
+
+/* Turns "app.heapsnapshot" into "app.2.heapsnapshot". False if that is too long. */
+bool snapshot_numbered(const char *name, unsigned number, char path[PATH_MAX]);

@@ -1,0 +1,72 @@
+#include "inspect/sites.h"
+
+#include "inspect/snapshot_graph.h"
+
+#include <errno.h>
+#include <execinfo.h>
+
+enum { MOST_OWN_FRAMES = 9 };
+
+/* The linker puts these around the code of the file that this is part of. */
+extern __attribute__((visibility("hidden"))) const char __ehdr_start[], _etext[];
+
+static bool is_sampled(const char *cell, size_t size, size_t interval) {
+    uint64_t hash = (uintptr_t)cell * UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return (unsigned __int128)hash * interval >> 64 < size;
+}
+
+static void cut_run(loam_thread *self, const struct block *block, size_t interval) {
+    const struct space *space = self->allocator.space;
+    run *cells = allocator_run(&self->allocator, block->kind->id, block->size_class);
+    char *end = cells->next;
+    while (end != cells->end && !is_sampled(end, block->cell_size, interval))
+        end += block->cell_size;
+    if (end != cells->end) allocator_cut_run(space, cells, end);
+}
+
+static bool is_callers(const char *frame, const void *caller) {
+    return caller ? frame == caller : frame < __ehdr_start || frame >= _etext;
+}
+
+static void find_frames(struct site *site, const void *caller) {
+    void *frames[MOST_OWN_FRAMES + SITE_DEPTH];
+    int count = backtrace(frames, MOST_OWN_FRAMES + SITE_DEPTH), first = 0;
+    while (first < count && !is_callers(frames[first], caller)) first++;
+    site->frames[0] = (void *)caller; /* even if the stack cannot be unwound */
+    for (int i = 0; i < SITE_DEPTH && first + i < count; i++) site->frames[i] = frames[first + i];
+}
+
+/* Without memory, the sample is lost. */
+static void record(struct registry *sites, struct trace *trace, char *cell,
+                   const struct site *found) {
+    void *key = (void *)hash_bytes(found->frames, sizeof found->frames);
+    sites->entry_size = sizeof(struct site);
+    struct site *site = registry_find(sites, key);
+    if (!site && (site = registry_add(sites, key))) {
+        site->entry.extra = (uint32_t)registry_count(sites);
+        memcpy(site->frames, found->frames, sizeof site->frames);
+    }
+    struct identity *identity = site ? identity_add(trace, cell) : NULL;
+    if (identity) identity->site = site->entry.extra;
+}
+
+void sites_notice(struct registry *sites, struct trace *trace, loam_thread *self, char *cell,
+                  const void *caller) {
+    size_t interval = trace->space->config->sites;
+    const struct block *block = block_of(trace->space, cell);
+    if (!(block->kind->flags & KIND_UNNAMED)) return;
+    if (block->size_class != LARGE) {
+        thread_enter(self);
+        cut_run(self, block, interval);
+        thread_leave(self);
+    }
+    if (!is_sampled(cell, block->cell_size, interval)) return;
+    int saved = errno;
+    struct site site = {0};
+    find_frames(&site, caller);
+    world_lock(trace->world, NULL);
+    record(sites, trace, cell, &site);
+    world_unlock(trace->world);
+    errno = saved;
+}

@@ -1,0 +1,277 @@
+/* The part of a snapshot that needs the world stopped: a walk that notes every node and link.
+ *
+ * It holds what the roots reach strongly. An ephemeron's value hangs on the key, since that is what
+ * keeps it, and the ephemeron's own links are weak. */
+#include "inspect/snapshot.h"
+#include "inspect/walk.h"
+
+/* An identity costs about 40 bytes, and time in every full collection. */
+enum { MOST_REMEMBERED = 2000000 };
+
+struct pending_value {
+    const loam_weak *ephemeron;
+    uint32_t next; /* with the same key: an index plus one */
+};
+
+struct capture {
+    struct walk walk;
+    struct snapshot *snapshot;
+    struct graph *graph;
+    const struct space *space;
+    uint32_t *nodes;       /* by granule; 0 for a cell that has none */
+    struct registry roots; /* struct entry, keyed by type and owner; `extra` is its node */
+    uint32_t unplaced;     /* counts links whose slots have no offset, in one node after another */
+    uint32_t last_from;
+    struct vec weak_cells;   /* loam_weak * */
+    struct vec pending;      /* struct pending_value */
+    struct registry waiting; /* struct entry, keyed by a key with no node; `extra` is a chain */
+    struct vec ready;        /* loam_weak *: ephemerons whose keys have nodes */
+};
+
+static void need(struct capture *capture, bool done) {
+    if (!done) capture->graph->failed = true;
+}
+
+static uint32_t *node_of(const struct capture *capture, const void *cell) {
+    return &capture->nodes[granule_of(capture->space, cell)];
+}
+
+static bool exists(const struct space *space, const char *cell) {
+    size_t granule = granule_of(space, cell);
+    return bit_test(space->allocated, granule) && !bit_test(space->freed, granule) &&
+           !cell_is_doomed(space, cell);
+}
+
+static uint32_t add_node(struct capture *capture, struct graph_node node) {
+    struct vec *nodes = &capture->graph->nodes;
+    if (nodes->count == MOST_NODES) capture->snapshot->too_large = capture->graph->failed = true;
+    need(capture, vec_reserve(nodes, (nodes->count + 1) * sizeof node));
+    if (capture->graph->failed) return 0;
+    *graph_node(capture->graph, nodes->count) = node;
+    return (uint32_t)nodes->count++;
+}
+
+static void add_link(struct capture *capture, uint32_t from, struct graph_edge edge) {
+    struct vec *links = &capture->snapshot->links;
+    if (links->count == MOST_EDGES) capture->snapshot->too_large = capture->graph->failed = true;
+    need(capture, VEC_PUSH(links, struct loose_edge, from, edge));
+}
+
+static void add_named_link(struct capture *capture, uint32_t from, uint32_t to, const char *name,
+                           enum edge_type type) {
+    add_link(capture, from, (struct graph_edge){to, graph_intern(capture->graph, name), type});
+}
+
+/* Odd ids rise with time, as V8's do. When no more can be remembered, a cell that cannot move
+ * makes an even one of its address. */
+static uint32_t id_of(const struct capture *capture, char *cell, struct identity *identity) {
+    const struct snapshot *snapshot = capture->snapshot;
+    struct trace *trace = snapshot->trace;
+    if (identity && identity->number) return identity->number * 2 + 1;
+    bool room = registry_count(&trace->identities) < MOST_REMEMBERED;
+    if (!room && !(block_of(capture->space, cell)->kind->flags & LOAM_MOVABLE))
+        return (uint32_t)granule_of(capture->space, cell) * 2;
+    uint32_t number = ++*snapshot->last_number;
+    if (!identity && room && snapshot->remembers_ids) identity = identity_add(trace, cell);
+    if (identity) identity->number = number;
+    return number * 2 + 1;
+}
+
+static void wake_ephemerons(struct capture *capture, const char *key) {
+    const struct entry *entry = registry_find(&capture->waiting, key);
+    for (uint32_t next = entry ? entry->extra : 0; next;) {
+        struct pending_value pending = VEC_AT(&capture->pending, struct pending_value, next - 1);
+        need(capture, VEC_PUSH(&capture->ready, const loam_weak *, pending.ephemeron));
+        next = pending.next;
+    }
+}
+
+static char *key_of(const struct capture *capture, const loam_weak *weak) {
+    return cell_referred_to(capture->space, (uintptr_t)weak->key, EXACT);
+}
+
+static void add_weak_cell(struct capture *capture, const loam_weak *weak) {
+    need(capture, VEC_PUSH(&capture->weak_cells, const loam_weak *, weak));
+    char *key = key_of(capture, weak);
+    if (!weak->value) return;
+    if (!key || *node_of(capture, key)) {
+        need(capture, VEC_PUSH(&capture->ready, const loam_weak *, weak));
+        return;
+    }
+    struct entry *entry = registry_find(&capture->waiting, key);
+    if (!entry) entry = registry_add(&capture->waiting, key);
+    need(capture, entry && VEC_PUSH(&capture->pending, struct pending_value, weak, entry->extra));
+    if (entry) entry->extra = (uint32_t)capture->pending.count;
+}
+
+static uint32_t node_for_cell(struct capture *capture, char *cell) {
+    uint32_t *node = node_of(capture, cell);
+    if (*node) return *node;
+    const struct block *block = block_of(capture->space, cell);
+    struct identity *identity = bit_test(capture->space->attached, granule_of(capture->space, cell))
+                                    ? registry_find(&capture->snapshot->trace->identities, cell)
+                                    : NULL;
+    struct graph_node made = {.size = block->cell_size,
+                              .name = graph_intern(capture->graph, block->kind->name),
+                              .edges_end = identity ? identity->site : 0,
+                              .type =
+                                  block->kind->flags & KIND_UNNAMED ? NODE_UNNAMED : NODE_NAMED};
+    made.id = id_of(capture, cell, identity);
+    *node = add_node(capture, made);
+    wake_ephemerons(capture, cell);
+    if (block->kind->flags & KIND_IS_WEAK) add_weak_cell(capture, (loam_weak *)cell);
+    return *node;
+}
+
+static uint32_t node_for_root(struct capture *capture, unsigned type) {
+    const loam_tracer *tracer = &capture->walk.tracer;
+    struct named_root root = {.type = type};
+    if (type == ROOT_STACK || type == ROOT_LOCAL || type == ROOT_THREAD_DATA)
+        root.thread_id = tracer->thread_id;
+    if (type == ROOT_STATIC && !tracer->object) root.type = ROOT_RANGE;
+    if (root.type == ROOT_STATIC) root.file = graph_intern(capture->graph, tracer->object);
+    void *key = (void *)((((uintptr_t)root.thread_id + root.file) * ROOT_TYPES + root.type) * 8);
+    struct entry *entry = registry_find(&capture->roots, key);
+    if (entry) return entry->extra;
+    root.node = add_node(capture, (struct graph_node){.type = NODE_ROOT});
+    entry = registry_add(&capture->roots, key);
+    need(capture, entry && VEC_PUSH(&capture->snapshot->roots, struct named_root, root.node,
+                                    root.type, root.thread_id, root.file));
+    if (entry) entry->extra = root.node;
+    return root.node;
+}
+
+static uint32_t next_index(struct capture *capture, uint32_t from) {
+    if (capture->last_from != from) capture->unplaced = 0;
+    capture->last_from = from;
+    return capture->unplaced++;
+}
+
+static void link_from_root(struct capture *capture, const loam_word_ *slot,
+                           struct graph_edge edge) {
+    struct snapshot *snapshot = capture->snapshot;
+    enum root_type type = capture->walk.tracer.root;
+    uint32_t from = node_for_root(capture, type);
+    /* These are scanned as if they might be integers only so that their targets stay in place. */
+    if (type == ROOT_PIN) edge.type = EDGE_EXACT_INDEX;
+    if (type == ROOT_STATIC || type == ROOT_RANGE || type == ROOT_CALLBACK)
+        need(capture,
+             VEC_PUSH(&snapshot->root_slots, struct root_slot, slot, snapshot->links.count));
+    edge.label = next_index(capture, from);
+    add_link(capture, from, edge);
+}
+
+static void link_from_cell(struct capture *capture, const loam_word_ *slot,
+                           struct graph_edge edge) {
+    const char *source = capture->walk.source;
+    const struct block *block = block_of(capture->space, source);
+    uint32_t from = *node_of(capture, source);
+    size_t offset = (uintptr_t)slot - (uintptr_t)source;
+    char name[128] = "";
+    if (offset < block->cell_size) kind_field_name(block->kind, source, offset, name, sizeof name);
+    if (*name) {
+        add_named_link(capture, from, edge.to, name,
+                       edge_is_conservative(&edge) ? EDGE_CONSERVATIVE_NAME : EDGE_EXACT_NAME);
+        return;
+    }
+    /* A callback may report slots that lie elsewhere. They are numbered after the cell's own. */
+    edge.label = (uint32_t)(offset < block->cell_size
+                                ? offset / sizeof *slot
+                                : block->cell_size / sizeof *slot + next_index(capture, from));
+    add_link(capture, from, edge);
+}
+
+static bool note_edge(struct walk *walk, loam_word_ *slot, char *cell) {
+    struct capture *capture = (struct capture *)walk;
+    if (capture->graph->failed || !exists(capture->space, cell) ||
+        (walk->source && (block_of(capture->space, walk->source)->kind->flags & KIND_IS_WEAK)))
+        return false;
+    struct graph_edge edge = {.to = node_for_cell(capture, cell),
+                              .type = walk->tracer.strength == EXACT ? EDGE_EXACT_INDEX
+                                                                     : EDGE_CONSERVATIVE_INDEX};
+    if (walk->source)
+        link_from_cell(capture, slot, edge);
+    else
+        link_from_root(capture, slot, edge);
+    return true;
+}
+
+static void add_uncollectable_cells(struct capture *capture) {
+    const struct space *space = capture->space;
+    FOR_EACH_BLOCK (block, space) {
+        if (!(block->kind->flags & KIND_ROOTED)) continue;
+        FOR_EACH_CELL (granule, space->allocated, space, block) {
+            if (bit_test(space->freed, granule)) continue;
+            uint32_t from = node_for_root(capture, ROOT_UNCOLLECTABLE);
+            uint32_t to = node_for_cell(capture, granule_address(space, granule));
+            add_link(capture, from,
+                     (struct graph_edge){to, next_index(capture, from), EDGE_EXACT_INDEX});
+        }
+    }
+}
+
+static void follow_ephemerons(struct capture *capture) {
+    while (capture->ready.count && !capture->graph->failed) {
+        const loam_weak *weak = VEC_AT(&capture->ready, const loam_weak *, --capture->ready.count);
+        char *key = key_of(capture, weak);
+        char *value = cell_referred_to(capture->space, (uintptr_t)weak->value, EXACT);
+        if (!value || !exists(capture->space, value)) continue;
+        add_named_link(capture, *node_of(capture, key ? (void *)key : weak),
+                       node_for_cell(capture, value), "(ephemeron value)", EDGE_EXACT_NAME);
+        need(capture, walk_on(&capture->walk, value));
+    }
+}
+
+static void link_weakly(struct capture *capture, const loam_weak *weak, const void *target,
+                        const char *name) {
+    char *cell = cell_referred_to(capture->space, (uintptr_t)target, EXACT);
+    if (cell && *node_of(capture, cell))
+        add_named_link(capture, *node_of(capture, weak), *node_of(capture, cell), name, EDGE_WEAK);
+}
+
+static void copy_sites(struct capture *capture) {
+    struct snapshot *snapshot = capture->snapshot;
+    size_t count = registry_count(snapshot->sites), size = count * sizeof(struct site);
+    need(capture, vec_reserve(&snapshot->site_copies, size));
+    if (!count || capture->graph->failed) return;
+    memcpy(snapshot->site_copies.items, registry_at(snapshot->sites, 0), size);
+    snapshot->site_copies.count = count;
+}
+
+static void capture_heap(struct capture *capture) {
+    struct snapshot *snapshot = capture->snapshot;
+    add_node(capture, (struct graph_node){
+                          .name = graph_intern(capture->graph, ""), .id = 1, .type = NODE_ROOT});
+    add_uncollectable_cells(capture);
+    need(capture, walk_heap(&capture->walk));
+    follow_ephemerons(capture);
+    VEC_FOREACH (const loam_weak *, weak, &capture->weak_cells) {
+        link_weakly(capture, *weak, (*weak)->key, "key");
+        link_weakly(capture, *weak, (*weak)->value, "value");
+    }
+    copy_sites(capture);
+    if (snapshot->wanted) snapshot->wanted_node = *node_of(capture, snapshot->wanted);
+}
+
+void snapshot_capture(void *arg) {
+    struct snapshot *snapshot = arg;
+    const struct space *space = snapshot->trace->space;
+    size_t size = (space->extent / GRANULE + 1) * sizeof(uint32_t);
+    struct capture capture = {.walk = {.trace = snapshot->trace, .edge = note_edge},
+                              .snapshot = snapshot,
+                              .graph = &snapshot->graph,
+                              .space = space,
+                              .nodes = os_map(size),
+                              .roots = {.entry_size = sizeof(struct entry)},
+                              .waiting = {.entry_size = sizeof(struct entry)}};
+    need(&capture, capture.nodes != NULL);
+    if (!capture.nodes) return;
+    capture_heap(&capture);
+    walk_destroy(&capture.walk);
+    os_unmap(capture.nodes, size);
+    registry_free(&capture.roots);
+    registry_free(&capture.waiting);
+    vec_free(&capture.weak_cells);
+    vec_free(&capture.pending);
+    vec_free(&capture.ready);
+}
