@@ -2,25 +2,16 @@
 #include "drop_in.h"
 
 #include "commands.h"
+#include "text.h"
 
 #include <errno.h>
 #include <error.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-__attribute__((format(printf, 1, 2), returns_nonnull)) static char *text(const char *format, ...) {
-    char *result;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&result, format, arguments) < 0) error(EXIT_OWN_FAILURE, errno, "vasprintf");
-    va_end(arguments);
-    return result;
-}
 
 static void export(const char *name, const char *value) {
     if (setenv(name, value, 1) != 0) error(EXIT_OWN_FAILURE, errno, "cannot set %s", name);
@@ -61,10 +52,13 @@ void drop_in_enable(void) {
 static char *mark_path;
 static int mark;
 
-void drop_in_watch(void) {
-    /* The name must still hold after the program changes its directory. */
+const char *scratch_folder(void) {
     const char *folder = getenv("TMPDIR");
-    if (!folder || *folder != '/') folder = P_tmpdir;
+    return folder && *folder == '/' ? folder : P_tmpdir;
+}
+
+void drop_in_watch(void) {
+    const char *folder = scratch_folder();
     mark_path = text("%s/loam-run-XXXXXX", folder);
     mark = mkostemp(mark_path, O_CLOEXEC);
     if (mark < 0) error(EXIT_OWN_FAILURE, errno, "cannot make a file in %s (see TMPDIR)", folder);

@@ -18,6 +18,8 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", command_run, "Run a program built for libgc on Loam"},
+    {"report", command_report, "Explain and draw a trace"},
+    {"compare", command_compare, "Measure a program under each collector"},
     {"options", command_options, "List the collector's options"},
 };
 
@@ -27,6 +29,9 @@ static const char about[] = "Loam is a garbage collector for C, and a drop-in fo
                             "\vExamples:\n"
                             "  loam run guile script.scm\n"
                             "  loam run --options 'max-heap=1g' w3m -dump page.html\n"
+                            "  loam run --trace gc.json guile script.scm\n"
+                            "  loam report gc.json -o gc.html\n"
+                            "  loam compare guile script.scm\n"
                             "  loam run --help";
 
 struct choice {

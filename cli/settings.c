@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include "commands.h"
+#include "text.h"
 
 #include "api/options.h"
 #include "inspect/output.h"
@@ -17,12 +18,14 @@ void settings_replace(const char *options) {
         error(EXIT_OWN_FAILURE, errno, "cannot set LOAM_OPTIONS");
 }
 
+static const char *current(void) {
+    const char *options = getenv("LOAM_OPTIONS");
+    return options ? options : "";
+}
+
 void settings_add(const char *options) {
-    const char *before = getenv("LOAM_OPTIONS");
-    char *joined;
-    if (asprintf(&joined, "%s,%s", before ? before : "", options) < 0)
-        error(EXIT_OWN_FAILURE, errno, "cannot set LOAM_OPTIONS");
-    settings_replace(joined + (*joined == ','));
+    char *joined = text("%s%s%s", current(), *current() ? "," : "", options);
+    settings_replace(joined);
     free(joined);
 }
 
@@ -41,4 +44,12 @@ struct config settings_read(void) {
     options_default(&config);
     if (!options_apply(&config, NULL)) error(EXIT_USAGE, 0, "%s", last_error());
     return config;
+}
+
+void settings_check(const char *options) {
+    char *before = text("%s", current());
+    settings_add(options);
+    settings_read();
+    settings_replace(before);
+    free(before);
 }

@@ -14,3 +14,6 @@ void settings_add_trace(const char *file);
 
 /* A mistake is reported here, since libgc's interface gives the drop-in no way to return one. */
 struct config settings_read(void);
+
+/* Reports any mistake that adding these would make. */
+void settings_check(const char *options);

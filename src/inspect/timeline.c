@@ -1,8 +1,8 @@
 /* In a stop this only reads the clock; events are written once the world runs again.
  *
  * The file is a JSON array with an event on each line, and viewers accept it without its closing
- * bracket. Each write ends with a whole event, and one that comes a millisecond or more after the
- * last write is written at once. So a crash loses at most a millisecond's worth of events. */
+ * bracket. Each write ends with a whole event. Events are written at once, so that a crash loses
+ * none, unless they keep coming faster than one a millisecond: then it loses that millisecond's. */
 #include "inspect/timeline.h"
 
 #include "inspect/json_out.h"
@@ -20,6 +20,7 @@ enum {
     BUFFER_SIZE = 64 * KIB,
     ROOM = 16 * KIB, /* more than any one call writes, so the buffer never spills by itself */
     MOST_PHASES = 16,
+    BURST = 100, /* writes that may follow each other at once */
     NAMED_THREADS = 64,
     FIRST_DESCRIPTOR = 200, /* out of the way of the numbers that programs choose */
 };
@@ -30,7 +31,9 @@ struct timeline {
     enum { NO_FILE, WRITING, FAILED } state;
     struct json_out out;
     struct stat identity;
-    uint64_t began, written; /* when the trace began, and when it was last written */
+    uint64_t began;
+    uint64_t
+        spent; /* each write uses up a millisecond of the past; this is how far that has come */
     int process, thread;
     int named[NAMED_THREADS]; /* threads whose names are in the file, by their low bits */
 
@@ -201,7 +204,7 @@ static bool create_file(struct timeline *timeline) {
     timeline->process = getpid();
     timeline->thread = gettid();
     timeline->state = WRITING;
-    timeline->written = 0;
+    timeline->spent = 0;
     memset(timeline->named, 0, sizeof timeline->named);
     write_start(timeline);
     return true;
@@ -243,9 +246,10 @@ static void write_counters(struct timeline *timeline, uint64_t now) {
 }
 
 static void flush_if_due(struct timeline *timeline, uint64_t now) {
-    if (now < timeline->written + MILLISECOND && timeline->out.used < BUFFER_SIZE - ROOM) return;
+    uint64_t spent = max_size(timeline->spent, now - min_size(BURST * MILLISECOND, now));
+    if (spent + MILLISECOND > now && timeline->out.used < BUFFER_SIZE - ROOM) return;
+    timeline->spent = min_size(spent + MILLISECOND, now);
     write_counters(timeline, now);
-    timeline->written = now;
     flush(timeline);
 }
 

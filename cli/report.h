@@ -1,0 +1,76 @@
+/* What `loam report` knows of a run. Times are nanoseconds since its start, and sizes are bytes.
+ * Strings are UTF-8 with no control characters. Want of memory ends the process. */
+#pragma once
+
+#include "os/vec.h"
+
+#include <stdio.h>
+
+enum { MOST_NAMES = 16, MOST_FINDINGS = 8 };
+
+/* Time, by the name of what it went to. The last name stands for all that do not fit. */
+struct tally {
+    struct share {
+        char *name;
+        size_t count;
+        double total, longest;
+    } shares[MOST_NAMES];
+    unsigned count;
+};
+
+struct pause {
+    double start, end;
+    double before; /* the time in all earlier pauses */
+    unsigned sort; /* its index in `sorts` */
+};
+
+struct sample {
+    double time, allocated, live, heap, condemned, survived;
+    bool full;
+};
+
+struct finding {
+    char *text;
+    char *remedy; /* an option or a command to try, or NULL */
+};
+
+struct report {
+    char *program, *collector;
+    double min_heap, max_heap, nursery, pause_goal;
+    bool checking, complete, write_tracking_refused;
+
+    double elapsed, paused, background, allocated, peak_heap;
+    struct vec pauses;         /* struct pause: in order, and not overlapping */
+    struct vec lengths;        /* double: of the pauses, shortest first */
+    struct vec collections;    /* struct sample: in order */
+    struct sample end;         /* if complete */
+    size_t full_count;         /* of collections */
+    double most_live;          /* after a full one */
+    struct tally sorts, works; /* pauses by name; the time in them by phase */
+
+    struct finding findings[MOST_FINDINGS];
+    unsigned finding_count;
+};
+
+/* ---- report_figures.c ---- */
+
+/* Fills a zeroed report, but for its findings. Returns NULL, or what is wrong with the file. */
+const char *report_load(struct report *report, const char *path);
+void report_free(struct report *report);
+
+/* The shortest length that this fraction of the pauses do not exceed; 0 if there are none. */
+double pause_percentile(const struct report *report, double fraction);
+
+/* The least share of any stretch of `window` that was free of pauses. */
+double least_utilisation(const struct report *report, double window);
+
+/* Returns an empty share for a name that is not there. */
+struct share tally_find(const struct tally *tally, const char *name);
+
+/* ---- report_findings.c ---- */
+
+void report_find(struct report *report);
+
+/* ---- report_page.c ---- */
+
+void report_write_page(const struct report *report, FILE *page);

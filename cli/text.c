@@ -1,0 +1,17 @@
+#include "text.h"
+
+#include "commands.h"
+
+#include <errno.h>
+#include <error.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+char *text(const char *format, ...) {
+    char *result;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&result, format, arguments) < 0) error(EXIT_OWN_FAILURE, errno, "vasprintf");
+    va_end(arguments);
+    return result;
+}

@@ -1,0 +1,33 @@
+/* Reading a trace, one event at a time, in constant memory. */
+#pragma once
+
+#include <stdbool.h>
+
+enum record_type {
+    RECORD_START,
+    RECORD_PAUSE,
+    RECORD_PHASE, /* of the pause before it */
+    RECORD_BACKGROUND,
+    RECORD_COLLECTION,
+    RECORD_END,
+};
+
+/* Times are nanoseconds since the start, and sizes are bytes. What an event lacks is zero. Strings
+ * are UTF-8, and last only for the call. */
+struct record {
+    enum record_type type;
+    const char *name;
+    double time, duration;
+    /* The start: */
+    const char *program, *collector;
+    double min_heap, max_heap, nursery, pause_goal;
+    bool checking;
+    /* Collections and the end: */
+    double allocated, live, heap, condemned, survived, peak_heap;
+    bool full, write_tracking_refused;
+};
+
+/* Calls `take` for each record, of which the first and only the first is the start. A trace that
+ * is cut off just lacks its end. Returns NULL, or what is wrong until the next call. */
+const char *trace_file_read(const char *path, void (*take)(const struct record *, void *),
+                            void *data);
