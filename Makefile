@@ -3,6 +3,7 @@
 #   make                     the libraries, the loam command, benchmarks and examples, in build/
 #   make demo                run a small program and show what the collector did
 #   make test                build and run the tests; ONLY=heap_test picks one program
+#   make soak                run the random mutator; TIME=1h, and perhaps SEED=7 and JOBS=1
 #   make bench               compare with the peers; ARGS='--only trees --runs 3'
 #   make lint                check the format, and run the linters; FILES=... picks some
 #   make install             into /usr/local, or PREFIX=...
@@ -25,7 +26,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
 build     = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test bench lint install package clean
+.PHONY: all demo test soak bench lint install package clean
 .NOTPARALLEL:
 
 all:
@@ -42,6 +43,13 @@ test:
 	@$(build) $(or $(ONLY),all tests)
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
 		--timeout 300 $(if $(ONLY),-R '^$(ONLY)')
+
+soak:
+	@scripts/need $(TEST_PACKAGES)
+	@$(configure) -DLOAM_TESTS=ON
+	@$(build) soak
+	@$(BUILD)/tests/soak/soak --jobs='$(JOBS)' $(if $(TIME),--time='$(TIME)') \
+		$(if $(SEED),--seed='$(SEED)') $(ARGS)
 
 bench:
 	@scripts/need $(BENCH_PACKAGES)

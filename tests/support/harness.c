@@ -27,6 +27,10 @@ static const struct {
     {"adaptive", DEFAULT | MOVES | GENERATIONS | STEPS},
 };
 
+const char *collector_in_turn(uint64_t turn) {
+    return collectors[turn % COUNT(collectors)].name;
+}
+
 struct instance {
     struct fixture fixture;
     const struct test *test;

@@ -61,6 +61,9 @@ struct test {
 
 int run_under_collectors(const struct test *tests, size_t count);
 
+/* The collectors' names, round and round. */
+const char *collector_in_turn(uint64_t turn);
+
 /* Give the fixture a heap under its collector, with exact roots only or with the default roots. */
 void open_exact(struct fixture *f, const char *options);
 void open_scanned(struct fixture *f, const char *options);
