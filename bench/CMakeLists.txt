@@ -22,6 +22,7 @@ foreach(source IN LISTS workloads)
   loam_bench_program(${name} ${source} $<IF:$<STREQUAL:${name},startup>,loam,loam_static>)
   loam_bench_backend(${name} loam)
 endforeach()
+loam_bench_program(trees-counted trees_counted.c loam_static)
 
 if(NOT LOAM_PEERS)
   return()

@@ -9,6 +9,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -95,6 +96,7 @@ static void *stop_inside_barrier(void *arg) {
 
 /* Rule 3. */
 static void a_store_survives_a_stop_before_its_barrier(struct fixture *f) {
+    if (strcmp(f->collector, "refcount") == 0) skip(); /* its stores cannot be stopped halfway */
     struct race race;
     pthread_t thread = start_race(f, &race, stop_inside_barrier);
     loam_collect(f->self, LOAM_MINOR);

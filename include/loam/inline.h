@@ -136,6 +136,17 @@ LOAM_INLINE void loam_leave_(struct loam_local_ **local) {
     loam_unwind((*local)->thread, (*local)->outer);
 }
 
+struct loam_scoped_ {
+    loam_thread *thread;
+    const void *variable;
+};
+
+LOAM_INLINE void loam_end_scope_(const struct loam_scoped_ *scoped) {
+    const void *object;
+    __builtin_memcpy(&object, scoped->variable, sizeof object);
+    loam_release(scoped->thread, object);
+}
+
 #ifdef __cplusplus
 }
 #endif
@@ -147,6 +158,10 @@ LOAM_INLINE void loam_leave_(struct loam_local_ **local) {
     struct loam_local_ LOAM_JOIN_(loam_root_, n) = {NULL, (void *)&(variable), (self)};            \
     struct loam_local_ *LOAM_JOIN_(loam_scope_, n) __attribute__((cleanup(loam_leave_), unused)) = \
         loam_enter_(&LOAM_JOIN_(loam_root_, n))
+
+#define LOAM_SCOPED_(self, variable, n)                                                            \
+    const struct loam_scoped_ LOAM_JOIN_(loam_retained_, n)                                        \
+        __attribute__((cleanup(loam_end_scope_), unused)) = {(self), &(variable)}
 
 /* The field may be a pointer, an integer or a union, as long as it is one word. */
 #define LOAM_WRITE_(write, self, object, field, value)                                             \

@@ -230,6 +230,23 @@ LOAM_INLINE void loam_keep_alive(const void *object);
 /* A number for the object's identity, the same after every move. Never 0, except on failure. */
 LOAM_API uint64_t loam_hash(loam_thread *self, const void *object);
 
+/* ---- Counted references ----
+ * Under every collector, a retained object is a root and stays in place: a retain is a pin.
+ *
+ * A program that sets the option `counted` declares that its variables only borrow: an object may
+ * die as soon as it loses its last retain, or its last reference from a LOAM_BARRIERED object. A
+ * new object has neither, and lives by the usual roots until it gets one. Under
+ * `collector=refcount` the call that takes the last of them runs the finalizers and frees the
+ * objects before it returns. It may be a release, a store or a free, and is a collection point if
+ * it runs a finalizer. */
+
+/* Returns `object`, or NULL on failure. Both calls allow NULL. */
+LOAM_API void *loam_retain(loam_thread *self, const void *object);
+LOAM_API bool loam_release(loam_thread *self, const void *object);
+
+/* Releases whatever a pointer variable holds when its block ends. It does not retain. */
+#define LOAM_SCOPED(self, variable) LOAM_SCOPED_(self, variable, __COUNTER__)
+
 /* ---- Fibers ---- */
 
 /* Declares a stack on which the program will run. It is a root until it is freed. */
@@ -253,6 +270,9 @@ LOAM_API loam_weak *loam_ephemeron_new(loam_thread *self, void *key, void *value
 
 /* Returns the target or key, or NULL once cleared. `value`, unless NULL, gets the value. */
 LOAM_API void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value);
+
+/* Retains the target or key and returns it, in one step, or returns NULL once cleared. */
+LOAM_API void *loam_weak_retain(loam_thread *self, loam_weak *weak);
 
 /* An ordered finalizer runs before those of the objects that its object refers to, and never if
  * other objects lead back to its own. An unordered one runs in any order, in cycles too. */

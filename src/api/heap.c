@@ -27,7 +27,14 @@ void loam_on_exhaustion(loam_heap *heap, loam_exhaustion_fn *hook, void *data) {
 
 loam_thread *loam_attach(loam_heap *heap) {
     loam_thread *self = world_self(&heap->world);
-    return self ? self : world_attach(&heap->world, heap);
+    if (self) return self;
+    self = world_attach(&heap->world, heap);
+    if (self && heap->collector->attach) {
+        world_lock(&heap->world, NULL);
+        heap->collector->attach(heap);
+        world_unlock(&heap->world);
+    }
+    return self;
 }
 
 void loam_detach(loam_thread *self) {

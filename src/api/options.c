@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *const cycle_modes[] = {"auto", "manual", "off", NULL};
 static const char *const finalize_modes[] = {"manual", "auto", NULL};
 
 /* Each of these starts a row: a parser, and the field that it fills. */
@@ -53,6 +54,11 @@ static const struct option_row rows[] = {
     {"generations", FIELD(parse_count, generations), .least = 2, .most = MAX_BELTS, .initial = "2",
      .expects = "a number from 2 to 8",
      .help = "How many generations there are. Selects collector=generational."},
+    {"cycles", FIELD(parse_word, cycles), .words = cycle_modes, .initial = "auto",
+     .help = "When refcount traces for cycles: as they build up, only on request, or never."},
+    {"release-limit", FIELD(parse_count, release_limit), .least = 1, .most = INT64_MAX,
+     .zero = "off", .initial = "off", .expects = "a number of objects",
+     .help = "Under refcount, the most that one release or store frees. The rest waits."},
     {"signals", FLAG(signals), .initial = "on",
      .help = "Use a signal to stop a thread that does not answer. If off, every thread must poll."},
     {"huge-pages", FLAG(huge_pages), .initial = "on",
@@ -82,6 +88,8 @@ static const struct option_row rows[] = {
      .help = "Scan stacks and registers for references."},
     {"statics", FLAG(statics), .initial = "on", .declaration = true,
      .help = "Scan static and thread-local data for references."},
+    {"counted", FLAG(counted), .initial = "off", .declaration = true,
+     .help = "Variables only borrow what is retained or stored, so refcount may free at once."},
     {"finalize", FIELD(parse_word, auto_finalize), .words = finalize_modes, .initial = "manual",
      .declaration = true,
      .help = "Whether finalizers wait for loam_run_finalizers(), or also run inside allocations."},

@@ -1,4 +1,4 @@
-/* The public functions for roots, pins, identities and fibers. */
+/* The public functions for roots, identities and fibers. */
 #include "api/api.h"
 
 #include <stdlib.h>
@@ -26,6 +26,7 @@ bool loam_add_root_callback(loam_thread *self, loam_roots_fn *report, void *data
     if (!lock_for(self, __func__, NULL)) return false;
     bool added = VEC_PUSH(&self->heap->roots.callbacks, struct root_callback, report, data,
                           strength_of(flags));
+    POKE(self->heap->space.uncounted, true);
     world_unlock(self->world);
     return added || out_of_memory(__func__);
 }
@@ -35,22 +36,6 @@ bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report, void *d
     bool removed = roots_remove_callback(&self->heap->roots, report, data);
     world_unlock(self->world);
     return removed || heap_misuse(self->heap, "%s: no such callback was added", __func__);
-}
-
-bool loam_pin(loam_thread *self, const void *object) {
-    char *cell = expect_object(self, object, __func__);
-    if (!cell || !lock_for(self, __func__, NULL)) return false;
-    bool pinned = roots_pin(&self->heap->roots, cell);
-    world_unlock(self->world);
-    return pinned || out_of_memory(__func__);
-}
-
-bool loam_unpin(loam_thread *self, const void *object) {
-    char *cell = expect_object(self, object, __func__);
-    if (!cell || !lock_for(self, __func__, NULL)) return false;
-    bool unpinned = roots_unpin(&self->heap->roots, cell);
-    world_unlock(self->world);
-    return unpinned || heap_misuse(self->heap, "%s: %p is not pinned", __func__, object);
 }
 
 uint64_t loam_hash(loam_thread *self, const void *object) {

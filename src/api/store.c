@@ -8,11 +8,11 @@ void loam_log_slow_(loam_thread *self, void *slot) {
 }
 
 void loam_store_slow_(loam_thread *self, void *slot, const void *value) {
-    POKE(*(volatile loam_word_ *)slot, (uintptr_t)value);
-    loam_barrier_(self, slot, value);
+    refcount_store(self, slot, value);
 }
 
 bool loam_compare_and_swap(loam_thread *self, void *slot, const void *expected, const void *value) {
+    if (heap_counts(self->heap)) return refcount_compare_and_swap(self, slot, expected, value);
     uintptr_t was = (uintptr_t)expected;
     /* It orders the program's own accesses, whatever they are. */
     if (!__atomic_compare_exchange_n((volatile loam_word_ *)slot, &was, (uintptr_t)value, false,
@@ -25,6 +25,10 @@ bool loam_compare_and_swap(loam_thread *self, void *slot, const void *expected, 
 /* No register holds what has been copied, so the thread may not stop before it is logged. */
 void loam_copy(loam_thread *self, void *to, const void *from, size_t size) {
     if (!size) return;
+    if (heap_counts(self->heap)) {
+        refcount_copy(self, to, from, size);
+        return;
+    }
     thread_enter(self);
     memmove(to, from, size);
     if (self->fast.watched_granules && space_holds(self->allocator.space, to))

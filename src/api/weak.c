@@ -10,8 +10,12 @@ static loam_weak *make_weak(loam_thread *self, loam_kind kind, void *key, void *
     }
     LOAM_LOCAL(self, key);
     LOAM_LOCAL(self, value);
-    loam_weak *weak = loam_alloc(self, kind, sizeof *weak);
+    bool linked = heap_counts(self->heap);
+    loam_weak *weak = loam_alloc(self, kind, linked ? sizeof(struct weak_link) : sizeof *weak);
     if (!weak) return NULL;
+    if (linked)
+        return refcount_link(self, weak, (loam_weak){key, value}) || out_of_memory(call) ? weak
+                                                                                         : NULL;
     thread_enter(self);
     *weak = (loam_weak){key, value};
     char *cell = cell_of(self->heap, key);
@@ -57,6 +61,11 @@ static NOINLINE loam_weak read_weak_in_doubt(loam_thread *self, loam_weak *weak)
 
 void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value) {
     loam_weak read = {0};
+    if (UNLIKELY(counts_at_once(&self->heap->config))) {
+        if (heap_admits(self, __func__)) read = refcount_read_weak(self, weak, false);
+        if (value) *value = read.value;
+        return read.key;
+    }
     thread_enter(self);
     /* Set only in a stop. Pairs with the store that ends the clearing. */
     bool in_doubt = __atomic_load_n(&self->heap->space.marked, __ATOMIC_ACQUIRE);
@@ -72,11 +81,17 @@ void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value) {
 bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, void *data,
                         unsigned order) {
     char *cell = expect_object(self, object, __func__);
-    if (!cell || !lock_for(self, __func__, NULL)) return false;
+    bool counting = counts_at_once(&self->heap->config);
+    if (!fn) data = NULL;
+    if (!cell || !heap_admits(self, __func__) || (counting && !refcount_hold_data(self, data)))
+        return false;
+    world_lock(self->world, NULL);
+    struct finalizer previous = {0};
     struct finalizer finalizer = {
         {.extra = order == LOAM_ORDERED ? ORDERED : UNORDERED}, (void (*)(void))fn, data};
-    bool set = finalizer_set(&self->heap->trace, cell, finalizer, NULL);
+    bool set = finalizer_set(&self->heap->trace, cell, finalizer, &previous);
     world_unlock(self->world);
+    if (counting) refcount_drop_data(self, set ? previous.data : data);
     return set || out_of_memory(__func__);
 }
 
@@ -88,6 +103,10 @@ size_t loam_run_finalizers(loam_thread *self) {
         bool taken = finalizer_take(&heap->trace, &finalizer), nested = self->finalizing;
         world_unlock(&heap->world);
         if (!taken) break;
+        if (counts_at_once(&heap->config)) {
+            count += refcount_finalize(self, &finalizer);
+            continue;
+        }
         self->finalizing = true;
         ((loam_finalizer_fn *)finalizer.fn)(self, finalizer.entry.key, finalizer.data);
         self->finalizing = nested;

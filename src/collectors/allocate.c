@@ -224,7 +224,7 @@ static void free_with_lock(loam_thread *self, struct block *block, char *cell) {
     loam_keep_alive(cell);
 }
 
-static enum free_result check_freeable(const struct space *space, const char *cell) {
+enum free_result heap_check_freeable(const struct space *space, const char *cell) {
     if (cell_at(space, cell) != cell) return NOT_AN_OBJECT;
     const struct block *block = block_of(space, cell);
     if (block->kind->flags & LOAM_IMMORTAL) return IMMORTAL;
@@ -237,7 +237,7 @@ static enum free_result check_freeable(const struct space *space, const char *ce
 enum free_result heap_free(loam_thread *self, void *object) {
     struct space *space = self->allocator.space;
     thread_enter(self);
-    enum free_result result = check_freeable(space, object);
+    enum free_result result = heap_check_freeable(space, object);
     struct block *block = result == FREED ? block_of(space, object) : NULL;
     run *cells = block && block->size_class != LARGE
                      ? allocator_run(&self->allocator, block->kind->id, block->size_class)

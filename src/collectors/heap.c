@@ -22,6 +22,8 @@ static const struct collector *collector_for(enum collector_id id) {
     case COLLECTOR_INCREMENTAL:
     case COLLECTOR_CONCURRENT:
         return &adaptive_collector;
+    case COLLECTOR_REFCOUNT:
+        return &refcount_collector;
     default:
         return NULL;
     }

@@ -14,6 +14,7 @@ struct collector {
     bool (*start)(loam_heap *heap);
     void (*finish)(loam_heap *heap);     /* with no lock held */
     void (*after_fork)(loam_heap *heap); /* in the child */
+    void (*attach)(loam_heap *heap);     /* a thread has, and has done nothing yet */
     /* Allocation has reached heap->due. Does what is needed, and sets it again. By default
      * that is a full collection. */
     void (*advance)(loam_heap *heap, loam_thread *self);
@@ -24,7 +25,7 @@ struct collector {
 };
 
 extern const struct collector marksweep_collector, compact_collector, beltway_collector,
-    adaptive_collector;
+    adaptive_collector, refcount_collector;
 
 struct sizing {
     size_t size;          /* the heap should be collected when its cells take this much */
@@ -99,6 +100,7 @@ bool heap_admits(loam_thread *self, const char *call);
 void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, size_t alignment);
 
 enum free_result { FREED, NOT_AN_OBJECT, FREED_BEFORE, IMMORTAL };
+enum free_result heap_check_freeable(const struct space *space, const char *cell);
 enum free_result heap_free(loam_thread *self, void *object);
 
 /* ---- collectors/pause.c: with the lock held ---- */

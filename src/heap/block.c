@@ -46,6 +46,7 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
     };
     LIST_INSERT_HEAD(&kind->blocks, block, kind_link);
     kind->block_bytes += pages * PAGE;
+    if (kind->flags & KIND_UNCOUNTED) POKE(space->uncounted, true);
     if (!(kind->flags & (KIND_ROOTED | LOAM_TENURED)))
         block_set_increment(block, space->birthplace);
     block_make_young(space, block);
@@ -55,6 +56,8 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
                   .size_class = (uint8_t)size_class,
                   .flags = (uint8_t)((kind->flags & KIND_SCANNED ? PAGE_SCANNED : 0) |
                                      (kind->flags & LOAM_CONSERVATIVE ? PAGE_AMBIGUOUS : 0) |
+                                     (kind->flags & KIND_COUNTED ? PAGE_COUNTED : 0) |
+                                     (kind->flags & KIND_ROOTED ? PAGE_ROOTED : 0) |
                                      (kind->flags & KIND_EVERY_WORD ? PAGE_EVERY_WORD : 0)),
                   .slot_mask = kind_slot_mask(kind, cell_size),
               });

@@ -93,6 +93,10 @@ struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layou
     if (!trace || (flags & LOAM_BARRIERED)) flags |= KIND_SELF_CONTAINED;
     if (layout->tail_field_count && layout->tail_stride == WORD && !layout->tail_start)
         flags |= KIND_EVERY_WORD;
+    /* Which words a callback reports may change with no store. */
+    bool countable = (flags & (LOAM_BARRIERED | LOAM_CONSERVATIVE)) == LOAM_BARRIERED && !trace;
+    if ((flags & (KIND_SCANNED | KIND_IS_WEAK)) == KIND_SCANNED)
+        flags |= countable ? KIND_COUNTED : KIND_UNCOUNTED;
     if (flags & KIND_ROOTED) flags &= ~(unsigned)LOAM_MOVABLE;
     if (!problem) problem = flags_problem(flags, trace != NULL);
     struct kind *kind = problem ? NULL : kind_with(name, layout);

@@ -14,6 +14,8 @@ enum {
     KIND_IS_WEAK = 1 << 17,        /* its cells are struct loam_weak */
     KIND_SELF_CONTAINED = 1 << 18, /* every slot lies inside the cell */
     KIND_EVERY_WORD = 1 << 19,     /* is a slot */
+    KIND_COUNTED = 1 << 20,        /* under `refcount`, its slots count */
+    KIND_UNCOUNTED = 1 << 21,      /* it has strong slots that cannot count */
     KIND_UNNAMED = 1 << 24,        /* its name says nothing of what its objects are for */
     KIND_ROOTED = LOAM_UNCOLLECTABLE | LOAM_IMMORTAL,
 };

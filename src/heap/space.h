@@ -14,7 +14,13 @@
 #include "os/memory.h"
 #include "os/vec.h"
 
-enum { PAGE_SCANNED = 1, PAGE_AMBIGUOUS = 2, PAGE_EVERY_WORD = 4 };
+enum {
+    PAGE_SCANNED = 1,
+    PAGE_AMBIGUOUS = 2,
+    PAGE_EVERY_WORD = 4,
+    PAGE_COUNTED = 8,
+    PAGE_ROOTED = 16
+};
 
 /* All that the tracer needs for most references, in one load. Zero for a free page. */
 struct __attribute__((aligned(8))) page {
@@ -40,6 +46,7 @@ struct block {
     bool available;     /* on its kind's list */
     bool annotated;     /* may have `attached` or `freed` bits */
     bool watched;       /* may have `watched` bits */
+    bool suspected;     /* under `refcount`: may have cells with no count */
     bool condemned;     /* in this stop, its old cells as well as its young ones */
     bool evacuating;    /* in this stop */
     bool pinned;        /* in this stop: must not slide */
@@ -99,6 +106,7 @@ struct space {
     bool fresh_nursery; /* movable cells are born in empty blocks */
     bool frugal;        /* even a nearly full block is worth searching */
     bool careful;       /* under verify or stress: poison the dead, and never reuse at once */
+    bool uncounted;     /* a kind or a registered root may hold references that have no count */
     uint8_t epoch;
     struct increment *birthplace; /* of new blocks, unless their kind is tenured or rooted */
     TAILQ_HEAD(increment_list, increment) increments; /* by rank */

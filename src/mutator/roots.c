@@ -19,6 +19,7 @@ bool roots_add_range(struct roots *roots, void *start, void *end, enum strength 
     struct root_range *range = registry_find(&roots->ranges, start);
     if (!range) range = registry_add(&roots->ranges, start);
     if (!range) return false;
+    POKE(roots->world->space->uncounted, true);
     range->end = end;
     range->entry.extra = strength;
     return true;

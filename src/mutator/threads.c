@@ -28,6 +28,7 @@ void worlds_unlock(void) {
 static void free_thread(loam_thread *thread) {
     vec_free(&thread->allocator.runs);
     vec_free(&thread->log);
+    vec_free(&thread->dying);
     os_unmap(thread, sizeof *thread);
 }
 
@@ -109,6 +110,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
                      .diverted = world->diverted},
             .allocator = self->allocator,
             .log = self->log,
+            .dying = self->dying,
             .link = self->link,
             .heap = heap,
             .world = world,
@@ -130,7 +132,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
 void world_reap(struct world *world) {
     for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
         next = LIST_NEXT(thread, link);
-        if (!thread->gone || thread->log.count) continue;
+        if (!thread->gone || thread->log.count || thread->dying.count) continue;
         LIST_REMOVE(thread, link);
         free_thread(thread);
     }
@@ -147,6 +149,7 @@ void world_destroy(struct world *world) {
         while (__atomic_load_n(&thread->waiting, __ATOMIC_SEQ_CST)) sched_yield();
         vec_free(&thread->allocator.runs);
         vec_free(&thread->log);
+        vec_free(&thread->dying);
         __atomic_store_n(&thread->world, NULL, __ATOMIC_RELEASE); /* pairs with free_orphans() */
     }
     free_orphans();
@@ -163,7 +166,7 @@ void world_after_fork(struct world *world) {
         if (thread == self || thread->gone) continue;
         /* It may have been between a store and its barrier, or growing its log. */
         world->log_lost = true;
-        thread->log = (struct vec){0};
+        thread->log = thread->dying = (struct vec){0};
         thread->gone = true;
         /* It may also have been refilling a run, so nobody may take those over. */
         allocator_suspend(&thread->allocator, false);

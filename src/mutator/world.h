@@ -29,6 +29,7 @@ struct loam_thread {
     loam_heap *heap;
     struct world *world; /* NULL once the heap is destroyed */
     struct vec log;      /* char *: granules of old cells written since the last stop */
+    struct vec dying;    /* char *: under `refcount`, dead cells that it has yet to free */
 
     volatile sig_atomic_t busy;     /* between thread_enter() and thread_leave() */
     volatile sig_atomic_t deferred; /* a stop signal came meanwhile */
@@ -51,6 +52,7 @@ struct loam_thread {
     bool suspended; /* kept from running, even between stops */
     bool gone;      /* detached or dead; a new thread may take over its runs and its log */
 
+    bool reaping;               /* it is going through `dying` */
     bool finalizing, exhausted; /* it is inside a finalizer, or the exhaustion hook */
 
     int id;

@@ -24,6 +24,8 @@ extern const char *const collector_names[COLLECTOR_COUNT + 1];
 
 enum { MAX_BELTS = 8, MAX_MARKERS = 64 };
 
+enum cycles { CYCLES_AUTO, CYCLES_MANUAL, CYCLES_OFF };
+
 /* Which words in exact slots are references. */
 struct encoding {
     uint8_t tags;                 /* tags=1.3: bit t says that low three bits of t mark one; 0xff */
@@ -51,10 +53,18 @@ struct config {
     char snapshot[1024];      /* snapshot=FILE; empty */
     unsigned snapshot_signal; /* snapshot-signal=USR2; 0 */
     size_t sites;             /* sites=32k: bytes between sampled allocations; 0 */
+    enum cycles cycles;       /* cycles: when `refcount` runs a backup trace; auto */
+    uint64_t release_limit;   /* release-limit: cells that one release frees; 0 for all */
 
     /* What the program declares about itself. LOAM_OPTIONS cannot set these. */
     bool stacks;        /* stacks: scan stacks and registers; on */
     bool statics;       /* statics: scan static and thread-local data; on */
+    bool counted;       /* counted: variables only borrow what is retained or stored; off */
     bool auto_finalize; /* finalize=auto|manual; manual */
     struct encoding encoding;
 };
+
+/* Whether a cell may die outside a stop. */
+static inline bool counts_at_once(const struct config *config) {
+    return config->collector == COLLECTOR_REFCOUNT && config->counted;
+}

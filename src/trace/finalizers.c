@@ -37,6 +37,7 @@ bool finalizer_take(struct trace *trace, struct finalizer *finalizer) {
             vec_clear(due);
             trace->first_due = trace->settled_due = 0;
         }
+        if (counts_at_once(space->config)) return true; /* it holds counts, freed or not */
         /* Another finalizer may have freed it. */
         if (!bit_test(space->freed, granule_of(space, finalizer->entry.key))) return true;
     }

@@ -24,6 +24,7 @@ static const struct {
     {"beltway", MOVES | COPIES | GENERATIONS},
     {"incremental", STEPS},
     {"concurrent", STEPS},
+    {"refcount", 0},
     {"adaptive", DEFAULT | MOVES | GENERATIONS | STEPS},
 };
 

@@ -149,6 +149,7 @@ void meet(loam_thread *self, pthread_barrier_t *barrier) {
 void churn_old(struct fixture *f, size_t bytes) {
     node *list = new_list(f, (long)(bytes / 32));
     LOAM_LOCAL(f->self, list);
+    LOAM_STORE(f->self, list, other, list); /* so that counting does not free it either */
     loam_collect(f->self, LOAM_MINOR);
 }
 

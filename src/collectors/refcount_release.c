@@ -1,0 +1,269 @@
+/* Retaining, releasing, and disposing of cells while the world runs.
+ *
+ * A thread keeps the cells that it has declared DEAD on its own list, which is a root. A cell there
+ * is whole, or has had some slots emptied, so the counts agree with it whenever a stop comes. One
+ * that has been taken off the list is in the thread's registers, and a thread that stops anywhere
+ * in this file has those scanned. */
+#include "collectors/refcount_counts.h"
+
+#include "os/error.h"
+
+enum { CHUNK = 4096 }; /* bytes of a large cell that are emptied at a time */
+
+/* ---- Dying ---- */
+
+ALWAYS_INLINE bool is_attached(const struct space *space, const struct block *block,
+                               const char *cell) {
+    return PEEK(block->annotated) && bit_test(space->attached, granule_of(space, cell));
+}
+
+/* Returns whether the cell is still to be disposed of. */
+static bool settle_attachments(loam_thread *self, char *cell) {
+    loam_heap *heap = self->heap;
+    struct finalizer finalizer = {0};
+    world_lock(&heap->world, NULL);
+    /* Between the last release's look at `uncounted` and its swap, another thread may have upgraded
+     * a weak reference, left it in the heap's first uncounted slot, and released it again. */
+    bool doubtful = PEEK(heap->space.uncounted);
+    struct finalizer *entry = doubtful ? NULL : detach(heap, cell, &self->dying, OUTSIDE_STOP);
+    if (doubtful) {
+        POKE(*count_of(heap, cell), 0);
+        suspect(heap, cell);
+    } else if (entry) {
+        finalizer = *entry;
+        registry_remove(&heap->trace.finalizers, entry);
+        POKE(*count_of(heap, cell), DUE);
+    }
+    world_unlock(&heap->world);
+    if (entry) refcount_finalize(self, &finalizer);
+    return !doubtful && !entry;
+}
+
+/* Inside thread_enter(), for a cell whose slots are empty. Whatever the allocator does with it, the
+ * next stop has to look there: it may be waiting for one, or be a new cell that is never counted.
+ */
+static void forget_count(const loam_heap *heap, char *cell) {
+    const struct space *space = &heap->space;
+    if (heap->config.verify) memset(cell, 0, block_of(space, cell)->cell_size);
+    POKE(*count_of(heap, cell), 0);
+    suspect(heap, cell);
+}
+
+/* `rest` is the cell, or the part of it that is still to be emptied. */
+static NOINLINE void dispose_slowly(loam_thread *self, char *rest) {
+    const loam_heap *heap = self->heap;
+    const struct space *space = &heap->space;
+    char *cell = cell_at(space, rest);
+    const struct block *block = block_of(space, cell);
+    if (is_attached(space, block, cell) && !settle_attachments(self, cell)) return;
+    thread_enter(self);
+    size_t from = (size_t)(rest - cell);
+    bool more = (block->kind->flags & KIND_COUNTED) && from + CHUNK < block->cell_size &&
+                VEC_PUSH(&self->dying, char *, rest + CHUNK);
+    drop_range(heap, cell, from, more ? from + CHUNK : SIZE_MAX, &self->dying, OUTSIDE_STOP);
+    if (!more) forget_count(heap, cell);
+    thread_leave(self);
+    if (!more && !cell_is_freed(space, cell)) heap_free(self, cell);
+}
+
+/* A release inside a finalizer only adds to the list, so that a chain of them needs no stack. */
+void reap(loam_thread *self) {
+    const loam_heap *heap = self->heap;
+    const struct space *space = &heap->space;
+    struct vec *dying = &self->dying;
+    if (self->reaping) return;
+    self->reaping = true;
+    for (uint64_t left = heap->config.release_limit - 1; dying->count; left--) {
+        char *cell = VEC_AT(dying, char *, --dying->count);
+        struct page page = page_at(space->pages, offset_of(space, cell));
+        const struct block *block = block_of(space, cell);
+        run *cells = allocator_run(&self->allocator, block->kind->id, page.size_class);
+        if (LIKELY(cells && block->cell_size <= CHUNK && page.size_class != LARGE &&
+                   !space->careful && !is_attached(space, block, cell))) {
+            drop_slots(heap, cell, page, dying, OUTSIDE_STOP);
+            POKE(*count_of(heap, cell), 0);
+            suspect(heap, cell);
+            allocator_give(&self->allocator, cells, cell);
+        } else {
+            thread_leave(self);
+            dispose_slowly(self, cell);
+            thread_enter(self);
+        }
+        if (!left) break;
+        if (UNLIKELY(self->deferred || PEEK(self->fast.stop_wanted))) {
+            thread_leave(self);
+            thread_yield(NULL);
+            thread_enter(self);
+        }
+    }
+    if (!dying->count) vec_clear(dying);
+    self->reaping = false;
+}
+
+/* ---- Retaining ---- */
+
+bool retain_with_lock(loam_heap *heap, char *cell) {
+    struct registry *pins = &heap->roots.pins;
+    uint32_t *count = count_of(heap, cell), was = count_read(count);
+    bool full;
+    do {
+        if (was & DEAD) return false;
+        full = (was & RETAINS) == RETAINS;
+        if (full && !registry_reserve(pins, registry_count(pins) + 1)) return false;
+    } while (
+        !count_replace(heap, count, &was, full ? was | SPILLED : was + ONE_RETAIN, OUTSIDE_STOP));
+    return !full || roots_pin(&heap->roots, cell);
+}
+
+static bool is_released(const loam_heap *heap, const char *cell) {
+    return cell_is_freed(&heap->space, cell) || (count_read(count_of(heap, cell)) & DEAD);
+}
+
+static char *expect_cell(loam_thread *self, const void *object, const char *call) {
+    if (!heap_admits(self, call)) return NULL;
+    char *cell = target_of(&self->heap->space, (uintptr_t)object, AMBIGUOUS);
+    if (!cell) heap_misuse(self->heap, "%s: %p is not an object of this heap", call, object);
+    return cell;
+}
+
+static NOINLINE void *retain_slowly(loam_thread *self, const void *object, const char *call) {
+    loam_heap *heap = self->heap;
+    char *cell = expect_cell(self, object, call);
+    if (!cell) return NULL;
+    if (is_released(heap, cell)) {
+        heap_misuse(heap, "%s: use after release of object %p of kind '%s'", call, object,
+                    block_of(&heap->space, cell)->kind->name);
+        return NULL;
+    }
+    world_lock(&heap->world, NULL);
+    bool retained = retain_with_lock(heap, cell);
+    world_unlock(&heap->world);
+    if (!retained) set_error("%s: out of memory", call);
+    return retained ? (void *)object : NULL;
+}
+
+void *refcount_retain(loam_thread *self, const void *object, const char *call) {
+    const loam_heap *heap = self->heap;
+    char *cell = target_of(&heap->space, (uintptr_t)object, AMBIGUOUS);
+    if (UNLIKELY(!cell || heap->config.verify)) return retain_slowly(self, object, call);
+    thread_enter(self);
+    uint32_t *count = count_of(heap, cell), was = count_read(count);
+    do {
+        if (UNLIKELY(was >= RETAINS)) { /* or it has a flag */
+            thread_leave(self);
+            return retain_slowly(self, object, call);
+        }
+    } while (!count_replace(heap, count, &was, was + ONE_RETAIN, OUTSIDE_STOP));
+    thread_leave(self);
+    return (void *)object;
+}
+
+/* ---- Releasing ---- */
+
+ALWAYS_INLINE bool take_from(loam_thread *self, char *cell, uint32_t field) {
+    thread_enter(self);
+    bool taken = count_down(self->heap, cell, field, &self->dying, OUTSIDE_STOP);
+    reap_and_leave(self);
+    return taken;
+}
+
+/* The word had no retain, so all who hold one are in the table, and the caller's is still there. */
+static bool release_spilled(loam_thread *self, char *cell) {
+    loam_heap *heap = self->heap;
+    world_lock(&heap->world, NULL);
+    bool released = roots_unpin(&heap->roots, cell);
+    if (released && !registry_find(&heap->roots.pins, cell))
+        count_down(heap, cell, SPILLED, &self->dying, OUTSIDE_STOP);
+    world_unlock(&heap->world);
+    thread_enter(self);
+    reap_and_leave(self);
+    return released;
+}
+
+static NOINLINE bool release_slowly(loam_thread *self, const void *object, const char *call) {
+    loam_heap *heap = self->heap;
+    char *cell = expect_cell(self, object, call);
+    if (!cell) return false;
+    const char *kind = block_of(&heap->space, cell)->kind->name;
+    return release_spilled(self, cell) ||
+           heap_misuse(heap, "%s: double release: %p of kind '%s' is not pinned or retained", call,
+                       object, kind);
+}
+
+bool refcount_release(loam_thread *self, const void *object, const char *call) {
+    char *cell = target_of(&self->heap->space, (uintptr_t)object, AMBIGUOUS);
+    return LIKELY(cell && take_from(self, cell, RETAINS)) || release_slowly(self, object, call);
+}
+
+/* ---- Finalizers ---- */
+
+bool refcount_hold_data(loam_thread *self, void *data) {
+    return !target_of(&self->heap->space, (uintptr_t)data, AMBIGUOUS) ||
+           refcount_retain(self, data, "loam_set_finalizer");
+}
+
+void refcount_drop_data(loam_thread *self, void *data) {
+    char *cell = target_of(&self->heap->space, (uintptr_t)data, AMBIGUOUS);
+    if (cell && !take_from(self, cell, RETAINS)) release_spilled(self, cell);
+}
+
+/* DUE keeps the cell from being reused, even if the program frees it. */
+bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer) {
+    char *cell = finalizer->entry.key;
+    bool wanted = !cell_is_freed(&self->heap->space, cell), nested = self->finalizing;
+    self->finalizing = true;
+    if (wanted) ((loam_finalizer_fn *)finalizer->fn)(self, cell, finalizer->data);
+    self->finalizing = nested;
+    refcount_drop_data(self, finalizer->data);
+    take_from(self, cell, DUE);
+    return wanted;
+}
+
+/* ---- Freeing ---- */
+
+/* Returns the data of the finalizer that it cancels. */
+static void *cancel_attachments(loam_thread *self, char *cell) {
+    loam_heap *heap = self->heap;
+    struct finalizer previous = {0};
+    world_lock(&heap->world, NULL);
+    finalizer_set(&heap->trace, cell, (struct finalizer){0}, &previous);
+    detach(heap, cell, &self->dying, OUTSIDE_STOP);
+    world_unlock(&heap->world);
+    return previous.data;
+}
+
+/* A slot that still refers to the cell will take a count from it one day, so until then the cell is
+ * only emptied. One retain, in place of all the program's, keeps it from dying meanwhile. */
+enum free_result refcount_free(loam_thread *self, char *cell) {
+    const loam_heap *heap = self->heap;
+    const struct space *space = &heap->space;
+    enum free_result result = heap_check_freeable(space, cell);
+    if (result != FREED) return result;
+    const struct block *block = block_of(space, cell);
+    thread_enter(self);
+    uint32_t *count = count_of(heap, cell), was = count_read(count);
+    while (!(was & DEAD) &&
+           !count_replace(heap, count, &was, (was & (REFERENCES | DUE)) | ONE_RETAIN, OUTSIDE_STOP))
+        continue;
+    thread_leave(self);
+    if (was & DEAD) return FREED_BEFORE;
+    void *data = is_attached(space, block, cell) ? cancel_attachments(self, cell) : NULL;
+
+    thread_enter(self);
+    drop_range(heap, cell, 0, SIZE_MAX, &self->dying, OUTSIDE_STOP);
+    bool unnamed = count_read(count) == ONE_RETAIN;
+    if (unnamed) {
+        forget_count(heap, cell);
+    } else {
+        memset(cell, 0, block->cell_size);
+        cell_annotate(space, space->freed, cell);
+        cell_annotate(space, space->attached, cell); /* so that it dies slowly */
+        count_down(heap, cell, RETAINS, &self->dying, OUTSIDE_STOP);
+    }
+    thread_leave(self);
+    if (unnamed) heap_free(self, cell);
+    if (heap->config.counted) refcount_drop_data(self, data);
+    thread_enter(self);
+    reap_and_leave(self);
+    return FREED;
+}
