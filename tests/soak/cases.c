@@ -1,5 +1,5 @@
 /* Turns a seed into a case. Consecutive seeds go round the collectors, and all else is random.
- * Cases under stress or verify cost far more for each operation, so they are few and short. */
+ * Cases that collect often, or verify, cost far more for each operation, so they are short. */
 #include "cases.h"
 
 #include "support/harness.h"
@@ -28,11 +28,10 @@ static void choose_options(struct mutator_plan *plan, uint64_t *random) {
             PICK(random, "", "belts=10.10.30", "belts=33.33", "belts=50", "belts=5.20.50.100"));
     if (strcmp(collector, "generational") == 0)
         add(plan, PICK(random, "", "generations=3", "generations=4", "generations=8"));
-    add(plan, PICK(random, "", "nursery=256k", "nursery=512k", "nursery=1m", "nursery=4m"));
     add(plan, PICK(random, "", "", "growth=1.2", "growth=1.5", "growth=3"));
     add(plan, PICK(random, "", "", "pause=100us", "pause=1ms"));
     add(plan, PICK(random, "", "", "markers=1", "markers=2", "markers=4"));
-    add(plan, PICK(random, "", "", "", "trigger=60%", "min-heap=32m", "huge-pages=off"));
+    add(plan, PICK(random, "", "", "", "trigger=60%", "huge-pages=off"));
     if (THREAD_SANITIZER)
         add(plan, "signals=off,statics=off");
     else if (one_in(random, 4))
@@ -50,16 +49,29 @@ struct mutator_plan case_of_seed(uint64_t seed) {
     plan.unprompted = one_in(&random, 2);
     plan.encoding = (enum mutator_encoding)random_below(&random, BOXED_REFERENCES + 1);
 
-    size_t steps = 1000000, population = (size_t)500 << random_below(&random, 7);
-    size_t roll = random_below(&random, 16);
+    size_t steps = 0, population = 0, roll = random_below(&random, 16);
     if (roll == 0) {
         add(&plan, PICK(&random, "stress=5", "stress=20", "stress=100", "stress=50,verify=on"));
-        steps = 6000;
+        steps = 4000;
         population = 400;
     } else if (roll < 3) {
-        add(&plan, "verify=on");
-        steps = 50000;
+        add(&plan, PICK(&random, "verify=on", "verify=on,nursery=512k"));
+        steps = 20000;
         population = 2000;
+    } else if (roll < 6) { /* collections follow hard on each other */
+        add(&plan, PICK(&random, "nursery=256k", "nursery=512k", "nursery=1m"));
+        steps = 60000;
+        population = (size_t)500 << random_below(&random, 4);
+    } else if (roll < 8) { /* enough objects for marking to overlap with mutation */
+        add(&plan, PICK(&random, "", "nursery=1m", "nursery=4m"));
+        steps = 200000;
+        population = (size_t)16000 << random_below(&random, 2);
+        plan.calm = 3;
+    } else {
+        add(&plan, PICK(&random, "", "min-heap=16m", "min-heap=32m,nursery=8m"));
+        steps = 1500000;
+        population = (size_t)250 << random_below(&random, 4);
+        plan.calm = 4;
     }
     plan.steps = steps / plan.threads;
     plan.population = population / plan.threads;

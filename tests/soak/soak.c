@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -104,12 +105,13 @@ static void start_case(struct soak *soak, struct job *job) {
     exit(EXIT_SUCCESS);
 }
 
-static void end_case(struct soak *soak, struct job *job, int status) {
+static void end_case(struct soak *soak, struct job *job, int status, struct timeval user) {
     job->child = 0;
     soak->cases++;
     if (status == 0) soak->operations += job->plan.steps * job->plan.threads;
     if (status == 0 && !soak->verbose) return;
-    (void)fprintf(stderr, "%s after %.1f s, ", status ? "FAILED" : "Passed", job->seconds);
+    (void)fprintf(stderr, "%s after %.1f s (%.1f s user), ", status ? "FAILED" : "Passed",
+                  job->seconds, (double)user.tv_sec + (double)user.tv_usec / 1e6);
     case_print(&job->plan);
     (void)fprintf(stderr, "\n");
     if (status == 0) return;
@@ -124,9 +126,10 @@ static bool watch(struct soak *soak, struct job *job, double passed) {
     if (!job->child) return false;
     if (!job->suspended) job->seconds += passed;
     int status = 0;
-    if (waitpid(job->child, &status, WNOHANG | WUNTRACED | WCONTINUED) == job->child) {
+    struct rusage usage;
+    if (wait4(job->child, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage) == job->child) {
         job->suspended = WIFSTOPPED(status);
-        if (WIFEXITED(status) || WIFSIGNALED(status)) end_case(soak, job, status);
+        if (WIFEXITED(status) || WIFSIGNALED(status)) end_case(soak, job, status, usage.ru_utime);
     } else if (job->seconds > soak->hang_seconds) {
         job->hung = true;
         kill(job->child, SIGKILL);

@@ -82,7 +82,7 @@ static void take_step(struct worker *worker) {
     mutate_and_check(run, &worker->graph, actor);
     if (one_in(&actor->random, 32)) exchange_trade(&run->exchange, actor);
     if (run->plan->threads > 1 && one_in(&actor->random, 16)) work_on_shared(run, actor);
-    if (one_in(&actor->random, 200)) prompt_collector(actor);
+    if (one_in(&actor->random, (size_t)200 << run->plan->calm)) prompt_collector(actor);
     loam_poll(actor->self);
 }
 

@@ -15,6 +15,7 @@ struct mutator_plan {
     size_t steps;          /* operations by each thread */
     size_t population;     /* live objects to aim for in each graph */
     size_t check_interval; /* least steps between checks, so that cycles overlap with mutation */
+    unsigned calm;         /* asks for collections 2 to this power times less often */
     unsigned threads;      /* several also share a graph */
     bool exact;            /* no stack or static data is scanned */
     bool barriered_only;   /* no kind that has references lacks a barrier */
