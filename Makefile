@@ -17,7 +17,7 @@ BUILD  ?= build
 JOBS   ?= $(shell nproc)
 TARGET ?= all
 
-BUILD_PACKAGES = gcc libc6-dev cmake libgc-dev libjansson-dev
+BUILD_PACKAGES = gcc libc6-dev cmake libgc-dev libjansson-dev libyajl-dev
 TEST_PACKAGES  = $(BUILD_PACKAGES) g++ pkg-config libcmocka-dev python3 guile-3.0 w3m
 BENCH_PACKAGES = $(BUILD_PACKAGES) g++ libmimalloc-dev python3 time valgrind
 LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy

@@ -3,7 +3,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(loam_cli ${sources})
 find_library(LOAM_JANSSON jansson REQUIRED DOC "The library of Debian's libjansson-dev")
-target_link_libraries(loam_cli PRIVATE loam_internal ${LOAM_JANSSON} m)
+find_library(LOAM_YAJL yajl REQUIRED DOC "The library of Debian's libyajl-dev")
+target_link_libraries(loam_cli PRIVATE loam_internal ${LOAM_YAJL} ${LOAM_JANSSON} m)
 add_dependencies(loam_cli loam_gc)
 set_target_properties(loam_cli PROPERTIES
   OUTPUT_NAME loam RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

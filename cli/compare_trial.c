@@ -151,7 +151,7 @@ __attribute__((noreturn)) static void become(char **program, const char *options
     redirect(STDERR_FILENO, text("%s/errors", folder), O_WRONLY | O_CREAT);
     if (options) {
         settings_add(options);
-        settings_add_trace(text("%s/trace", folder));
+        settings_add_file("trace", text("%s/trace", folder));
         drop_in_enable();
     } else if (setenv("GC_PRINT_STATS", "1", 1) ||
                setenv("GC_LOG_FILE", text("%s/log", folder), 1)) {

@@ -20,6 +20,7 @@ static const struct command {
     {"run", command_run, "Run a program built for libgc on Loam"},
     {"report", command_report, "Explain and draw a trace"},
     {"compare", command_compare, "Measure a program under each collector"},
+    {"heap", command_heap, "Show what holds the memory in a heap snapshot"},
     {"options", command_options, "List the collector's options"},
 };
 

@@ -4,6 +4,7 @@
 #include "drop_in.h"
 #include "settings.h"
 
+#include "collectors/snapshots.h"
 #include "inspect/output.h"
 
 #include <argp.h>
@@ -12,20 +13,26 @@
 #include <error.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char about[] =
     "Run a program that uses libgc.so.1, and its children, on Loam instead."
     "\vExamples:\n"
     "  loam run guile script.scm\n"
     "  loam run --options 'max-heap=1g, pause=1ms' w3m -dump page.html\n"
-    "  loam run --trace gc.json guile script.scm\n\n"
+    "  loam run --trace gc.json guile script.scm\n"
+    "  loam run --snapshot app.heapsnapshot --snapshot-signal USR2 guile server.scm\n\n"
     "The exit status is the program's, and signals are passed on to it. Otherwise it is 2 for a "
     "mistake in the arguments or options, 125 if loam itself fails, 126 if the program cannot be "
     "run, and 127 if it is not found.";
 
+enum { SNAPSHOT_SIGNAL = 256 };
+
 static const struct argp_option flags[] = {
     {"options", 'o', "TEXT", 0, "Set LOAM_OPTIONS; `loam options` lists them", 0},
     {"trace", 't', "FILE", 0, "Record a trace, for `loam report` or Perfetto", 0},
+    {"snapshot", 's', "FILE", 0, "Write a heap snapshot at exit, for `loam heap` or DevTools", 0},
+    {"snapshot-signal", SNAPSHOT_SIGNAL, "SIGNAL", 0, "Write a numbered one at each SIGNAL", 0},
     {0},
 };
 
@@ -33,7 +40,7 @@ struct request {
     char **program;
     char *options; /* an argz vector of every --options */
     size_t options_size;
-    const char *trace;
+    const char *trace, *snapshot, *snapshot_signal;
 };
 
 static error_t parse(int key, char *arg, struct argp_state *state) {
@@ -44,6 +51,13 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     case 't':
         if (!*arg) argp_error(state, "--trace needs a file name");
         request->trace = arg;
+        return 0;
+    case 's':
+        if (!*arg) argp_error(state, "--snapshot needs a file name");
+        request->snapshot = arg;
+        return 0;
+    case SNAPSHOT_SIGNAL:
+        request->snapshot_signal = arg;
         return 0;
     case ARGP_KEY_ARG: /* all that follows is the program's */
         request->program = state->argv + state->next - 1;
@@ -57,6 +71,33 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     }
 }
 
+static void clear_snapshot(const char *file) {
+    if (!output_clear(file))
+        error(EXIT_OWN_FAILURE, 0, "cannot create the snapshot %s: %s", file,
+              output_problem(errno));
+}
+
+/* libgc's kinds say nothing of their objects, so the flags also ask for sites. */
+static void set_snapshots(const struct request *request) {
+    if (request->snapshot || request->snapshot_signal) settings_suggest("sites");
+    if (request->snapshot_signal) {
+        char option[64];
+        snprintf(option, sizeof option, "snapshot-signal='%.32s'", request->snapshot_signal);
+        settings_add(option);
+    }
+    struct config config = settings_read();
+    const char *file = request->snapshot ? request->snapshot : config.snapshot;
+    if (*file) {
+        settings_add_file("snapshot", file);
+        clear_snapshot(file);
+    }
+    if (!config.snapshot_signal) return;
+    char old[PATH_MAX];
+    const char *stem = *file ? file : DEFAULT_SNAPSHOT;
+    for (unsigned n = 1; snapshot_numbered(stem, n, old) && access(old, F_OK) == 0; n++)
+        clear_snapshot(old);
+}
+
 /* Returns the settings that the program will see. */
 static struct config set_options(struct request *request) {
     if (request->options) {
@@ -64,19 +105,20 @@ static struct config set_options(struct request *request) {
         settings_replace(request->options);
         free(request->options);
     }
+    set_snapshots(request);
     struct config config = settings_read();
     const char *trace = request->trace ? request->trace : config.trace;
     if (!*trace) return config;
-    settings_add_trace(trace);
+    settings_add_file("trace", trace);
     if (!output_clear(trace))
         error(EXIT_OWN_FAILURE, 0, "cannot create the trace %s: %s", trace, output_problem(errno));
     return settings_read();
 }
 
 /* A program that is linked with Loam itself needs no drop-in. */
-static bool left_a_trace(const struct config *config) {
+static bool was_written(const char *name) {
     struct stat file;
-    return stat(config->trace, &file) == 0 && file.st_size > 0;
+    return stat(name, &file) == 0 && file.st_size > 0;
 }
 
 int command_run(int argc, char **argv) {
@@ -98,7 +140,7 @@ int command_run(int argc, char **argv) {
         error(0, cause, "cannot run '%s'", name);
         return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
-    if (!loaded && !left_a_trace(&config))
+    if (!loaded && !was_written(config.trace) && !was_written(config.snapshot))
         error(0, 0, "'%s' never loaded libgc.so.1, so it did not run on the drop-in", name);
     child_mirror(status);
 }

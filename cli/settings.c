@@ -23,19 +23,27 @@ static const char *current(void) {
     return options ? options : "";
 }
 
-void settings_add(const char *options) {
-    char *joined = text("%s%s%s", current(), *current() ? "," : "", options);
+static void join(const char *before, const char *after) {
+    char *joined = text("%s%s%s", before, *before && *after ? "," : "", after);
     settings_replace(joined);
     free(joined);
 }
 
-void settings_add_trace(const char *file) {
+void settings_add(const char *options) {
+    join(current(), options);
+}
+
+void settings_suggest(const char *options) {
+    join(options, current());
+}
+
+void settings_add_file(const char *name, const char *file) {
     char path[PATH_MAX], option[PATH_MAX + 16];
     if (!output_anchor(file, path)) error(EXIT_OWN_FAILURE, errno, "cannot locate %s", file);
     char quote = strchr(path, '"') ? '\'' : '"';
     if (strchr(path, quote))
         error(EXIT_USAGE, 0, "LOAM_OPTIONS cannot name %s, as it has both ' and \"", path);
-    snprintf(option, sizeof option, "trace=%c%s%c", quote, path, quote);
+    snprintf(option, sizeof option, "%s=%c%s%c", name, quote, path, quote);
     settings_add(option);
 }
 

@@ -9,8 +9,11 @@ void settings_replace(const char *options);
 /* What is added overrides what was there. */
 void settings_add(const char *options);
 
-/* Adds trace=FILE in a form that holds for any name and in any working directory. */
-void settings_add_trace(const char *file);
+/* What was there overrides what is suggested. */
+void settings_suggest(const char *options);
+
+/* Adds NAME=FILE in a form that holds for any file and in any working directory. */
+void settings_add_file(const char *name, const char *file);
 
 /* A mistake is reported here, since libgc's interface gives the drop-in no way to return one. */
 struct config settings_read(void);

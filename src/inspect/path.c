@@ -24,11 +24,11 @@ static void follow(struct search *search, uint32_t from, uint32_t index) {
 
 static void search_from_roots(struct search *search, bool passing) {
     const struct graph *graph = search->graph;
-    FOR_EACH_EDGE(index, graph, 0)
-    if (is_passing(graph, graph_edge(graph, index)) == passing) follow(search, 0, index);
+    FOR_EACH_EDGE (index, graph, 0)
+        if (is_passing(graph, graph_edge(graph, index)) == passing) follow(search, 0, index);
     while (search->head < search->tail) {
         uint32_t node = search->queue[search->head++];
-        FOR_EACH_EDGE(index, graph, node) follow(search, node, index);
+        FOR_EACH_EDGE (index, graph, node) follow(search, node, index);
     }
 }
 

@@ -3,10 +3,13 @@
 #include "os/symbols.h"
 
 #include "os/memory.h"
+#include "os/probe.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -29,6 +32,12 @@ struct module {
     struct vec symbols; /* struct symbol, by start */
 };
 
+static bool push(struct vec *modules, const struct module *module) {
+    if (!vec_reserve(modules, (modules->count + 1) * sizeof *module)) return false;
+    VEC_AT(modules, struct module, modules->count++) = *module;
+    return true;
+}
+
 static int add_module(struct dl_phdr_info *object, size_t size, void *modules) {
     (void)size;
     struct module module = {.path = strdup(object->dlpi_name),
@@ -41,11 +50,9 @@ static int add_module(struct dl_phdr_info *object, size_t size, void *modules) {
         module.low = min_size(module.low, module.base + header->p_vaddr);
         module.high = max_size(module.high, module.base + header->p_vaddr + header->p_memsz);
     }
-    struct vec *list = modules;
     module.headers = module.high ? malloc(module.headers_size) : NULL;
-    if (module.path && module.headers && vec_reserve(list, (list->count + 1) * sizeof module)) {
+    if (module.path && module.headers && push(modules, &module)) {
         memcpy(module.headers, object->dlpi_phdr, module.headers_size);
-        VEC_AT(list, struct module, list->count++) = module;
     } else {
         free(module.path);
         free(module.headers);
@@ -55,6 +62,20 @@ static int add_module(struct dl_phdr_info *object, size_t size, void *modules) {
 
 void os_list_modules(struct symbols *symbols) {
     dl_iterate_phdr(add_module, &symbols->modules);
+}
+
+/* A runtime may map its own compiled files, as Guile does. They come after the loader's. */
+static bool add_mapped_file(void *modules, char *line) {
+    char *path = strchr(line, '/');
+    struct module module = {.opened = true};
+    uintptr_t offset;
+    if (!path || sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %*s %" SCNxPTR, &module.low, &module.high,
+                        &offset) != 3)
+        return true;
+    module.base = module.low - offset;
+    module.path = strdup(path);
+    if (module.path && !push(modules, &module)) free(module.path);
+    return true;
 }
 
 static void map_file(struct module *module) {
@@ -120,20 +141,38 @@ static int against_symbol(const void *key, const void *item) {
     return address < symbol->start ? -1 : address - symbol->start >= symbol->size;
 }
 
-struct place os_place_of(struct symbols *symbols, const void *address) {
+/* Addresses come in runs, and most of those that miss would try every module. */
+static struct module *module_at(struct symbols *symbols, uintptr_t address) {
+    if (address >= symbols->gap_low && address < symbols->gap_high) return NULL;
+    uintptr_t low = 0, high = UINTPTR_MAX;
     VEC_FOREACH (struct module, module, &symbols->modules) {
-        if ((uintptr_t)address < module->low || (uintptr_t)address >= module->high) continue;
-        if (!module->opened) read_symbols(module);
-        uintptr_t offset = (uintptr_t)address - module->base;
-        const char *name = *module->path ? basename(module->path) : program_invocation_short_name;
-        const struct symbol *symbol =
-            module->symbols.count ? bsearch(&offset, module->symbols.items, module->symbols.count,
-                                            sizeof *symbol, against_symbol)
-                                  : NULL;
-        return symbol ? (struct place){name, symbol->name, offset - symbol->start}
-                      : (struct place){name, NULL, offset};
+        if (address < module->low)
+            high = min_size(high, module->low);
+        else if (address >= module->high)
+            low = max_size(low, module->high);
+        else
+            return module;
     }
-    return (struct place){0};
+    symbols->gap_low = low;
+    symbols->gap_high = high;
+    return NULL;
+}
+
+struct place os_place_of(struct symbols *symbols, const void *address) {
+    if (!symbols->has_mapped_files)
+        os_each_line("/proc/self/maps", add_mapped_file, &symbols->modules);
+    symbols->has_mapped_files = true;
+    struct module *module = module_at(symbols, (uintptr_t)address);
+    if (!module) return (struct place){0};
+    if (!module->opened) read_symbols(module);
+    uintptr_t offset = (uintptr_t)address - module->base;
+    const char *name = *module->path ? basename(module->path) : program_invocation_short_name;
+    const struct symbol *symbol =
+        module->symbols.count ? bsearch(&offset, module->symbols.items, module->symbols.count,
+                                        sizeof *symbol, against_symbol)
+                              : NULL;
+    return symbol ? (struct place){name, symbol->name, offset - symbol->start}
+                  : (struct place){name, NULL, offset};
 }
 
 void os_free_symbols(struct symbols *symbols) {

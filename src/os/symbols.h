@@ -8,6 +8,8 @@
 
 struct symbols {
     struct vec modules;
+    bool has_mapped_files;
+    uintptr_t gap_low, gap_high; /* the last range that was found to be in no module */
 };
 
 struct place {
