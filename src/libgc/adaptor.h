@@ -10,6 +10,8 @@
 #define GC_BUILD
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS
+/* The headers allow NULL in places where this attribute would delete the test for it. */
+#define GC_ATTR_NONNULL(argument)
 #include <gc/gc.h>
 #include <gc/gc_disclaim.h>
 #include <gc/gc_gcj.h>
@@ -57,11 +59,11 @@ static inline int kind_number(loam_kind kind) {
 /* The `data` of every kind that the drop-in makes. */
 struct kind_info {
     GC_word descriptor;
-    bool adds_size; /* to the descriptor */
     void **free_list;
     GC_disclaim_proc disclaim;
-    bool marks_from_all;
     GC_describe_type_fn describe;
+    bool adds_size; /* to the descriptor */
+    bool marks_from_all;
 };
 
 struct adaptor {

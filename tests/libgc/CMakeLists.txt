@@ -14,9 +14,9 @@ add_link_options(LINKER:--enable-new-dtags)
 # add_libgc_test(NAME VARIABLE=VALUE COMMAND...)
 function(add_libgc_test name setting)
   add_test(NAME ${name} COMMAND ${ARGN})
-  # Locals must be on the real stack to be roots.
+  # Locals must be on the real stack to be roots, and the tests have signal stacks of their own.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0;${setting}")
+    "ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0:use_sigaltstack=0;${setting}")
 endfunction()
 
 add_library(libgc_plugin MODULE plugin.c)

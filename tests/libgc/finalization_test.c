@@ -1,4 +1,5 @@
 /* Finalizers in each order, links, toggle references and disclaim procedures. */
+#define GC_ATTR_NONNULL(argument) /* gc.h says that a finalizer may be registered on NULL */
 #include "isolate.h"
 
 #include <gc/gc_disclaim.h>
@@ -61,6 +62,7 @@ static void registering_returns_what_it_replaces(void) {
     void *old_data = &notices, *object = GC_malloc(16);
     GC_register_finalizer_no_order(&notices, count_run, NULL, &old_fn, &old_data);
     assert_true(!old_fn && !old_data);
+    GC_register_finalizer(NULL, count_run, &first_runs, NULL, NULL);
     GC_register_finalizer(object, count_run, &first_runs, NULL, NULL);
     GC_register_finalizer(object, NULL, NULL, &old_fn, &old_data);
     assert_true(old_fn == count_run && old_data == &first_runs);

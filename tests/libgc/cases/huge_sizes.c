@@ -20,7 +20,7 @@ static void refuse(size_t size) {
     if (GC_expand_hp(size)) FAIL("GC_expand_hp(%#zx) succeeded", size);
     char *old = GC_strdup("still here");
     if (GC_realloc(old, size)) FAIL("GC_realloc(%#zx) succeeded", size);
-    if (strcmp(old, "still here")) FAIL("failed GC_realloc(%#zx) changed the object", size);
+    if (strcmp(old, "still here") != 0) FAIL("failed GC_realloc(%#zx) changed the object", size);
 }
 
 int main(void) {
