@@ -1,5 +1,6 @@
 /* The public functions that make, resize, free and look up objects. */
 #include "api/api.h"
+#include "collectors/quick.h"
 
 /* An allocation that fails inside the hook does not call it again. */
 static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, size_t size,
@@ -29,7 +30,8 @@ ALWAYS_INLINE void *allocate(loam_thread *self, loam_kind kind, size_t size, siz
 }
 
 void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {
-    return allocate(self, kind, size, GRANULE);
+    void *object = self == own_threads && !self->parker ? allocate_quickly(self, kind, size) : NULL;
+    return LIKELY(object) ? object : allocate(self, kind, size, GRANULE);
 }
 
 void *loam_alloc_aligned(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {

@@ -96,6 +96,7 @@ static void *allocate_collecting(loam_thread *self, struct request *request) {
             heap->collector->collect(heap, self, LOAM_FULL);
     }
     void *cell = try_to_allocate(self, request);
+    if (cell && !large) pager_follow(&heap->pager, &heap->space, cell, sizing_growth_ahead(heap));
     return cell ? cell : allocate_when_exhausted(self, request);
 }
 
@@ -248,7 +249,7 @@ enum free_result heap_free(loam_thread *self, void *object) {
         if (space->aging && bit_test(space->old, granule))
             free_later(space, block, object);
         else
-            allocator_give(&self->allocator, cells, object);
+            allocator_give(&self->allocator, cells, block, object);
     }
     thread_leave(self);
     if (needs_lock) free_with_lock(self, block, object);

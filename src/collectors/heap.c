@@ -55,6 +55,7 @@ static void after_fork_in_child(void) {
     loam_heap *heap;
     LIST_FOREACH (heap, &heaps, link) {
         world_after_fork(&heap->world);
+        pager_after_fork(&heap->pager);
         crew_after_fork(&heap->trace.crew);
         if (heap->trace.tracking) os_record_after_fork(&heap->trace.record);
         inspector_after_fork(&heap->inspector);
@@ -109,6 +110,7 @@ static size_t mapped_size(const struct collector *collector) {
 static void free_heap(loam_heap *heap) {
     inspector_close(&heap->inspector);
     registry_free(&heap->snapshots.sites);
+    pager_dismiss(&heap->pager);
     trace_destroy(&heap->trace);
     roots_destroy(&heap->roots);
     space_destroy(&heap->space);

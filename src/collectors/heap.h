@@ -1,6 +1,7 @@
 /* A heap: the layers put together, and the collector that decides when and what to collect. */
 #pragma once
 
+#include "collectors/pager.h"
 #include "collectors/snapshots.h"
 #include "inspect/inspector.h"
 
@@ -28,6 +29,8 @@ extern const struct collector marksweep_collector, compact_collector, beltway_co
     adaptive_collector, refcount_collector;
 
 struct sizing {
+    size_t pause_bytes; /* could be allocated in the time of a whole collection; 0 if not known */
+    uint64_t last_time, last_allocated; /* at the end of the last one */
     size_t size;          /* the heap should be collected when its cells take this much */
     size_t live;          /* after the last full trace */
     size_t system_memory; /* what the machine and the cgroup allow; 0 until that is known */
@@ -43,6 +46,7 @@ struct loam_heap {
     struct snapshots snapshots;
     struct config config;
     struct sizing sizing;
+    struct pager pager;
 
     const struct collector *collector;
     void *state;    /* the collector's, zeroed at first */
@@ -117,6 +121,9 @@ void heap_collect_whole(loam_heap *heap, loam_thread *self, struct plan plan, lo
 
 /* ---- collectors/sizing.c: with the lock held ---- */
 
+/* A whole collection that began at `start` has just ended. */
+void sizing_note_pause(loam_heap *heap, uint64_t start);
+
 /* Sets the size from the live data that a full trace found. */
 void sizing_update(loam_heap *heap, size_t live);
 
@@ -128,6 +135,11 @@ void sizing_learn_limits(loam_heap *heap);
 
 /* How much can be allocated before a full collection is due. */
 size_t sizing_room(const loam_heap *heap);
+
+/* How much more the heap is likely to take before then. */
+static inline size_t sizing_growth_ahead(const loam_heap *heap) {
+    return heap->sizing.size - min_size(heap->space.used_bytes, heap->sizing.size);
+}
 
 /* Gives back the free pages that the next round of allocation will not need. */
 bool sizing_release(loam_heap *heap, uint64_t deadline);

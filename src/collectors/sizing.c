@@ -2,13 +2,16 @@
  *
  * Between full traces the program may allocate about as much as a trace costs, counted in bytes
  * scanned. That keeps the collector's share of the time steady, and spends no memory on data that
- * is cheap to keep. A size that the heap has reached is already paid for, so it is given up slowly,
- * unless the live data has collapsed. */
+ * is cheap to keep. Where every trace stops the program, its cost in time adjusts that. A size that
+ * the heap has reached is already paid for, so it is given up slowly, unless the live data has
+ * collapsed. */
 #include "collectors/heap.h"
 
 #include "os/limits.h"
 
 #define LEAST_ROOM (4 * MIB)
+#define MOST_EXTRA_ROOM (10 * MIB)
+#define REST_OF_PROCESS (12 * MIB) /* a guess */
 #define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
 #define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
 
@@ -19,6 +22,33 @@ static size_t root_bytes(const struct roots *roots) {
     return bytes;
 }
 
+/* If a trace takes as long as allocating `pause_bytes`, then with room h it takes a share of
+ * pause_bytes / h of the time. The room is set where one percent more memory would save half a
+ * percent of time: h * h = 2 * pause_bytes * memory. */
+static size_t room_for_time(size_t pause_bytes, size_t live, size_t cost) {
+    size_t low = max_size(cost / 2, LEAST_ROOM), high = cost + MOST_EXTRA_ROOM;
+    while (low + 64 * KIB < high) {
+        size_t room = low + (high - low) / 2;
+        double memory = (double)(live + room + REST_OF_PROCESS);
+        *((double)room * (double)room < 2 * (double)pause_bytes * memory ? &low : &high) = room;
+    }
+    return low;
+}
+
+void sizing_note_pause(loam_heap *heap, uint64_t start) {
+    struct sizing *sizing = &heap->sizing;
+    uint64_t now = os_now(), allocated = heap->space.allocated_bytes - sizing->last_allocated;
+    if (heap->space.aging) {
+        sizing->pause_bytes = 0;
+    } else if (sizing->last_time && allocated >= MIB) {
+        double share = (double)(now - start) / (double)(start - sizing->last_time + 1);
+        size_t bytes = (size_t)((double)allocated * (share < 4 ? share : 4));
+        sizing->pause_bytes = (sizing->pause_bytes ? sizing->pause_bytes + bytes : 2 * bytes) / 2;
+    }
+    sizing->last_time = now;
+    sizing->last_allocated = heap->space.allocated_bytes;
+}
+
 static size_t wanted_size(const loam_heap *heap, size_t live) {
     double growth = heap->config.growth;
     size_t factor = 1 + heap->collector->reserve;
@@ -26,7 +56,9 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
         return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
     size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
     size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
-    size_t size = factor * (live + max_size(cost, LEAST_ROOM));
+    size_t pause_bytes = heap->sizing.pause_bytes;
+    size_t room = pause_bytes ? room_for_time(pause_bytes, live, cost) : cost;
+    size_t size = factor * (live + max_size(room, LEAST_ROOM));
     size_t previous = heap->sizing.size;
     return max_size(size, min_size(previous - previous / 32, size * 2));
 }
@@ -69,11 +101,13 @@ size_t sizing_room(const loam_heap *heap) {
 bool sizing_release(loam_heap *heap, uint64_t deadline) {
     size_t size = heap->sizing.size;
     size_t keep = size - min_size(heap->space.old_bytes, size) + size / 8;
+    if (heap->space.resident_bytes - heap->space.used_bytes > keep) pager_rest(&heap->pager);
     return pages_release(&heap->space, keep, LEAST_RELEASE, deadline);
 }
 
 void sizing_release_all(loam_heap *heap) {
     struct space *space = &heap->space;
+    pager_rest(&heap->pager);
     pages_release(space, 0, PAGE, NEVER);
     FOR_EACH_BLOCK (block, space)
         if (!block->owned && block->live < block->cells) block_trim(space, block);

@@ -5,6 +5,9 @@
 /* How many available blocks a copier looks at for one in its own increment. */
 enum { COPIER_PATIENCE = 4, GROWING_BLOCKS = 3 };
 
+/* A run of fewer cells and fewer bytes than these costs more to find than a list does. */
+enum { SHORT_RUN_CELLS = 8, SHORT_RUN_BYTES = 1024 };
+
 bool allocator_reach(struct allocator *allocator, loam_kind kind) {
     size_t count = ((size_t)kind + 1) * LOAM_RUNS_PER_KIND_;
     if (!vec_reserve(&allocator->runs, max_size(count * sizeof(run), 64 * KIB))) return false;
@@ -23,6 +26,36 @@ ALWAYS_INLINE void mark_allocated(uint64_t *allocated, const struct size_class *
     } while (from < to);
 }
 
+/* Lists the free cells from granule `from` to about `to`, a bitmap word at a time. Returns where
+ * the next cell starts. */
+static size_t list_cells(const struct space *space, run *cells, size_t from, size_t to,
+                         size_t end) {
+    const struct block *block = cells->block;
+    const struct size_class *size_class = &size_classes[block->size_class];
+    size_t size = size_class->size, zeroed = block->kind->flags & LOAM_UNZEROED ? GRANULE : size;
+    struct freed_cell head = {0}, *last = &head;
+    do {
+        size_t word = from / 64;
+        uint64_t starts = size_class->starts << from % 64, allocated = space->allocated[word];
+        if (end < word * 64 + 64) starts &= bit_mask(end) - 1;
+        char *base = granule_address(space, word * 64);
+        for (uint64_t rest = starts & ~allocated; rest; rest &= rest - 1) {
+            last = last->next = (void *)(base + (size_t)__builtin_ctzll(rest) * GRANULE);
+            *last = (struct freed_cell){0};
+            zero_rest(last, zeroed);
+        }
+        POKE(space->allocated[word], allocated | starts);
+        from = word * 64 + 63 - (size_t)__builtin_clzll(starts) + size / GRANULE;
+    } while (from < to);
+    cells->freed = head.next;
+    return from;
+}
+
+static bool may_list(const struct allocator *allocator) {
+    const struct config *config = allocator->space->config;
+    return !allocator->copying && !config->stress && !config->sites;
+}
+
 bool allocator_refill(struct allocator *allocator, run *cells) {
     struct block *block = cells->block;
     if (!block) return false;
@@ -39,6 +72,13 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     /* Under stress every allocation has to come through the slow path, to be counted. */
     size_t most = space->config->stress ? step : size_class->run_size / GRANULE;
     size_t to = bits_find(allocated, from + step, min_size(end, from + most), true);
+    if (to - from < min_size(SHORT_RUN_CELLS * step, SHORT_RUN_BYTES / GRANULE) && to < end &&
+        may_list(allocator)) {
+        to = list_cells(space, cells, from, min_size(end, from + 2 * most), end);
+        block->cursor = (uint32_t)(to - first);
+        allocator->has_freed = true;
+        return true;
+    }
     char *start = granule_address(space, from), *stop = granule_address(space, to);
     if (!block->zeroed && !(block->kind->flags & LOAM_UNZEROED))
         memset(start, 0, (size_t)(stop - start));

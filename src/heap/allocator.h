@@ -2,8 +2,9 @@
  *
  * For each kind and size class it owns a block, and bumps a pointer through a run of free cells in
  * it. A run is zeroed and marked allocated as a whole, a few KB at a time. Cells that its thread
- * frees wait on a list beside the run, still marked allocated, until they are reused or the world
- * stops. What needs no lock is safe only while the thread cannot be stopped. */
+ * frees, and free cells that lie too scattered for runs, wait on a list beside the run, still
+ * marked allocated, until they are used or the world stops. What needs no lock is safe only while
+ * the thread cannot be stopped. */
 #pragma once
 
 #include "heap/block.h"
@@ -21,7 +22,8 @@ struct allocator {
     struct increment *into; /* where copies go */
 };
 
-/* What a cell on a free list holds. */
+/* How a cell on a free list starts; the rest is zero. The seal is on those that the program freed.
+ */
 struct freed_cell {
     struct freed_cell *next;
     uintptr_t seal;
@@ -41,7 +43,8 @@ ALWAYS_INLINE run *allocator_run(const struct allocator *allocator, loam_kind ki
 /* Makes the table reach a kind. It may move. */
 bool allocator_reach(struct allocator *allocator, loam_kind kind);
 
-/* Gives an empty run the next free cells of its block, if there are any. Needs no lock. */
+/* Gives an empty run, or its empty list, the next free cells of its block, if any. Needs no lock.
+ */
 bool allocator_refill(struct allocator *allocator, run *cells);
 
 /* Gives the cells of a run from `end` on back to its block. Needs no lock. */
@@ -49,19 +52,31 @@ void allocator_cut_run(const struct space *space, run *cells, char *end);
 
 /* Takes a cell from a run, its free list or its block, or returns NULL. Needs no lock. */
 ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
-    if (cells->next == cells->end) {
-        struct freed_cell *cell = cells->freed;
-        if (cell) {
-            cells->freed = cell->next;
-            return memset(cell, 0, cell_size);
-        }
-        if (!allocator_refill(allocator, cells)) return NULL;
-    }
-    return loam_bump_(cells, cell_size);
+    if (cells->next == cells->end && !cells->freed && !allocator_refill(allocator, cells))
+        return NULL;
+    if (cells->next != cells->end) return loam_bump_(cells, cell_size);
+    struct freed_cell *cell = cells->freed;
+    cells->freed = cell->next;
+    *cell = (struct freed_cell){0};
+    return cell;
 }
 
-/* Puts a cell on its run's free list. Needs no lock. */
-ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells, void *cell) {
+/* Zeroes all but the first granule. Most cells are too small for memset() to pay. */
+ALWAYS_INLINE void zero_rest(void *cell, size_t cell_size) {
+    if (cell_size > 8 * (size_t)GRANULE) {
+        memset((char *)cell + GRANULE, 0, cell_size - GRANULE);
+        return;
+    }
+    for (char *part = (char *)cell + cell_size - GRANULE; part != cell; part -= GRANULE) {
+        memset(part, 0, GRANULE);
+        __asm__("" : "+r"(part)); /* or the compiler would call it after all */
+    }
+}
+
+/* Puts a cell of a block on its run's free list. Needs no lock. */
+ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells,
+                                  const struct block *block, void *cell) {
+    if (!(block->kind->flags & LOAM_UNZEROED)) zero_rest(cell, block->cell_size);
     *(struct freed_cell *)cell = (struct freed_cell){cells->freed, freed_seal(cell)};
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child finds the list whole */
     cells->freed = cell;

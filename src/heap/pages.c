@@ -50,6 +50,21 @@ static size_t find_run(struct space *space, size_t count, size_t alignment) {
     }
 }
 
+static void make_resident(struct space *space, size_t first, size_t end) {
+    space->resident_bytes += (end - first - bits_count(space->resident_pages, first, end)) * PAGE;
+    bits_fill(space->resident_pages, first, end, true);
+}
+
+char *pages_anticipate(struct space *space, char *start, size_t size) {
+    size_t first = offset_of(space, start) / PAGE;
+    size = min_size(size, space->limit - min_size(space->resident_bytes, space->limit));
+    size_t end = min_size(first + size / PAGE, space->reserved / PAGE);
+    end = round_down(bits_find(space->used_pages, first, end, true), HUGE_PAGE / PAGE);
+    if (end <= first || !extend(space, end * PAGE)) return start;
+    make_resident(space, first, end);
+    return space->start + end * PAGE;
+}
+
 bool pages_take(struct space *space, size_t count, size_t alignment, struct page_run *taken) {
     if (space->used_bytes + count * PAGE > space->limit) return false;
     size_t first = find_run(space, count, alignment), end = first + count;
@@ -59,11 +74,9 @@ bool pages_take(struct space *space, size_t count, size_t alignment, struct page
     while (dirty_end > dirty && !bit_test(space->resident_pages, dirty_end - 1)) dirty_end--;
     *taken = (struct page_run){first, space->start + dirty * PAGE, space->start + dirty_end * PAGE};
 
-    size_t fresh = count - bits_count(space->resident_pages, first, end);
     bits_fill(space->used_pages, first, end, true);
-    bits_fill(space->resident_pages, first, end, true);
     space->used_bytes += count * PAGE;
-    space->resident_bytes += fresh * PAGE;
+    make_resident(space, first, end);
     if (space->resident_bytes > space->limit)
         pages_release(space, space->limit - space->used_bytes, PAGE, NEVER);
     space->peak_resident_bytes = max_size(space->peak_resident_bytes, space->resident_bytes);

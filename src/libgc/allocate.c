@@ -2,6 +2,7 @@
  *
  * The fast path bumps one of the calling thread's runs. A thread that is inside GC_do_blocking()
  * shows no runs, and one that is not attached has no handle, so both come to the slow path. */
+#include "collectors/quick.h"
 #include "libgc/adaptor.h"
 
 #include <errno.h>
@@ -74,6 +75,14 @@ static NOINLINE void *allocate_slowly(loam_kind kind, size_t size, size_t alignm
     return object;
 }
 
+static NOINLINE void *allocate_out_of_line(loam_kind kind, size_t size) {
+    loam_thread *self = own_threads;
+    void *object = self && size < SMALL_MAX
+                       ? allocate_quickly(self, kind, max_size(size + PEEK(gc.padding), 1))
+                       : NULL;
+    return LIKELY(object) ? object : allocate_slowly(kind, size, GRANULE);
+}
+
 /* Not for the uncollectable kinds, which are counted. */
 ALWAYS_INLINE void *allocate(loam_kind kind, size_t size) {
     loam_thread *self = own_threads;
@@ -85,7 +94,7 @@ ALWAYS_INLINE void *allocate(loam_kind kind, size_t size) {
             if (LIKELY(cells->next != cells->end)) return loam_bump_(cells, granules * GRANULE);
         }
     }
-    return allocate_slowly(kind, size, GRANULE);
+    return allocate_out_of_line(kind, size);
 }
 
 void *gc_allocate(loam_kind kind, size_t size) {
@@ -166,11 +175,17 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
     size_t size = size_classes[size_class].size, wanted = BATCH_BYTES;
     run *cells = allocator_run(&self->allocator, kind, size_class);
     bool refills = !self->heap->config.sites; /* a run may end at a cell that is to be sampled */
-    while (wanted >= 2 * size &&
-           (cells->next != cells->end || (refills && allocator_refill(&self->allocator, cells)))) {
+    while (wanted >= 2 * size && (cells->next != cells->end || cells->freed ||
+                                  (refills && allocator_refill(&self->allocator, cells)))) {
         char *cell = cells->next, *end = cells->end;
         for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) last = *last = cell;
         cells->next = cell;
+        struct freed_cell *listed = cells->freed;
+        for (; listed && wanted >= 2 * size; listed = listed->next, wanted -= size) {
+            listed->seal = 0;
+            last = *last = listed;
+        }
+        cells->freed = listed;
     }
     *last = NULL;
 }
@@ -214,12 +229,18 @@ void *gc_free_locked(char *cell) {
     return block->kind->flags & KIND_SCANNED ? memset(cell, 0, block->cell_size) : cell;
 }
 
-void GC_free(void *object) {
+ALWAYS_INLINE void count_freed(loam_kind kind, size_t size) {
+    if (UNLIKELY(is_uncollectable(kind))) count_uncollectable(-size);
+    gc_freed_bytes += size;
+    if (UNLIKELY(gc_freed_bytes > FREED_BATCH)) gc_count_freed();
+}
+
+static NOINLINE void free_slowly(void *object) {
     if (!object || gc_cell(object) != object) return;
     loam_thread *self = gc_self();
     const struct block *block = gc_block(object);
     size_t size = block->cell_size;
-    bool kept = is_uncollectable(block->kind->id);
+    loam_kind kind = block->kind->id;
     void *freed;
     if (UNLIKELY(!self || world_is_locked_by_caller(self->world))) {
         LOCK_SCOPE();
@@ -228,10 +249,17 @@ void GC_free(void *object) {
         freed = UNLIKELY(self->parker) ? gc_call_running(self, free_running, object)
                                        : free_running(object);
     }
-    if (!freed) return;
-    if (kept) count_uncollectable(-size);
-    gc_freed_bytes += size;
-    if (gc_freed_bytes > FREED_BATCH) gc_count_freed();
+    if (freed) count_freed(kind, size);
+}
+
+void GC_free(void *object) {
+    loam_thread *self = own_threads;
+    struct freed freed =
+        self && !PEEK(gc.collecting) ? free_quickly(self, object) : (struct freed){0};
+    if (LIKELY(freed.kind))
+        count_freed(freed.kind, freed.size);
+    else
+        free_slowly(object);
 }
 
 /* Large cells fit to the page, so one that grows by little steps would be copied at every page. */

@@ -113,6 +113,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
             .dying = self->dying,
             .link = self->link,
             .heap = heap,
+            .scrutinised = space->careful || space->config->sites,
             .world = world,
             .id = gettid(),
             .pthread = pthread_self(),

@@ -31,6 +31,8 @@ struct loam_thread {
     struct vec log;      /* char *: granules of old cells written since the last stop */
     struct vec dying;    /* char *: under `refcount`, dead cells that it has yet to free */
 
+    bool scrutinised; /* an option has to see each allocation and free that is not inline */
+
     volatile sig_atomic_t busy;     /* between thread_enter() and thread_leave() */
     volatile sig_atomic_t deferred; /* a stop signal came meanwhile */
 

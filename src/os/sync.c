@@ -68,3 +68,7 @@ void os_join_thread(pthread_t thread) {
     pthread_join(thread, NULL);
     pthread_setcancelstate(previous, NULL);
 }
+
+void os_drop_descriptors(void) {
+    if (!LOAM_SANITIZED) close_range(0, ~0U, CLOSE_RANGE_UNSHARE);
+}

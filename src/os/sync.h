@@ -17,6 +17,9 @@
 #define LOAM_SANITIZED 1
 #endif
 #endif
+#ifndef LOAM_SANITIZED
+#define LOAM_SANITIZED 0
+#endif
 
 /* For values that race harmlessly: these order nothing. */
 #define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
@@ -67,3 +70,7 @@ static inline void lock_release(struct lock *lock) {
 /* Starts a joinable thread that receives no signals. Uses malloc. */
 bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg);
 void os_join_thread(pthread_t thread);
+
+/* For such a thread that needs no files. While a process's descriptor table is shared, each of its
+ * system calls on a file takes extra locks. */
+void os_drop_descriptors(void);

@@ -2,6 +2,8 @@
 
 enum { NEAR = 1024 }; /* bytes within which the hardware has fetched a cell already */
 
+#define CACHED_HEAP (96 * MIB) /* whose bitmaps stay in the cache */
+
 ALWAYS_INLINE size_t *sift_word(struct view view, const loam_word_ *word, size_t *found) {
     size_t offset = read_slot(word) - view.start;
     *found = offset;
@@ -42,48 +44,58 @@ ALWAYS_INLINE uint64_t resolve(struct view view, struct page page, size_t *offse
            ((displacement < PAGE) & (view.displacements[displacement % PAGE] != 0));
 }
 
-/* In a large heap the tables miss the cache too, and one lookup has to wait for the other. */
-ALWAYS_INLINE void prefetch_tables(struct view view, const size_t *found, size_t count) {
+/* Keeps the cells that are white, by their starts. A white set has no bits on free pages, so no
+ * other check is needed. */
+ALWAYS_INLINE size_t *keep_resolved(struct view view, const size_t *found, size_t count,
+                                    size_t *kept) {
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = found[i];
+        uint64_t valid = resolve(view, page_at(view.pages, offset), &offset);
+        *kept = offset;
+        kept += bit_test(view.white, offset / GRANULE) & valid;
+    }
+    return kept;
+}
+
+/* In a large heap the tables miss the cache, and one lookup would have to wait for the other. */
+ALWAYS_INLINE size_t *keep_white_in_large(struct view view, size_t *found, size_t count) {
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(&view.pages[found[i] / PAGE]);
         __builtin_prefetch(&view.white[found[i] / GRANULE / 64]);
     }
+    return keep_resolved(view, found, count, found);
 }
 
-/* A white set has no bits on free pages, so no other check is needed. */
-ALWAYS_INLINE uintptr_t *claim_alone(struct view view, const size_t *found, size_t count,
-                                     uintptr_t *top) {
-    prefetch_tables(view, found, count);
+/* In a small one a second bitmap costs less than resolving every reference, since most point at
+ * the start of their cell. */
+ALWAYS_INLINE size_t *keep_white_in_small(struct view view, size_t *found, size_t count) {
+    size_t *kept = found, *inner = found + FOUND + 1, *inner_end = inner;
     for (size_t i = 0; i < count; i++) {
-        size_t offset = found[i];
-        struct page page = page_at(view.pages, offset);
-        uint64_t valid = resolve(view, page, &offset);
-        size_t granule = offset / GRANULE;
-        uint64_t *word = &view.white[granule / 64], bits = PEEK(*word);
-        uint64_t white = bits >> granule % 64 & valid;
-        uint64_t unused; /* a needless store could make a page of the bitmap resident */
-        POKE(*(white ? word : &unused), bits & ~bit_mask(granule));
-        *top = item_for(view.start + offset, page);
+        size_t offset = found[i], aligned = offset % GRANULE == 0;
+        *kept = *inner_end = offset;
+        kept += bit_test(view.white, offset / GRANULE) & aligned;
+        inner_end += (bit_test(view.allocated, offset / GRANULE) & aligned) ^ 1;
+    }
+    return keep_resolved(view, inner, (size_t)(inner_end - inner), kept);
+}
+
+/* A cell may be there twice, so each claim tests its bit again. */
+ALWAYS_INLINE uintptr_t *claim(struct view view, size_t *found, size_t count, uintptr_t *top) {
+    const size_t *end = view.extent > CACHED_HEAP ? keep_white_in_large(view, found, count)
+                                                  : keep_white_in_small(view, found, count);
+    for (; found < end; found++) {
+        struct page page = page_at(view.pages, *found);
+        size_t granule = *found / GRANULE;
+        uint64_t *word = &view.white[granule / 64], white;
+        if (view.shared) {
+            white = bit_clear_shared(view.white, granule);
+        } else {
+            uint64_t bits = PEEK(*word);
+            POKE(*word, bits & ~bit_mask(granule));
+            white = bits >> granule % 64 & 1;
+        }
+        *top = item_for(view.start + *found, page);
         top += white & page.flags;
-    }
-    return top;
-}
-
-/* An atomic operation is too dear to spend on cells that are not white, so those go first. */
-ALWAYS_INLINE uintptr_t *claim_together(struct view view, size_t *found, size_t count,
-                                        uintptr_t *top) {
-    size_t whites = 0;
-    prefetch_tables(view, found, count);
-    for (size_t i = 0; i < count; i++) {
-        size_t offset = found[i];
-        uint64_t valid = resolve(view, page_at(view.pages, offset), &offset);
-        found[whites] = offset;
-        whites += bit_test(view.white, offset / GRANULE) & valid;
-    }
-    for (size_t i = 0; i < whites; i++) {
-        struct page page = page_at(view.pages, found[i]);
-        *top = item_for(view.start + found[i], page);
-        top += bit_clear_shared(view.white, found[i] / GRANULE) & page.flags;
     }
     return top;
 }
@@ -169,8 +181,7 @@ ALWAYS_INLINE void follow(struct view view, struct trail *trail, size_t *found, 
     }                                                                                              \
     target static uintptr_t *name##_claim(const struct view *view, size_t *found, size_t count,    \
                                           uintptr_t *top) {                                        \
-        return view->shared ? claim_together(*view, found, count, top)                             \
-                            : claim_alone(*view, found, count, top);                               \
+        return claim(*view, found, count, top);                                                    \
     }                                                                                              \
     target static void name##_follow(const struct view *view, struct trail *trail,                 \
                                      size_t *found) {                                              \
@@ -181,7 +192,7 @@ ALWAYS_INLINE void follow(struct view view, struct trail *trail, size_t *found, 
 DEFINE_LOOPS(baseline, sift_words, );
 
 /* Sanitizers would object to what the vector loads read. */
-#if defined(__x86_64__) && !defined(LOAM_SANITIZED)
+#if defined(__x86_64__) && !LOAM_SANITIZED
 
 #include <immintrin.h>
 #include <sys/platform/x86.h>

@@ -20,6 +20,7 @@ struct view {
     uintptr_t start;
     size_t extent;
     uint64_t *white;
+    const uint64_t *allocated;
     const struct page *pages;
     const uint8_t *displacements; /* NULL if all are valid */
     bool shared;                  /* others mark from the same white set */

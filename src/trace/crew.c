@@ -72,6 +72,7 @@ static void work_until_done(struct crew *crew, struct marker *marker) {
 static void *help(void *arg) {
     struct helper *helper = arg;
     struct crew *crew = helper->crew;
+    if (!helper->marker.space->careful) os_drop_descriptors(); /* faults are printed */
     for (;;) {
         lock_acquire(&crew->lock);
         work_until_done(crew, &helper->marker);

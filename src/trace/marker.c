@@ -84,6 +84,7 @@ ALWAYS_INLINE struct view view_of(const struct marker *marker, enum strength str
     return (struct view){(uintptr_t)space->start,
                          PEEK(space->extent),
                          marker->white,
+                         space->allocated,
                          space->pages,
                          strength == ON_STACK ? NULL : space->displacements,
                          marker->shared};

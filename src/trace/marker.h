@@ -56,7 +56,7 @@ struct marker {
 
     /* Not on the stack, where a later scan would take them for roots. */
     struct batch batch;
-    size_t found[FOUND + 1];
+    size_t found[2 * (FOUND + 1)]; /* the second half is scratch */
 };
 
 /* The marker is zeroed. */

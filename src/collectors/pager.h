@@ -1,0 +1,26 @@
+/* Takes page faults ahead of a growing heap, on a thread of its own.
+ *
+ * A fresh huge page usually costs a few dozen microseconds. It costs milliseconds where the kernel
+ * must compact memory first, or a virtual machine must get it back from its host. So the first
+ * touch of each is timed, and the thread starts only once one has been slow. */
+#pragma once
+
+#include "heap/pages.h"
+
+/* Zeroed, it has no thread. The heap lock guards it, but for what the thread reads. */
+struct pager {
+    bool tried, has_thread, dismissed;
+    pthread_t thread;
+    char *reached;    /* the end of the huge page that allocation last came to */
+    char *next, *end; /* what the thread has yet to touch */
+    uint32_t calls;   /* futex */
+};
+
+/* A small cell has been allocated. At most `room` more bytes will be, before a collection. */
+void pager_follow(struct pager *pager, struct space *space, char *cell, size_t room);
+
+/* Before pages are given back. */
+void pager_rest(struct pager *pager);
+
+void pager_after_fork(struct pager *pager);
+void pager_dismiss(struct pager *pager);
