@@ -83,7 +83,7 @@ void reap(loam_thread *self) {
             drop_slots(heap, cell, page, dying, OUTSIDE_STOP);
             POKE(*count_of(heap, cell), 0);
             suspect(heap, cell);
-            allocator_give(&self->allocator, cells, cell);
+            allocator_give(&self->allocator, cells, block, cell);
         } else {
             thread_leave(self);
             dispose_slowly(self, cell);
