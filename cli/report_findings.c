@@ -134,6 +134,9 @@ static void find_cost(struct report *report) {
         explain_full_collections(report);
     else if (partial.condemned > 0)
         explain_partial_collections(report, partial);
+    else
+        add(report, text("That is a large share. Another collector may suit this program better."),
+            text("loam compare"));
 }
 
 static size_t pauses_over(const struct report *report, double length) {

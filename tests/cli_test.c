@@ -1,34 +1,15 @@
 /* The loam command, as a shell uses it. */
+#include "support/shell.h"
+
 #include <loam/loam.h>
 
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include <cmocka.h>
-
-static char output[16384];
-
-/* Runs a shell script in which $LOAM is the command and $TMPDIR a new folder. Returns its wait
- * status, and leaves both of its output streams in `output`. */
-static int run(const char *script) {
-    setenv("SCRIPT", script, 1);
-    FILE *shell = popen("exec 2>&1; eval \"$SCRIPT\"", "r");
-    assert_non_null(shell);
-    output[fread(output, 1, sizeof output - 1, shell)] = '\0';
-    return pclose(shell);
-}
-
-static void expect(const char *script, int code, const char *part) {
-    int status = run(script);
-    if (!WIFEXITED(status) || WEXITSTATUS(status) != code || !strstr(output, part))
-        fail_msg("%s\nwanted exit %d and \"%s\", got status %#x and:\n%s", script, code, part,
-                 (unsigned)status, output);
-}
 
 static void it_describes_itself(void **state) {
     (void)state;
@@ -53,7 +34,7 @@ static void a_mistake_in_usage_exits_2(void **state) {
 static void a_program_that_cannot_start_exits_126_or_127(void **state) {
     (void)state;
     expect("\"$LOAM\" run ./no-such-program", 127, "'./no-such-program'");
-    assert_null(strstr(output, "never loaded"));
+    assert_null(strstr(script_output, "never loaded"));
     expect("\"$LOAM\" run /dev/null", 126, "'/dev/null'");
 }
 
@@ -86,7 +67,7 @@ static void the_exit_status_is_the_programs(void **state) {
     (void)state;
     expect("\"$LOAM\" run sh -c 'exit 42'", 42, "");
     expect("env --ignore-signal=CHLD \"$LOAM\" run sh -c 'exit 42'", 42, "");
-    int status = run("exec \"$LOAM\" run sh -c 'kill -TERM $$'");
+    int status = run_script("exec \"$LOAM\" run sh -c 'kill -TERM $$'");
     assert_true(WIFSIGNALED(status));
     assert_int_equal(WTERMSIG(status), SIGTERM);
 }
@@ -98,31 +79,18 @@ static void signals_reach_the_program(void **state) {
            "(kill -USR1 $PPID); wait'",
            7, "");
     /* The output ends only when the program does, as it holds the pipe open. */
-    int status = run("exec \"$LOAM\" run sh -c 'rm \"$LOAM_RUN_MARK\"; kill -KILL $PPID;"
-                     "sleep 10 >&- 2>&-; echo survived'");
+    int status = run_script("exec \"$LOAM\" run sh -c 'rm \"$LOAM_RUN_MARK\"; kill -KILL $PPID;"
+                            "sleep 10 >&- 2>&-; echo survived'");
     assert_int_equal(WTERMSIG(status), SIGKILL);
-    assert_null(strstr(output, "survived"));
+    assert_null(strstr(script_output, "survived"));
 }
 
 static void it_says_when_libgc_was_never_loaded(void **state) {
     (void)state;
     expect("\"$LOAM\" run true", 0, "'true' never loaded libgc");
     expect("\"$LOAM\" run sh -c 'cd /; (printf x >>\"$LOAM_RUN_MARK\")'", 0, "");
-    assert_string_equal(output, "");
+    assert_string_equal(script_output, "");
     expect("ls \"$TMPDIR\" | grep -c loam-run", 1, "0\n");
-}
-
-static int set_up(void **state) {
-    (void)state;
-    static char folder[] = LOAM_BUILD_DIR "/tests/cli-XXXXXX";
-    unsetenv("TMPDIR"); /* so that tear_down() can remove no folder but this one */
-    return !mkdtemp(folder) || setenv("TMPDIR", folder, 1) || unsetenv("LOAM_OPTIONS") ||
-           setenv("LOAM", LOAM_BUILD_DIR "/bin/loam", 1);
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    return run("rm -r \"${TMPDIR:?}\"");
 }
 
 int main(void) {
@@ -137,5 +105,5 @@ int main(void) {
         cmocka_unit_test(signals_reach_the_program),
         cmocka_unit_test(it_says_when_libgc_was_never_loaded),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, shell_set_up, shell_tear_down);
 }

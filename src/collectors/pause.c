@@ -55,7 +55,7 @@ bool heap_pause(loam_heap *heap, loam_thread *self, const struct plan *plan) {
         crew_start(&trace->crew, &heap->space);
     if (!stop_for(&(struct pause){.heap = heap, .plan = plan}, self)) return false;
     heap->last_work = trace->marker.work - work;
-    heap->inspector.stats.survived_bytes += trace->survived_bytes;
+    inspector_note_survivors(&heap->inspector);
     const char *name = trace->plan.whole && !plan->whole ? "full" : plan->name;
     inspector_note_pause(&heap->inspector, name, start);
     inspector_note_collection(&heap->inspector, name, trace->plan.whole, start);

@@ -68,22 +68,25 @@ void inspector_note_pause(struct inspector *inspector, const char *name, uint64_
 }
 
 /* Allocation is counted a block at a time, so what was condemned is an estimate. */
-static void record_collection(struct inspector *inspector, struct collection collection) {
+void inspector_note_survivors(struct inspector *inspector) {
     const struct trace *trace = inspector->trace;
-    const struct config *config = trace->space->config;
-    uint64_t allocated = trace->space->allocated_bytes;
-    collection.allocated = inspector_recent_bytes(inspector);
+    size_t young = trace->space->allocated_bytes - inspector->allocated_at_stop;
+    inspector->allocated_at_stop += young;
+    inspector->stats.survived_bytes += trace->survived_bytes;
+    if (trace->plan.untraced) return;
+    inspector->survived = trace->survived_bytes;
+    inspector->condemned = max_size(trace->condemned_bytes + young, trace->survived_bytes);
+}
+
+static void record_collection(struct inspector *inspector, struct collection collection) {
+    const struct config *config = inspector->trace->space->config;
     collection.in_one_pause = collection.start == inspector->pause_began;
-    if (collection.in_one_pause && !trace->plan.untraced) {
-        size_t young = allocated - inspector->allocated_at_stop;
-        collection.survived = trace->survived_bytes;
-        collection.condemned = max_size(trace->condemned_bytes + young, trace->survived_bytes);
-    }
-    if (collection.in_one_pause) {
-        collection.end = inspector->pause_ended;
-        inspector->allocated_at_stop = allocated;
-    }
-    inspector->allocated_at_collection = allocated;
+    if (collection.in_one_pause) collection.end = inspector->pause_ended;
+    collection.allocated = inspector_recent_bytes(inspector);
+    collection.condemned = inspector->condemned;
+    collection.survived = inspector->survived;
+    inspector->allocated_at_collection += collection.allocated;
+    inspector->condemned = inspector->survived = 0;
     inspector->owes_summary = config->stats && !inspector->closed;
     if (config->log) print_collection(inspector, &collection);
     if (inspector->timeline) timeline_collection(inspector->timeline, &collection);

@@ -18,6 +18,7 @@ struct inspector {
     bool owes_summary, closed;
     uint64_t began, pause_began, pause_ended;
     uint64_t allocated_at_collection, allocated_at_stop; /* at the last of each */
+    uint64_t condemned, survived;                        /* for the next collection that is noted */
 };
 
 /* What is told of a collection that has ended. Sizes are in bytes. */
@@ -66,6 +67,9 @@ void inspector_note_background(struct inspector *inspector, uint64_t start, uint
 
 /* A thread of the program was kept from running from `start` until now. */
 void inspector_note_pause(struct inspector *inspector, const char *name, uint64_t start);
+
+/* A stop has swept what it condemned. This comes before the note of its collection. */
+void inspector_note_survivors(struct inspector *inspector);
 
 /* A collection that began at `start` has ended. */
 void inspector_note_collection(struct inspector *inspector, const char *name, bool full,
