@@ -186,6 +186,11 @@ static void make_room(loam_heap *heap, loam_thread *self) {
     }
 }
 
+static bool whole_is_overdue(const loam_heap *heap) {
+    const struct belts *belts = heap->state;
+    return heap_clock(heap) - belts->last_whole > PATIENCE * heap->sizing.size;
+}
+
 static void advance(loam_heap *heap, loam_thread *self) {
     struct belts *belts = heap->state;
     if (heap->due < belts->nursery_full) {
@@ -195,7 +200,7 @@ static void advance(loam_heap *heap, loam_thread *self) {
     }
     struct increment *due = due_increment(heap, belts->gives_grace);
     if (!due && belts->count == 1) due = TAILQ_FIRST(&heap->space.increments);
-    if (!due || heap_clock(heap) - belts->last_whole > PATIENCE * heap->sizing.size) {
+    if (!due || whole_is_overdue(heap)) {
         collect_whole(heap, self, LOAM_FULL);
     } else {
         collect_through(heap, self, due);
@@ -208,7 +213,7 @@ static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
     struct increment *last = TAILQ_FIRST(&heap->space.increments);
     while (last && last->nursery && TAILQ_NEXT(last, link) && TAILQ_NEXT(last, link)->nursery)
         last = TAILQ_NEXT(last, link);
-    if (what == LOAM_MINOR && last) {
+    if (what == LOAM_MINOR && last && !whole_is_overdue(heap)) {
         /* A program that asks often never fills the nursery, so older belts get their turn here. */
         const struct increment *due = due_increment(heap, false);
         collect_through(heap, self, due ? due : last);
