@@ -1,11 +1,16 @@
 /* Rare orders of events among threads, stops and heaps, each brought about on purpose. A failure
  * may show as a test that never ends. */
+#include "collectors/heap.h"
+#undef NOINLINE
+#undef KIB
+#undef MIB
 #include "support/objects.h"
 
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 enum { LENGTH = 100 };
 
@@ -79,9 +84,9 @@ static NOINLINE void make_object(struct race *race, struct fixture *own) {
     new_array(own, 1);
     if (race->origin == FROM_FREE_LIST) {
         /* The list is tried once the run is empty, and its cell then lies in no run. */
-        const struct loam_run_ *run =
+        const struct loam_run_ *cells =
             &loam_fast_of_(own->self)->runs[own->arrays * LOAM_RUNS_PER_KIND_ + 1];
-        for (void *block = run->block; run->block == block || run->next != run->end;)
+        for (void *block = cells->block; cells->block == block || cells->next != cells->end;)
             new_array(own, 1);
         loam_free(own->self, spare);
     }
@@ -238,6 +243,40 @@ static void a_thread_may_exit_inside_a_handle_and_a_blocking_region(struct fixtu
     assert_int_equal(survivors(f), 0);
 }
 
+/* ---- Fork ---- */
+
+static void *attach_and_exit(void *arg) {
+    struct race *race = arg;
+    attach_to(race->f);
+    pass_turn(&race->turn, 1);
+    await_turn(&race->turn, 2);
+    return NULL;
+}
+
+static int destroy_heap(void *arg) {
+    struct fixture *f = arg;
+    world_unlock(&f->heap->world);
+    close_heap(f);
+    _exit(0); /* a leak checker would miss the thread that the fork left behind */
+}
+
+/* Programs written for libgc take the heap lock to make a fork safe. */
+static void the_lock_holder_may_fork_while_a_thread_exits(struct fixture *f) {
+    need_signals();
+    open_exact(f, "");
+    struct race race = {.f = f};
+    struct world *world = &f->heap->world;
+    pthread_t thread = start_thread(attach_and_exit, &race);
+    await_turn(&race.turn, 1);
+    world_lock(world, NULL);
+    pass_turn(&race.turn, 2);
+    while (PEEK(world->lock.word) != LOCK_CONTENDED) sched_yield();
+    int status = status_of_child(destroy_heap, f);
+    world_unlock(world);
+    join_thread(f->self, thread);
+    assert_int_equal(status, 0);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(a_new_object_may_be_initialised_through_a_root, ANY),
@@ -245,6 +284,7 @@ int main(void) {
         TEST(a_handle_ends_on_the_thread_that_its_fiber_moved_to, DEFAULT),
         TEST(a_thread_may_exit_inside_a_handle_and_a_blocking_region, DEFAULT),
         TEST(leaving_a_blocking_region_holds_up_no_other_heap, DEFAULT),
+        TEST(the_lock_holder_may_fork_while_a_thread_exits, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

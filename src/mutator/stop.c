@@ -222,17 +222,6 @@ void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
     return result;
 }
 
-void thread_forget_frames(void) {
-    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap) {
-        POKE(thread->fast.locals, NULL);
-        if (!thread->parker) continue;
-        struct parking parking = {.only = thread};
-        thread->parker = &parking;
-        transition(&parking, false);
-    }
-    thread_yield(NULL);
-}
-
 struct stopper_call {
     struct parking parking;
     loam_thread *self;

@@ -57,17 +57,30 @@ void world_detach(loam_thread *self) {
     world_unlock(world);
 }
 
+/* It does not wait for a heap lock with the worlds locked, since the holder may be about to fork.
+ */
+static bool detach_from_one(void) {
+    worlds_lock();
+    free_orphans();
+    struct world *world = own_threads ? own_threads->world : NULL;
+    if (world) __atomic_fetch_add(&world->leaving, 1, __ATOMIC_RELAXED); /* the lock publishes it */
+    worlds_unlock();
+    if (!world) return false;
+    world_detach(own_threads);
+    __atomic_fetch_sub(&world->leaving, 1, __ATOMIC_RELEASE); /* pairs with world_destroy() */
+    return true;
+}
+
 /* Other destructors may still use the heap, so wait for their last round. A thread that attaches
  * even later dies attached, and the next stop finds out. */
 static void detach_at_exit(void *round) {
-    thread_forget_frames();
+    /* pthread_exit() or cancellation may have cut the blocks of handles short. */
+    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap)
+        POKE(thread->fast.locals, NULL);
     if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
         pthread_setspecific(exit_key, (char *)round + 1) == 0)
         return;
-    worlds_lock();
-    free_orphans();
-    while (own_threads) world_detach(own_threads);
-    worlds_unlock();
+    while (detach_from_one()) continue;
 }
 
 static void make_exit_key(void) {
@@ -140,6 +153,10 @@ void world_reap(struct world *world) {
 }
 
 void world_destroy(struct world *world) {
+    while (__atomic_load_n(&world->leaving, __ATOMIC_ACQUIRE)) { /* pairs with detach_from_one() */
+        thread_yield(NULL); /* that thread may be waiting for a stop of another heap */
+        sched_yield();
+    }
     for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
         next = LIST_NEXT(thread, link);
         if (thread->gone) {
@@ -163,6 +180,7 @@ void world_destroy(struct world *world) {
 void world_after_fork(struct world *world) {
     loam_thread *self = world_self(world), *thread;
     if (self) self->id = gettid();
+    world->leaving = 0;
     LIST_FOREACH (thread, &world->threads, link) {
         if (thread == self || thread->gone) continue;
         /* It may have been between a store and its barrier, or growing its log. */

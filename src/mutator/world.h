@@ -75,6 +75,7 @@ struct world {
     LIST_HEAD(, loam_fiber) fibers;
     uint32_t arrivals; /* futex: a thread has parked for the stop */
     uint32_t restarts; /* futex: a stop has ended */
+    uint32_t leaving;  /* exiting threads that have yet to detach */
     bool stopped;
     bool barrier;  /* new threads run the write barrier */
     bool diverted; /* new threads' stores go out of line */
@@ -164,9 +165,6 @@ ALWAYS_INLINE void thread_leave(loam_thread *self) {
 /* Runs `fn` parked, or running again inside such a call. Either may already be so. */
 void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg);
 void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg);
-
-/* At thread exit, which may have cut short the blocks of handles, and blocking regions. */
-void thread_forget_frames(void);
 
 /* With the heap lock held, runs `fn`, which may stop the world. Meanwhile the caller's own stack
  * can be scanned, and it is parked in its other heaps. */
