@@ -4,6 +4,7 @@
 #   make demo                run a small program and show what the collector did
 #   make test                build and run the tests; ONLY=heap_test picks one program
 #   make soak                run the random mutator; TIME=1h, and perhaps SEED=7 and JOBS=1
+#   make models              check the models of the concurrent protocols with Spin
 #   make bench               compare with the peers; ARGS='--only trees --runs 3'
 #   make lint                check the format, and run the linters; FILES=... picks some
 #   make install             into /usr/local, or PREFIX=...
@@ -26,7 +27,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
 build     = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test soak bench lint install package clean
+.PHONY: all demo test soak models bench lint install package clean
 .NOTPARALLEL:
 
 all:
@@ -50,6 +51,10 @@ soak:
 	@$(build) soak
 	@$(BUILD)/tests/soak/soak --jobs='$(JOBS)' $(if $(TIME),--time='$(TIME)') \
 		$(if $(SEED),--seed='$(SEED)') $(ARGS)
+
+models:
+	@scripts/need gcc libc6-dev spin
+	@printf '%s\n' model/*.pml | xargs -n 1 -P $(JOBS) model/check
 
 bench:
 	@scripts/need $(BENCH_PACKAGES)
