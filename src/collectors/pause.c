@@ -53,7 +53,11 @@ bool heap_pause(loam_heap *heap, loam_thread *self, const struct plan *plan) {
         (heap->last_work > WORK_FOR_A_CREW || (plan->whole && !heap->inspector.stats.collections &&
                                                heap->space.used_bytes > BYTES_FOR_A_CREW)))
         crew_start(&trace->crew, &heap->space);
-    if (!stop_for(&(struct pause){.heap = heap, .plan = plan}, self)) return false;
+    if (!stop_for(&(struct pause){.heap = heap, .plan = plan}, self)) {
+        struct increment *increment;
+        TAILQ_FOREACH (increment, &heap->space.increments, link) increment->condemned = false;
+        return false;
+    }
     heap->last_work = trace->marker.work - work;
     inspector_note_survivors(&heap->inspector);
     const char *name = trace->plan.whole && !plan->whole ? "full" : plan->name;

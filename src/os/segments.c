@@ -119,6 +119,11 @@ static int run_held(struct dl_phdr_info *program, size_t size, void *arg) {
     return 1;
 }
 
+bool os_reserve_segments(struct segments *segments) {
+    return vec_reserve(&segments->data, 1024 * sizeof(struct segment)) &&
+           vec_reserve(&segments->tls, 128 * sizeof(struct tls_module));
+}
+
 bool os_hold_segments(struct segments *segments, void (*fn)(void *), void *arg) {
     struct hold hold = {segments, fn, arg, false};
     dl_iterate_phdr(run_held, &hold);

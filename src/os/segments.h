@@ -24,6 +24,9 @@ struct segments {
     size_t isolated;                   /* how many objects were in dlmopen() namespaces */
 };
 
+/* Makes room for the lists of most programs, so that a collection needs no memory to begin. */
+bool os_reserve_segments(struct segments *segments);
+
 /* Brings `segments` up to date, then runs `fn` while no library can be added or unmapped. This
  * takes the loader's lock, so it is called before the world stops. Returns false, without running
  * `fn`, if there is no memory for the lists. */
