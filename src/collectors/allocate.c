@@ -56,6 +56,17 @@ static void *try_to_allocate(loam_thread *self, struct request *request) {
     return cell;
 }
 
+/* Little may come of collecting though much is free: in holes of the wrong size, or on pages that
+ * the system refuses. */
+static void note_futility(loam_heap *heap) {
+    const struct space *space = &heap->space;
+    uint64_t reclaimed = space->allocated_bytes - space->old_bytes;
+    bool futile = space->old_bytes > space->limit - space->limit / FUTILE_DIVISOR ||
+                  reclaimed < heap->sizing.reclaimed + space->used_bytes / FUTILE_DIVISOR;
+    heap->sizing.futile = futile ? heap->sizing.futile + 1 : 0;
+    heap->sizing.reclaimed = reclaimed;
+}
+
 /* A heap that is all but full of live data would otherwise collect for every few objects. */
 static void *allocate_when_exhausted(loam_thread *self, struct request *request) {
     loam_heap *heap = self->heap;
@@ -65,8 +76,7 @@ static void *allocate_when_exhausted(loam_thread *self, struct request *request)
     void *cell = space->fresh_nursery ? try_to_allocate(self, request) : NULL;
     if (!cell && may_collect(heap, true)) {
         heap->collector->collect(heap, self, LOAM_RELEASE);
-        bool futile = space->old_bytes > space->limit - space->limit / FUTILE_DIVISOR;
-        heap->sizing.futile = futile ? heap->sizing.futile + 1 : 0;
+        note_futility(heap);
     }
     if (!cell && heap->sizing.futile <= MOST_FUTILE) cell = try_to_allocate(self, request);
     space->frugal = false;

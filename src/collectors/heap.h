@@ -35,6 +35,7 @@ struct sizing {
     size_t live;          /* after the last full trace */
     size_t system_memory; /* what the machine and the cgroup allow; 0 until that is known */
     unsigned futile;      /* collections in a row, at the limit, that freed almost nothing */
+    uint64_t reclaimed;   /* bytes ever, at the last collection at the limit */
 };
 
 struct loam_heap {
