@@ -46,7 +46,10 @@ void inspector_read_stats(const struct inspector *inspector, loam_stats *stats) 
 }
 
 static void emit(const struct inspector *inspector, loam_event event) {
-    if (inspector->on_event) inspector->on_event(&event, inspector->event_data);
+    if (!inspector->on_event) return;
+    struct undisturbed program = leave_undisturbed();
+    inspector->on_event(&event, inspector->event_data);
+    restore_undisturbed(program);
 }
 
 void inspector_note_background(struct inspector *inspector, uint64_t start, uint64_t duration) {

@@ -13,6 +13,7 @@ void report_fault(const struct inspector *inspector, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    struct undisturbed program = leave_undisturbed();
     if (inspector->on_fault) {
         inspector->on_fault(message, inspector->fault_data);
     } else if (inspector->trace->space->config->verify) {
@@ -22,4 +23,5 @@ void report_fault(const struct inspector *inspector, const char *format, ...) {
         (void)!writev(STDERR_FILENO, parts, 3);
         abort();
     }
+    restore_undisturbed(program);
 }
