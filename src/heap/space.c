@@ -49,7 +49,8 @@ static size_t wanted_reservation(const struct config *config) {
     size_t usable = config->max_heap ? config->max_heap : os_machine_memory();
     size_t size = 2 * min_size(max_size(usable, config->min_heap), MAX_RESERVATION / 2);
     /* Leave the rest of the program, and the tables, their share of a limited address space. */
-    size = min_size(size + MIN_RESERVATION, os_address_space_left() / 8 * 5);
+    size_t allowed = min_size(os_address_space_left(), os_data_limit());
+    size = min_size(size + MIN_RESERVATION, allowed / 8 * 5);
     return max_size(round_down(size, HUGE_PAGE), MIN_RESERVATION);
 }
 

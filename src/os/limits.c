@@ -206,6 +206,11 @@ size_t os_address_space_left(void) {
     return limit.rlim_cur - min_size(used, limit.rlim_cur);
 }
 
+size_t os_data_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur ? limit.rlim_cur : SIZE_MAX;
+}
+
 unsigned os_processor_count(void) {
     cpu_set_t allowed[8]; /* Linux can be built for 8192 processors, and one set holds 1024 */
     if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return 1;

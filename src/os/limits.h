@@ -13,6 +13,9 @@ size_t os_cgroup_memory(void);
 /* What RLIMIT_AS still lets the process map, or SIZE_MAX. */
 size_t os_address_space_left(void);
 
+/* What `ulimit -d` allows, or SIZE_MAX. Writable mappings count even if they are never touched. */
+size_t os_data_limit(void);
+
 /* How many threads can run at once, by affinity and by the cgroup's CPU quota. At least 1. */
 unsigned os_processor_count(void);
 
