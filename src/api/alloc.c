@@ -73,9 +73,12 @@ bool loam_free(loam_thread *self, void *object) {
 void *loam_realloc(loam_thread *self, void *object, size_t size) {
     loam_heap *heap = self->heap;
     if (!object) return loam_malloc(self, size);
+    if (!heap_admits(self, __func__)) return NULL;
     char *cell = untagged(heap, object);
-    if (cell_of(heap, cell) != cell) {
-        heap_misuse(heap, "%s: %p is not the start of an object", __func__, object);
+    enum free_result state = heap_check_freeable(&heap->space, cell);
+    if (state == NOT_AN_OBJECT || state == FREED_BEFORE) {
+        heap_misuse(heap, "%s: %p %s", __func__, object,
+                    state == FREED_BEFORE ? "has been freed" : "is not the start of an object");
         return NULL;
     }
     const struct block *block = block_of(&heap->space, cell);

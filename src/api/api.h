@@ -11,6 +11,12 @@ static inline bool lock_for(loam_thread *self, const char *call, loam_thread *at
     return true;
 }
 
+/* The same check for a call that has no handle. In a callback it would wait for ever. */
+static inline bool is_outside_callbacks(loam_heap *heap, const char *call) {
+    return (!on_marking_thread && !world_is_locked_by_caller(&heap->world)) ||
+           heap_misuse(heap, "%s: called from a trace, root or event callback", call);
+}
+
 /* The cell that a program's pointer, tagged or not, points to or into; or NULL. */
 static inline char *cell_of(const loam_heap *heap, const void *pointer) {
     return cell_at(&heap->space, decode(&heap->space, (uintptr_t)pointer, AMBIGUOUS));

@@ -9,7 +9,7 @@ loam_heap *loam_heap_create(const char *options) {
 }
 
 void loam_heap_destroy(loam_heap *heap) {
-    if (heap) heap_destroy(heap);
+    if (heap && is_outside_callbacks(heap, __func__)) heap_destroy(heap);
 }
 
 const char *loam_error(void) {
@@ -17,6 +17,7 @@ const char *loam_error(void) {
 }
 
 void loam_on_exhaustion(loam_heap *heap, loam_exhaustion_fn *hook, void *data) {
+    if (!is_outside_callbacks(heap, __func__)) return;
     world_lock(&heap->world, NULL);
     heap->on_exhaustion = hook;
     heap->exhaustion_data = data;
@@ -27,7 +28,7 @@ void loam_on_exhaustion(loam_heap *heap, loam_exhaustion_fn *hook, void *data) {
 
 loam_thread *loam_attach(loam_heap *heap) {
     loam_thread *self = world_self(&heap->world);
-    if (self) return self;
+    if (self || !is_outside_callbacks(heap, __func__)) return self;
     self = world_attach(&heap->world, heap);
     if (self && heap->collector->attach) {
         world_lock(&heap->world, NULL);
@@ -61,6 +62,7 @@ void *loam_unblocked(loam_thread *self, void *(*fn)(void *), void *arg) {
 
 static loam_kind add_kind(loam_heap *heap, const char *name, unsigned flags,
                           const loam_layout *layout, loam_trace_fn *trace, void *data) {
+    if (!is_outside_callbacks(heap, "making a kind")) return 0;
     if (flags & ~(unsigned)PUBLIC_KIND_FLAGS) {
         set_error("cannot make kind '%s': unknown flags %#x", name ? name : "",
                   flags & ~(unsigned)PUBLIC_KIND_FLAGS);

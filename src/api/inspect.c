@@ -12,6 +12,7 @@ void loam_get_stats(loam_heap *heap, loam_stats *stats, size_t size) {
 }
 
 void loam_on_event(loam_heap *heap, loam_event_fn *callback, void *data) {
+    if (!is_outside_callbacks(heap, __func__)) return;
     world_lock(&heap->world, NULL);
     heap->inspector.on_event = callback;
     heap->inspector.event_data = data;
@@ -19,6 +20,7 @@ void loam_on_event(loam_heap *heap, loam_event_fn *callback, void *data) {
 }
 
 void loam_on_fault(loam_heap *heap, loam_fault_fn *hook, void *data) {
+    if (!is_outside_callbacks(heap, __func__)) return;
     world_lock(&heap->world, NULL);
     heap->inspector.on_fault = hook;
     heap->inspector.fault_data = data;

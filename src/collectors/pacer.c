@@ -111,6 +111,7 @@ static bool work_in_background(loam_heap *heap, struct pacer *pacer, struct stin
 static void *run_thread(void *arg) {
     loam_heap *heap = arg;
     struct pacer *pacer = heap->state;
+    on_marking_thread = true;
     for (struct stint last = {0};;) {
         world_lock(&heap->world, NULL);
         uint32_t seen = pacer->calls;

@@ -9,6 +9,8 @@
 
 enum { SECOND = 1000000000, LOCK_SPINS = 200 };
 
+__thread bool on_marking_thread;
+
 uint64_t os_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

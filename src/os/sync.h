@@ -67,6 +67,10 @@ static inline void lock_release(struct lock *lock) {
         os_wake(&lock->word, 1);
 }
 
+/* Set by the threads that mark, where a program's callbacks may run with no heap lock held. */
+extern __thread
+    __attribute__((tls_model("initial-exec"), visibility("hidden"))) bool on_marking_thread;
+
 /* Starts a joinable thread that receives no signals. Uses malloc. */
 bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg);
 void os_join_thread(pthread_t thread);
