@@ -24,6 +24,9 @@ foreach(source IN LISTS workloads)
 endforeach()
 loam_bench_program(trees-counted trees_counted.c loam_static)
 
+# The hostile shapes have no peer.
+loam_bench_program(hostile_shapes "shapes/main.c;shapes/shapes.c" loam_static)
+
 if(NOT LOAM_PEERS)
   return()
 endif()

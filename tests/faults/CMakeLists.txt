@@ -1,0 +1,18 @@
+# Tests that need more than a source file: a system that refuses, libraries to load, the shapes.
+
+foreach(name scarcity interruptions shapes)
+  add_executable(${name}_test ${name}_test.c)
+  target_link_libraries(${name}_test PRIVATE loam_test_support)
+  add_test(NAME ${name}_test COMMAND ${name}_test)
+endforeach()
+
+target_sources(scarcity_test PRIVATE refusal.c)
+foreach(call mmap mremap munmap mprotect malloc calloc free pthread_create pthread_getattr_np)
+  target_link_options(scarcity_test PRIVATE LINKER:--wrap=${call})
+endforeach()
+
+target_compile_definitions(interruptions_test PRIVATE PLUGIN="$<TARGET_FILE:os_plugin_small>")
+add_dependencies(interruptions_test os_plugin_small)
+
+target_sources(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench/shapes/shapes.c)
+target_include_directories(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
