@@ -14,6 +14,7 @@ enum {
     NEARLY_ALL = 90, /* percent of what the start of a descent holds */
     LARGE_PART = 10, /* percent of a holder */
     NOTABLE = 1,     /* percent of the heap */
+    FEW_PARTS = 3,
     LONGEST_PERIOD = 3,
     ROWS_IN_A_HOLDER = 3,
 };
@@ -223,11 +224,15 @@ static void examine(struct analysis *analysis, struct candidate candidate) {
         return;
     }
     /* If it only joins a few large parts, they are listed in its place. */
-    uint64_t in_parts = 0;
-    FOR_EACH_CHILD (child, tree, place)
-        if (is_large_part(analysis, child, place)) in_parts += analysis->weights[child];
-    bool joins = is_share(in_parts, analysis->weights[place], NEARLY_ALL);
+    uint64_t parts = 0, in_parts = 0;
+    FOR_EACH_CHILD (child, tree, place) {
+        if (!is_large_part(analysis, child, place)) continue;
+        parts++;
+        in_parts += analysis->weights[child];
+    }
+    bool joins = parts <= FEW_PARTS && is_share(in_parts, analysis->weights[place], NEARLY_ALL);
     if (!joins) add_holder(analysis, place, candidate.within);
+    if (parts > FEW_PARTS) return;
     FOR_EACH_CHILD (child, tree, place)
         if (joins || is_large_part(analysis, child, place))
             propose(analysis, child, joins ? candidate.within : analysis->findings->holder_count);

@@ -244,9 +244,7 @@ const char *parse_signal(const struct option_row *row, struct span value, struct
 }
 
 const char *parse_sampling(const struct option_row *row, struct span value, struct config *config) {
-    /* A number is a size, even 1. */
-    if (!is_digit(*value.start) && find_word(value, on_words) >= 0)
-        value = (struct span){row->bare, strlen(row->bare)};
+    if (find_word(value, on_words) >= 0) value = (struct span){row->bare, strlen(row->bare)};
     return parse_size(row, value, config);
 }
 

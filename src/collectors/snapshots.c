@@ -31,11 +31,12 @@ bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snap
     struct snapshots *snapshots = &heap->snapshots;
     snapshot->trace = &heap->trace;
     snapshot->sites = &snapshots->sites;
-    snapshot->last_number = &snapshots->last_number;
     world_lock(&heap->world, at_point);
+    snapshot->last_number = snapshots->last_number;
     /* Under the heap lock, so that no child is forked while this has the loader's. */
     os_list_modules(&snapshot->symbols);
     if (!heap_inspect(heap, at_point, snapshot_capture, snapshot)) snapshot->graph.failed = true;
+    if (snapshot->remembers_ids) snapshots->last_number = snapshot->last_number;
     world_unlock(&heap->world);
     snapshot->graph.heap = graph_intern(&snapshot->graph, snapshots->identity);
     run_aside(heap, at_point, name_snapshot, snapshot);

@@ -31,9 +31,9 @@ struct root_slot {
 struct snapshot {
     struct trace *trace;
     const struct registry *sites;
-    uint32_t *last_number; /* the heap's count of the objects that have been given ids */
-    bool remembers_ids;    /* for later snapshots */
-    const char *wanted;    /* NULL, or a cell whose node is to be found */
+    uint32_t last_number; /* counts the objects that have been given ids */
+    bool remembers_ids;   /* for later snapshots */
+    const char *wanted;   /* NULL, or a cell whose node is to be found */
 
     uint32_t wanted_node; /* 0 if it is unreachable */
     bool too_large;

@@ -65,15 +65,17 @@ static void add_named_link(struct capture *capture, uint32_t from, uint32_t to, 
 /* Odd ids rise with time, as V8's do. When no more can be remembered, a cell that cannot move
  * makes an even one of its address. */
 static uint32_t id_of(const struct capture *capture, char *cell, struct identity *identity) {
-    const struct snapshot *snapshot = capture->snapshot;
+    struct snapshot *snapshot = capture->snapshot;
     struct trace *trace = snapshot->trace;
     if (identity && identity->number) return identity->number * 2 + 1;
     bool room = registry_count(&trace->identities) < MOST_REMEMBERED;
     if (!room && !(block_of(capture->space, cell)->kind->flags & LOAM_MOVABLE))
         return (uint32_t)granule_of(capture->space, cell) * 2;
-    uint32_t number = ++*snapshot->last_number;
-    if (!identity && room && snapshot->remembers_ids) identity = identity_add(trace, cell);
-    if (identity) identity->number = number;
+    uint32_t number = ++snapshot->last_number;
+    if (snapshot->remembers_ids) {
+        if (!identity && room) identity = identity_add(trace, cell);
+        if (identity) identity->number = number;
+    }
     return number * 2 + 1;
 }
 

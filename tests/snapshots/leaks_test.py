@@ -1,0 +1,154 @@
+"""`loam heap` as its users run it: the walks through docs/leaks.md, and files that are not right.
+
+LOAM_BIN is the folder that holds `loam` and `lisp`.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+SERVER = HERE.parents[1] / "examples/leaks/server.scm"
+SAMPLE = HERE / "version-1.heapsnapshot"
+LOAM, LISP = (str(Path(os.environ["LOAM_BIN"], name)) for name in ("loam", "lisp"))
+SANITIZERS = os.environ.get("LOAM_SANITIZE", "")
+
+
+def shape(text: str) -> str:
+    """Leaves out the figures, which change with the interpreter's own data."""
+    return re.sub(r"[\d. ]+", " ", text)
+
+
+class InFolder(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def loam(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run([LOAM, *arguments], cwd=self.folder, capture_output=True,
+                              encoding="utf-8", check=False)
+
+    def findings(self, *files: str) -> Any:
+        ran = self.loam("heap", "--json", *files)
+        self.assertEqual((ran.returncode, ran.stderr), (0, ""))
+        return json.loads(ran.stdout)
+
+
+@unittest.skipIf("thread" in SANITIZERS, "ThreadSanitizer holds signals back")
+class PlantedLeak(InFolder):
+    def serve(self, command: list[str], options: str, loading: str) -> None:
+        """Signals the server after 10,000 and 50,000 requests, while it waits for input."""
+        environment = {**os.environ, "LOAM_OPTIONS": options, "XDG_CACHE_HOME": str(self.folder)}
+        with subprocess.Popen(command, cwd=self.folder, env=environment, text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                              stderr=subprocess.STDOUT) as server:
+            assert server.stdin and server.stdout
+            print(loading, file=server.stdin)
+            for number, requests, total in (1, 10000, 10000), (2, 40000, 50000):
+                print(f"(serve {requests})", file=server.stdin, flush=True)
+                self.assertTrue(any(line.endswith(f"{total}\n") for line in server.stdout))
+                server.send_signal(signal.SIGUSR2)
+                self.assertTrue(any(line.endswith(f"/app.{number}.heapsnapshot\n")
+                                    for line in server.stdout))
+            server.communicate()
+        self.assertEqual(server.returncode, 0)
+
+    def test_it_is_found_in_the_scheme_example(self) -> None:
+        self.serve([LISP], "snapshot=app.heapsnapshot, snapshot-signal=USR2", SERVER.read_text())
+        grown = self.findings("app.1.heapsnapshot", "app.2.heapsnapshot")
+        [leak] = grown["holders"]
+        self.assertEqual((leak["root"], leak["path"][0]["field"]), ("registered roots", "symbols"))
+        self.assertEqual(leak["path"][-1],
+                         {"field": "global", "name": "pair", "times": 1, "conservative": False})
+        self.assertIn({"name": "pair", "objects": 40000, "bytes": 640000}, leak["names"])
+        self.assertEqual((grown["added_objects"], grown["added_bytes"]),
+                         (160000, leak["added_bytes"]))
+        self.assertEqual(self.findings("app.heapsnapshot")["holders"][0]["id"], leak["id"])
+
+        text = self.loam("heap", "app.1.heapsnapshot", "app.2.heapsnapshot").stdout
+        self.assertIn(shape(text), shape((HERE.parents[1] / "docs/leaks.md").read_text()))
+
+    def test_it_is_gone_once_mended(self) -> None:
+        mended = SERVER.read_text().replace("(set! history (cons reply history))", "")
+        self.serve([LISP], "snapshot=app.heapsnapshot, snapshot-signal=USR2", mended)
+        grown = self.findings("app.1.heapsnapshot", "app.2.heapsnapshot")
+        self.assertEqual((grown["added_objects"], grown["holders"]), (0, []))
+
+    @unittest.skipIf(SANITIZERS, "Guile cannot load a sanitized library")
+    def test_it_is_found_in_guile(self) -> None:
+        (self.folder / "app.1.heapsnapshot").write_text("from an earlier run")
+        self.serve([LOAM, "run", "--snapshot", "app.heapsnapshot", "--snapshot-signal", "USR2",
+                    "guile", "-q", "-l", str(SERVER)], "",
+                   "(setvbuf (current-output-port) 'none)")
+        grown = self.findings("app.1.heapsnapshot", "app.2.heapsnapshot")
+        leak = grown["holders"][0]
+        self.assertGreater(leak["added_bytes"], 0.9 * grown["added_bytes"])
+        self.assertRegex(leak["path"][0]["field"], r"^server\.scm\.go\+")
+        self.assertTrue(all(step["conservative"] for step in leak["path"]))
+        self.assertIn("scm_string_append", " ".join(site["name"] for site in leak["sites"]))
+        self.assertGreater(self.findings("app.heapsnapshot")["bytes"], leak["bytes"])
+
+
+class Files(InFolder):
+    def refused(self, content: bytes, cause: str) -> None:
+        with self.subTest(cause):
+            (self.folder / "bad").write_bytes(content)
+            ran = self.loam("heap", "bad")
+            self.assertEqual((ran.returncode, ran.stdout), (1, ""))
+            self.assertRegex(ran.stderr, f"^loam: bad: .*{cause}.*\n$")
+
+    def test_version_1_is_still_read(self) -> None:
+        self.assertEqual(self.loam("heap", str(SAMPLE)).stdout,
+                         SAMPLE.with_suffix(".txt").read_text(encoding="utf-8"))
+
+    def test_a_file_that_was_saved_again_reads_the_same(self) -> None:
+        text = json.dumps(json.loads(SAMPLE.read_bytes()), sort_keys=True, indent=1)
+        (self.folder / "again").write_text(text, encoding="utf-8-sig", newline="\r\n")
+        self.assertEqual(self.findings("again"), self.findings(str(SAMPLE)))
+
+    def test_runs_that_differ_are_compared_by_name(self) -> None:
+        other = json.loads(SAMPLE.read_bytes())
+        other["strings"][other["snapshot"]["loam"]["heap"]] = "another"
+        other["nodes"][-4] += 16
+        (self.folder / "other").write_text(json.dumps(other))
+        change = self.findings("other", str(SAMPLE))
+        self.assertEqual((change["same_run"], change["holders"]), (False, []))
+        self.assertEqual([row["added_bytes"] for row in change["names"]], [-16])
+
+    def test_a_bad_file_gets_its_cause(self) -> None:
+        good = SAMPLE.read_bytes()
+        self.refused(b"", "empty")
+        self.refused(b"<html>", "not a heap snapshot")
+        self.refused(good.decode().encode("utf-16"), "UTF-8")
+        self.refused(b'{"traceEvents": []}', "not a heap snapshot")
+        self.refused(b"[" * 100000, "nests")
+        self.refused(b'["' + b"x" * 5000000, "too large")
+        self.refused(good[:-20], "cut off")
+        self.refused(good.replace(b'"loam"', b'"other"'), "Loam did not write")
+        self.refused(good.replace(b'"version":1', b'"version":2'), "version 2")
+        self.refused(re.sub(rb'(node_count":)\d+', rb"\g<1>9000000000", good), "too large")
+        self.refused(good.replace(b'"nodes":[', b'"nodes":[;'), "damaged at byte")
+        for part, index, value, cause in (
+                ("nodes", 0, 99, "unknown type"), ("nodes", 1, 9999, "name is missing"),
+                ("nodes", 3, -1, "other than a count"), ("nodes", 3, 2**62, "larger than any"),
+                ("nodes", 4, 99, "links do not number"), ("edges", 1, 9999, "name is missing"),
+                ("edges", 2, 7000000, "no object"), ("edges", 2, 8, "no object"),
+                ("strings", 0, None, "not a string")):
+            damaged = json.loads(good)
+            damaged[part][index] = value
+            self.refused(json.dumps(damaged).encode(), cause)
+        self.assertIn("No such file", self.loam("heap", "missing").stderr)
+        self.assertIn("Is a directory", self.loam("heap", ".").stderr)
+
+    def test_a_mistake_in_usage_exits_2(self) -> None:
+        for arguments in ("heap", "heap a b c", "heap --top 0 a", "run --snapshot-signal KILL true"):
+            self.assertEqual(self.loam(*arguments.split()).returncode, 2, arguments)
+
+
+if __name__ == "__main__":
+    unittest.main()
