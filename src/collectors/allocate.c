@@ -212,6 +212,7 @@ static bool may_be_named(const struct space *space, const struct block *block, s
 static void free_later(const struct space *space, const struct block *block, char *cell) {
     if (block->kind->flags & KIND_SCANNED) memset(cell, 0, block->cell_size);
     cell_annotate(space, space->freed, cell);
+    if (UNLIKELY(space->checker)) cell_forbid_freed(block, cell);
 }
 
 static void free_with_lock(loam_thread *self, struct block *block, char *cell) {
@@ -239,8 +240,9 @@ enum free_result heap_check_freeable(const struct space *space, const char *cell
     if (cell_at(space, cell) != cell) return NOT_AN_OBJECT;
     const struct block *block = block_of(space, cell);
     if (block->kind->flags & LOAM_IMMORTAL) return IMMORTAL;
-    if ((block->size_class != LARGE && ((struct freed_cell *)cell)->seal == freed_seal(cell)) ||
-        (PEEK(block->annotated) && bit_test(space->freed, granule_of(space, cell))))
+    if ((PEEK(block->annotated) && bit_test(space->freed, granule_of(space, cell))) ||
+        (block->size_class != LARGE && !space->careful &&
+         ((struct freed_cell *)cell)->seal == freed_seal(cell)))
         return FREED_BEFORE;
     return FREED;
 }

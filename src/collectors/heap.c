@@ -114,6 +114,7 @@ static void free_heap(loam_heap *heap) {
     trace_destroy(&heap->trace);
     roots_destroy(&heap->roots);
     space_destroy(&heap->space);
+    os_remove_leak_roots(heap, sizeof *heap);
     os_unmap(heap, mapped_size(heap->collector));
 }
 
@@ -148,6 +149,7 @@ loam_heap *heap_create(const struct config *config) {
         set_error("out of memory for a heap");
         return NULL;
     }
+    os_add_leak_roots(heap, sizeof *heap);
     heap->config = *config;
     heap->collector = collector;
     heap->state = heap + 1;

@@ -41,7 +41,9 @@ static void run_pause(void *arg) {
 static bool stop_for(struct pause *pause, loam_thread *self) {
     loam_heap *heap = pause->heap;
     cycle_lock(&heap->trace.cycle);
+    os_mute_checker(); /* stacks have gaps that Memcheck allows nobody to read */
     world_call_stopper(&heap->world, self, run_pause, pause);
+    os_unmute_checker();
     cycle_unlock(&heap->trace.cycle);
     return pause->stopped;
 }

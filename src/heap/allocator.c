@@ -53,7 +53,7 @@ static size_t list_cells(const struct space *space, run *cells, size_t from, siz
 
 static bool may_list(const struct allocator *allocator) {
     const struct config *config = allocator->space->config;
-    return !allocator->copying && !config->stress && !config->sites;
+    return !allocator->copying && !config->stress && !config->sites && !allocator->space->checker;
 }
 
 bool allocator_refill(struct allocator *allocator, run *cells) {
@@ -80,6 +80,7 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
         return true;
     }
     char *start = granule_address(space, from), *stop = granule_address(space, to);
+    if (UNLIKELY(space->checker)) os_allow(start, (size_t)(stop - start));
     if (!block->zeroed && !(block->kind->flags & LOAM_UNZEROED))
         memset(start, 0, (size_t)(stop - start));
     mark_allocated(allocated, size_class, from, to);
@@ -168,6 +169,7 @@ void *allocate_large(struct space *space, struct kind *kind, size_t size, size_t
     size_t count = max_size(round_up(size, PAGE) / PAGE, 1);
     struct block *block = block_new(space, kind, LARGE, count, alignment, pages);
     if (!block) return NULL;
+    if (UNLIKELY(space->checker)) os_allow(block->start, block->cell_size);
     if (kind->flags & LOAM_UNZEROED) pages->dirty_end = pages->dirty;
     bit_set(space->allocated, block_first_granule(space, block));
     space->allocated_bytes += block->cell_size;

@@ -132,7 +132,23 @@ void block_recycle(struct space *space, struct block *block) {
     }
 }
 
+void cell_poison(const struct space *space, char *cell, size_t size) {
+    if (space->checker) os_allow(cell, size);
+    memset(cell, POISON, size);
+    if (space->checker) os_forbid(cell, size);
+}
+
+/* The collector's own reads go unchecked, but not a callback's, or those of a weak reference. */
+void cell_forbid_freed(const struct block *block, const char *cell) {
+    if (!block->kind->trace && !(block->kind->flags & KIND_IS_WEAK))
+        os_forbid(cell, block->cell_size);
+}
+
 void block_whiten(struct space *space, struct block *block, bool all) {
+    /* Freed cells that are still referred to move like any others. */
+    if (UNLIKELY(space->checker) && block->evacuating)
+        FOR_EACH_CELL (granule, space->freed, space, block)
+            os_allow(granule_address(space, granule), block->cell_size);
     struct words words = words_of(space, block);
     uint64_t *restrict white = space->white;
     const uint64_t *restrict allocated = space->allocated, *restrict old = space->old;
@@ -144,7 +160,7 @@ void block_whiten(struct space *space, struct block *block, bool all) {
 
 static void poison(const struct space *space, const struct block *block, const uint64_t *dead) {
     FOR_EACH_CELL (granule, dead, space, block)
-        memset(granule_address(space, granule), POISON, block->cell_size);
+        cell_poison(space, granule_address(space, granule), block->cell_size);
 }
 
 /* Shared, since outside a stop the program may be annotating a live cell in the same word. */
@@ -201,6 +217,9 @@ void block_sweep(struct space *space, struct block *block) {
         memset(space->moved + words.first, 0, bytes);
     }
     forget_annotations(space, block);
+    if (UNLIKELY(space->checker) && block->annotated)
+        FOR_EACH_CELL (granule, space->freed, space, block)
+            cell_forbid_freed(block, granule_address(space, granule));
     set_live(space, block, live);
     unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
     if (space->aging && live && (block->kind->flags & barriered) == barriered)

@@ -22,6 +22,12 @@ void block_withdraw(struct block *block);
 /* Releases an unowned block that is empty, or offers it if it has room. Young ones are left. */
 void block_recycle(struct space *space, struct block *block);
 
+/* Overwrites a dead cell, and has a checker report any use of it. */
+void cell_poison(const struct space *space, char *cell, size_t size);
+
+/* Has a checker report the program's use of a cell that it freed, and that is not yet collected. */
+void cell_forbid_freed(const struct block *block, const char *cell);
+
 /* In a stop: makes the young cells white, or all of them. */
 void block_whiten(struct space *space, struct block *block, bool all);
 

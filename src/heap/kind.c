@@ -1,5 +1,6 @@
 #include "heap/kind.h"
 
+#include "os/checker.h"
 #include "os/error.h"
 #include "os/memory.h"
 #include "os/sync.h"
@@ -104,6 +105,7 @@ struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layou
         set_error("cannot make kind '%s': %s", name, problem ? problem : "out of memory");
         return NULL;
     }
+    os_excuse_leak(kind);
     kind->flags = flags;
     kind->trace = trace;
     kind->data = data;

@@ -6,6 +6,7 @@
 
 #define MIN_RESERVATION (4 * MIB)
 #define MAX_RESERVATION (8192 * GIB) /* pages are counted in 32 bits */
+#define UNDER_MEMCHECK GIB           /* its search for leaks reads all the tables, used or not */
 
 enum { CELL_BITMAPS = 9, BYTES_PER_BITMAP_BYTE = GRANULE * 8 };
 
@@ -47,6 +48,7 @@ void space_release_tables(struct space *space, size_t first_page, size_t pages) 
 /* Twice what can be used, so that fragmentation does not exhaust the addresses first. */
 static size_t wanted_reservation(const struct config *config) {
     size_t usable = config->max_heap ? config->max_heap : os_machine_memory();
+    if (!config->max_heap && os_checker() == MEMCHECK) usable = min_size(usable, UNDER_MEMCHECK);
     size_t size = 2 * min_size(max_size(usable, config->min_heap), MAX_RESERVATION / 2);
     /* Leave the rest of the program, and the tables, their share of a limited address space. */
     size_t allowed = min_size(os_address_space_left(), os_data_limit());
@@ -66,6 +68,7 @@ static bool reserve(struct space *space, size_t size) {
         return false;
     }
     lay_out_tables(space);
+    os_add_leak_roots(space->start, size);
     return true;
 }
 
@@ -99,7 +102,9 @@ bool space_init(struct space *space, const struct config *config) {
     space->config = config;
     space->encoding = config->encoding;
     space->encoded = config->encoding.tags != UINT8_MAX || config->encoding.last_box != 0;
-    space->careful = config->verify || config->stress;
+    space->checker = os_checker();
+    space->decoded = space->encoded || space->checker == MEMCHECK;
+    space->careful = config->verify || config->stress || space->checker;
     space->limit = config->max_heap ? config->max_heap : SIZE_MAX;
     space->block_count = 1;
     space->lowest_freed = SIZE_MAX;
@@ -113,6 +118,9 @@ void space_destroy(struct space *space) {
     while (!TAILQ_EMPTY(&space->increments)) increment_free(space, TAILQ_FIRST(&space->increments));
     VEC_FOREACH (struct kind *, kind, &space->kinds) kind_free(*kind);
     vec_free(&space->kinds);
+    if (space->start) os_remove_leak_roots(space->start, space->reserved);
+    /* What AddressSanitizer knows of a range outlasts the mapping. */
+    if (space->checker) os_allow(space->start, space->extent);
     os_unmap(space->tables, space->tables_size);
     os_unmap(space->start, space->reserved);
 }

@@ -10,6 +10,7 @@
 
 #include "heap/bitmap.h"
 #include "heap/kind.h"
+#include "os/checker.h"
 #include "os/config.h"
 #include "os/memory.h"
 #include "os/vec.h"
@@ -78,7 +79,9 @@ struct space {
 
     const struct config *config;
     struct encoding encoding;
-    bool encoded;                 /* references are tagged or boxed */
+    bool encoded;         /* references are tagged or boxed */
+    bool decoded;         /* that, or Memcheck watches: a word cannot be used just as it is read */
+    enum checker checker; /* if there is one, it is told which cells are dead */
     const uint8_t *displacements; /* NULL, or which offsets below PAGE make a valid reference */
     bool executable;
 
@@ -105,7 +108,7 @@ struct space {
     bool marked;        /* that cycle has found all that the program can reach */
     bool fresh_nursery; /* movable cells are born in empty blocks */
     bool frugal;        /* even a nearly full block is worth searching */
-    bool careful;       /* under verify or stress: poison the dead, and never reuse at once */
+    bool careful;       /* verify, stress or a checker: poison the dead, never reuse at once */
     bool uncounted;     /* a kind or a registered root may hold references that have no count */
     uint8_t epoch;
     struct increment *birthplace; /* of new blocks, unless their kind is tenured or rooted */
@@ -192,7 +195,11 @@ ALWAYS_INLINE char *cell_at(const struct space *space, const void *address) {
 
 /* The address in a slot's word, or NULL if it is no reference. A low tag stays, as an offset. */
 ALWAYS_INLINE char *decode(const struct space *space, uintptr_t word, enum strength strength) {
-    if (!space->encoded) return (char *)word;
+    if (!space->decoded) return (char *)word;
+    if (UNLIKELY(space->checker == MEMCHECK)) {
+        word = os_initialised(word);
+        if (!space->encoded) return (char *)word;
+    }
     struct encoding code = space->encoding;
     bool tagged = code.tags >> (word & 7) & 1;
     bool boxed = word >> BOX_SHIFT >= code.first_box && word >> BOX_SHIFT <= code.last_box;

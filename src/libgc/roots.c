@@ -146,7 +146,7 @@ void GC_push_all_eager(void *low, void *high) {
     visit_as(gc_tracer, ON_STACK, low, high);
     if (others != PUSHING) return;
     for (uintptr_t at = round_up((uintptr_t)low, WORD); at + WORD <= (uintptr_t)high; at += WORD) {
-        uintptr_t word = read_slot((const loam_word_ *)at);
+        uintptr_t word = os_initialised(read_slot((const loam_word_ *)at));
         if (space_holds(&gc.heap->space, (void *)word))
             (void)VEC_PUSH(&pushed_words, uintptr_t, word);
     }

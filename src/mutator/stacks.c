@@ -5,6 +5,21 @@
  * unknown is scanned whole, and nothing is read that is not known to be mapped. */
 #include "mutator/roots.h"
 
+#include "os/probe.h"
+
+/* A function whose variables are on a fake stack keeps their address in its real frame. */
+static void visit_frames(loam_tracer *tracer, const char *low, const char *high, void *fake_stack) {
+    uintptr_t word;
+    struct extent frame;
+    tracer_visit(tracer, low, high);
+    /* A fiber may outlast the thread whose fake stack it used. */
+    if (!fake_stack || !os_peek(&word, fake_stack, sizeof word)) return;
+    for (const loam_word_ *slot = (const loam_word_ *)round_up((uintptr_t)low, sizeof word);
+         (const char *)(slot + 1) <= high; slot++)
+        if (os_fake_frame(fake_stack, (void *)read_slot(slot), &frame))
+            tracer_visit(tracer, frame.low, frame.high);
+}
+
 static const loam_fiber *fiber_at(const struct world *world, const char *address) {
     loam_fiber *fiber;
     LIST_FOREACH (fiber, &world->fibers, link)
@@ -32,29 +47,31 @@ void thread_visit_stacks(const loam_thread *thread, loam_tracer *tracer) {
     char *in_use = thread->stack_pointer;
     bool handling = extent_holds(thread->signal_stack, in_use);
     if (extent_holds(home->stack, in_use)) {
-        tracer_visit(tracer, in_use, home->stack.high);
+        visit_frames(tracer, in_use, home->stack.high, thread->fake_stack);
         /* A coroutine's stack may be an array on this one, with live frames below it. */
         if (home->suspended_at && home->suspended_at < in_use)
-            tracer_visit(tracer, home->suspended_at, in_use);
+            visit_frames(tracer, home->suspended_at, in_use, home->fake_stack);
         return;
     }
-    tracer_visit(tracer, in_use, foreign_stack_top(thread));
+    visit_frames(tracer, in_use, foreign_stack_top(thread), thread->fake_stack);
     /* This also keeps a stack that is itself an object. */
     tracer_visit(tracer, &thread->stack_pointer, &thread->stack_pointer + 1);
-    tracer_visit(tracer,
+    visit_frames(tracer,
                  home->suspended_at && !handling ? home->suspended_at
                                                  : os_stack_low_water(home->stack),
-                 home->stack.high);
+                 home->stack.high, home->suspended_at ? home->fake_stack : thread->fake_stack);
     if (!handling) return;
     /* The handler may have interrupted any fiber that is running. */
     loam_fiber *fiber;
     LIST_FOREACH (fiber, &thread->world->fibers, link)
         if (!fiber->suspended_at)
-            tracer_visit(tracer, os_stack_low_water(fiber->stack), fiber->stack.high);
+            visit_frames(tracer, os_stack_low_water(fiber->stack), fiber->stack.high,
+                         thread->fake_stack);
 }
 
 void fiber_visit_stack(const loam_fiber *fiber, loam_tracer *tracer) {
-    if (fiber->suspended_at) tracer_visit(tracer, fiber->suspended_at, fiber->stack.high);
+    if (fiber->suspended_at)
+        visit_frames(tracer, fiber->suspended_at, fiber->stack.high, fiber->fake_stack);
 }
 
 /* The fences keep each step whole for a stop by signal. In between, the locals are in both places,
@@ -62,6 +79,7 @@ void fiber_visit_stack(const loam_fiber *fiber, loam_tracer *tracer) {
 static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap)(void *),
                                void *arg) {
     const struct world *world = self->world;
+    fiber->fake_stack = os_fake_stack();
     fiber->suspended_at = __builtin_frame_address(0);
     fiber->locals = self->fast.locals;
     loam_unwind(self, NULL);

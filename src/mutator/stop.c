@@ -35,6 +35,7 @@ static bool change_state(loam_thread *thread, uint32_t from, uint32_t to) {
 
 static void note_stack(loam_thread *thread, char *stack_pointer) {
     thread->stack_pointer = stack_pointer;
+    thread->fake_stack = os_fake_stack();
     thread->signal_stack = extent_holds(thread->home.stack, stack_pointer)
                                ? (struct extent){0}
                                : os_active_signal_stack();

@@ -19,6 +19,7 @@ enum { RUNNING = 0, PARKED = 1, HELD = 2 };
 struct loam_fiber {
     struct extent stack;
     char *suspended_at; /* NULL while it runs, and before it has run */
+    void *fake_stack;   /* as it was suspended */
     struct loam_local_ *locals;
     LIST_ENTRY(loam_fiber) link;
 };
@@ -42,6 +43,7 @@ struct loam_thread {
     bool waiting;
     /* Written before it parks: */
     char *stack_pointer;
+    void *fake_stack;
     struct extent signal_stack;
     bool interrupted; /* not at a collection point, so it may hold references anywhere */
     bool made_large;  /* its latest slow allocation was a large cell */

@@ -1,5 +1,8 @@
 #include "os/sync.h"
 
+#include "os/checker.h"
+#include "os/tls.h"
+
 #include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -61,6 +64,7 @@ bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), v
                    pthread_create(thread, &attributes, fn, arg) == 0;
     pthread_attr_destroy(&attributes);
     if (started) pthread_setname_np(*thread, name);
+    if (started && os_checker() == MEMCHECK) os_tls_show_vector((void *)*thread);
     return started;
 }
 

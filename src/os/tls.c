@@ -109,6 +109,13 @@ __attribute__((no_sanitize("thread"))) static char *load(char *member) {
     return *(char *volatile *)(void *)member;
 }
 
+void os_tls_show_vector(void *thread) {
+    static __thread __attribute__((tls_model("initial-exec"))) char *vector_start;
+    ptrdiff_t offset = (char *)&vector_start - (char *)os_tls_self();
+    *(char *volatile *)(void *)((char *)thread + offset) =
+        load((char *)thread + layout.vector) - sizeof(struct vector_entry);
+}
+
 bool os_is_initial_thread(void) {
     char *self = os_tls_self();
     return layout.routine ? !load(self + layout.routine) : gettid() == getpid();

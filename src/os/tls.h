@@ -16,3 +16,7 @@ bool os_is_initial_thread(void);
  * caller, or stopped at any instruction, or running in a blocking region. Takes no lock. */
 void os_each_tls_range(void *thread, const struct segments *segments,
                        void (*report)(void *arg, char *start, char *end), void *arg);
+
+/* glibc keeps only a pointer into the middle of a thread's vector of blocks, which Memcheck reports
+ * as a possible leak if the thread outlasts the program. This gives the thread one to its start. */
+void os_tls_show_vector(void *thread);

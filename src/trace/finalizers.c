@@ -13,6 +13,7 @@ bool finalizer_set(struct trace *trace, char *cell, struct finalizer finalizer,
         entry->entry.extra = finalizer.entry.extra;
         entry->fn = finalizer.fn;
         entry->data = finalizer.data;
+        os_excuse_leak(finalizer.data);
         cell_annotate(trace->space, trace->space->attached, cell);
     }
     if (previous) *previous = was;

@@ -134,7 +134,7 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
 }
 
 static bool marks_plainly(const struct marker *marker) {
-    return !marker->space->encoded && !marker->evacuating && !marker->remembering &&
+    return !marker->space->decoded && !marker->evacuating && !marker->remembering &&
            !marker->pinning && !marker->greying && !marker->waiters.count;
 }
 
@@ -322,9 +322,18 @@ static void recover(struct marker *marker) {
     marker->proceed = proceed;
 }
 
-bool marker_drain(struct marker *marker) {
+static bool drain(struct marker *marker) {
     if (!drain_stack(marker)) return false;
     /* Recovery walks the blocks, so it waits until this marker has the heap to itself. */
     while (marker->overflowed && !marker->shared && !marker->defers_callbacks) recover(marker);
     return true;
+}
+
+/* A cell that the program has freed, and may not use, is still scanned if it is reached. */
+bool marker_drain(struct marker *marker) {
+    if (LIKELY(!marker->space->checker)) return drain(marker);
+    os_mute_checker();
+    bool drained = drain(marker);
+    os_unmute_checker();
+    return drained;
 }

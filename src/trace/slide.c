@@ -86,6 +86,8 @@ static bool is_first_report(struct slider *slider, loam_word_ *slot) {
     slider->frames.low = __builtin_frame_address(0);
     if (extent_holds(slider->cell, slot) || extent_holds(slider->frames, slot))
         return !slider->counting;
+    char *real_frame = os_fake_frame(os_fake_stack(), slot, &(struct extent){0});
+    if (real_frame && real_frame < slider->frames.high) return !slider->counting;
     if (slider->counting) {
         slider->outside_slots++;
         return false;
@@ -145,8 +147,12 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
         char *from = granule_address(space, granule);
         char *to = route.to->start + route.index++ * block->cell_size;
         if (to == from) continue;
+        if (UNLIKELY(space->checker)) {
+            os_allow(from, block->cell_size); /* it may have been freed */
+            os_allow(to, block->cell_size);
+        }
         memcpy(to, from, block->cell_size);
-        if (space->careful) memset(from, POISON, block->cell_size);
+        if (space->careful) cell_poison(space, from, block->cell_size);
         bit_clear(space->allocated, granule);
         bit_set(space->allocated, granule_of(space, to));
         if (block->annotated) {
