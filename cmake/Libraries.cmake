@@ -41,8 +41,9 @@ set(shared_options LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions)
 add_library(loam SHARED $<TARGET_OBJECTS:loam_objects>)
 add_library(loam::loam ALIAS loam)
 loam_public_interface(loam)
-target_link_options(loam PRIVATE ${shared_options})
-set_target_properties(loam PROPERTIES
+set(exports ${PROJECT_SOURCE_DIR}/cmake/loam.map)
+target_link_options(loam PRIVATE ${shared_options} LINKER:--version-script=${exports})
+set_target_properties(loam PROPERTIES LINK_DEPENDS ${exports}
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LIBRARY_OUTPUT_DIRECTORY ${LOAM_LIB_DIR})
 
