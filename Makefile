@@ -3,31 +3,41 @@
 #   make                     the libraries, the loam command, benchmarks and examples, in build/
 #   make demo                run a small program and show what the collector did
 #   make test                build and run the tests; ONLY=heap_test picks one program
+#   make test-asan           the same under AddressSanitizer with UBSan; THIN=4 runs a quarter
+#   make test-tsan           the same under ThreadSanitizer
+#   make test-aarch64        the same cross-compiled, under qemu-user
+#   make fuzz                fuzz the option parser and the API; SECONDS=600
 #   make soak                run the random mutator; TIME=1h, and perhaps SEED=7 and JOBS=1
 #   make models              check the models of the concurrent protocols with Spin
 #   make bench               compare with the peers; ARGS='--only trees --runs 3'
 #   make lint                check the format, and run the linters; FILES=... picks some
+#   make check-install       install to a scratch folder, and build programs against that
 #   make install             into /usr/local, or PREFIX=...
 #   make package             a .deb and a tarball, in build/
 #   make clean
 #
 # BUILD names another build folder, TARGET one CMake target, and OPTIONS adds CMake options:
-#   make test BUILD=build-asan OPTIONS=-DLOAM_SANITIZE=address,undefined
+#   make test BUILD=build-debug OPTIONS=-DCMAKE_BUILD_TYPE=Debug
 
 BUILD  ?= build
 JOBS   ?= $(shell nproc)
 TARGET ?= all
+THIN   ?= 1
+SECONDS = 600
 
-BUILD_PACKAGES = gcc libc6-dev cmake libgc-dev libjansson-dev libyajl-dev
+BUILD_PACKAGES = gcc libc6-dev cmake libgc-dev libjansson-dev libyajl-dev valgrind
 TEST_PACKAGES  = $(BUILD_PACKAGES) g++ pkg-config libcmocka-dev python3 guile-3.0 w3m
-BENCH_PACKAGES = $(BUILD_PACKAGES) g++ libmimalloc-dev python3 time valgrind
+BENCH_PACKAGES = $(BUILD_PACKAGES) g++ libmimalloc-dev python3 time
+CLANG_PACKAGES = clang libclang-rt-dev llvm
+CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64
 LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy
 
 MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
 build     = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test soak models bench lint install package clean
+.PHONY: all demo test test-asan test-tsan test-aarch64 fuzz soak models
+.PHONY: bench peers lint check-install install package clean
 .NOTPARALLEL:
 
 all:
@@ -42,8 +52,28 @@ test:
 	@scripts/need $(TEST_PACKAGES)
 	@$(configure) -DLOAM_TESTS=ON
 	@$(build) $(or $(ONLY),all tests)
-	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
-		--timeout 300 $(if $(ONLY),-R '^$(ONLY)')
+	@LOAM_TEST_THIN='$(THIN)' ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure \
+		--no-tests=error --timeout 300 $(if $(ONLY),-R '^$(ONLY)')
+
+test-asan:
+	@scripts/need $(CLANG_PACKAGES)
+	@CC=clang CXX=clang++ ASAN_OPTIONS=detect_stack_use_after_return=1 $(MAKE) test BUILD=$(BUILD)-asan \
+		OPTIONS='-DLOAM_SANITIZE=address,undefined $(OPTIONS)'
+
+test-tsan:
+	@$(MAKE) test BUILD=$(BUILD)-tsan OPTIONS='-DLOAM_SANITIZE=thread $(OPTIONS)'
+
+# Tests that start other programs are left out, since the kernel cannot run those.
+test-aarch64:
+	@scripts/need $(CROSS_PACKAGES)
+	@$(MAKE) test BUILD=$(BUILD)-aarch64 \
+		OPTIONS='--toolchain cmake/aarch64.cmake -DLOAM_COMMAND=OFF -DLOAM_PROGRAMS=OFF $(OPTIONS)'
+
+fuzz:
+	@scripts/need $(TEST_PACKAGES) $(CLANG_PACKAGES)
+	@CC=clang CXX=clang++ $(MAKE) BUILD=$(BUILD)-fuzz TARGET='options_fuzzer calls_fuzzer' \
+		OPTIONS='-DLOAM_TESTS=ON -DLOAM_SANITIZE=address,undefined,fuzzer-no-link $(OPTIONS)'
+	@scripts/fuzz $(BUILD)-fuzz '$(SECONDS)' $(ARGS)
 
 soak:
 	@scripts/need $(TEST_PACKAGES)
@@ -56,16 +86,21 @@ models:
 	@scripts/need gcc libc6-dev spin
 	@printf '%s\n' model/*.pml | xargs -n 1 -P $(JOBS) model/check
 
-bench:
+peers:
 	@scripts/need $(BENCH_PACKAGES)
 	@$(configure) -DLOAM_PEERS=ON
 	@$(build) all peers
+
+bench: peers
 	@bench/run --build $(BUILD) $(ARGS)
 
 lint:
 	@scripts/need $(LINT_PACKAGES)
 	@$(configure) -DLOAM_TESTS=ON -DLOAM_PEERS=ON
 	@scripts/lint $(BUILD) $(FILES)
+
+check-install: all
+	@scripts/check-install $(BUILD)
 
 install: all
 	@cmake --install $(BUILD) $(if $(PREFIX),--prefix '$(PREFIX)')

@@ -18,6 +18,8 @@ install(FILES ${PROJECT_BINARY_DIR}/loam.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/
 if(LOAM_DROP_IN)
   # The dynamic linker does not search this folder, so the system's libgc is never replaced.
   install(TARGETS loam_gc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/loam NAMELINK_SKIP)
+endif()
+if(LOAM_COMMAND)
   install(TARGETS loam_cli)
   install(FILES cli/loam.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()

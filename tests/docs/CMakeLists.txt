@@ -1,5 +1,8 @@
 # Compiles and runs the C examples in the README and in docs/.
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 get_directory_property(flags COMPILE_OPTIONS)
 list(FILTER flags INCLUDE REGEX "^-f(no-)?sanitize")

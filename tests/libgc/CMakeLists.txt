@@ -4,19 +4,21 @@
 if(NOT TARGET loam_gc OR LOAM_SANITIZE MATCHES "thread")
   return()
 endif()
-enable_language(CXX)
-find_library(LOAM_DEBIAN_GC gc REQUIRED)
-find_library(LOAM_DEBIAN_GCCPP gccpp REQUIRED)
-cmake_path(GET LOAM_DEBIAN_GC PARENT_PATH debian_folder)
+if(NOT CMAKE_CROSSCOMPILING)
+  enable_language(CXX)
+  find_library(LOAM_DEBIAN_GC gc REQUIRED)
+  find_library(LOAM_DEBIAN_GCCPP gccpp REQUIRED)
+  cmake_path(GET LOAM_DEBIAN_GC PARENT_PATH debian_folder)
+endif()
 # A run path, unlike the older sort, yields to LD_LIBRARY_PATH.
 add_link_options(LINKER:--enable-new-dtags)
 
 # add_libgc_test(NAME VARIABLE=VALUE COMMAND...)
 function(add_libgc_test name setting)
   add_test(NAME ${name} COMMAND ${ARGN})
-  # Locals must be on the real stack to be roots, and the tests have signal stacks of their own.
+  # The tests have signal stacks of their own.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "ASAN_OPTIONS=detect_stack_use_after_return=0:detect_leaks=0:use_sigaltstack=0;${setting}")
+    "ASAN_OPTIONS=detect_stack_use_after_return=1:detect_leaks=0:use_sigaltstack=0;${setting}")
 endfunction()
 
 add_library(libgc_plugin MODULE plugin.c)
@@ -37,7 +39,7 @@ foreach(source IN LISTS sources)
   if(NOT name MATCHES "allocation") # which expects freed memory to be reused at once
     add_libgc_test(${name}_verified LOAM_OPTIONS=verify ${name})
   endif()
-  if(NOT LOAM_SANITIZE)
+  if(NOT LOAM_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     add_libgc_test(${name}_on_debian "LOAM_TEST_DEBIAN=1;LD_LIBRARY_PATH=${debian_folder}" ${name})
   endif()
 endforeach()
@@ -54,6 +56,9 @@ foreach(source IN LISTS sources)
   add_libgc_test(libgc_case_${name} "" libgc_case_${name})
 endforeach()
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 add_test(NAME libgc_symbols
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-symbols $<TARGET_FILE:loam_gc> ${LOAM_DEBIAN_GC})
 

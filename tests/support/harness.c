@@ -54,18 +54,40 @@ static bool applies(const struct test *test, size_t collector) {
     return (collectors[collector].traits & test->traits) == test->traits;
 }
 
+static size_t thinning(void) {
+    const char *text = getenv("LOAM_TEST_THIN");
+    char *end = NULL;
+    long every = text && *text ? strtol(text, &end, 10) : 1;
+    if (every >= 1 && (!end || !*end)) return (size_t)every;
+    (void)fprintf(stderr, "LOAM_TEST_THIN is \"%s\", which is not a number from 1 up\n", text);
+    exit(EXIT_FAILURE);
+}
+
+/* However thin the run, every test is left a collector. */
+static bool is_left_in(const struct test *test, size_t number, size_t collector, size_t every) {
+    size_t rank = 0, all = 0;
+    for (size_t i = 0; i < COUNT(collectors); i++) {
+        rank += i < collector && applies(test, i);
+        all += applies(test, i);
+    }
+    if (every > all) every = all;
+    return every && applies(test, collector) && rank % every == number % every;
+}
+
 int run_under_collectors(const struct test *tests, size_t count) {
     struct instance *instances = calloc(count * COUNT(collectors), sizeof *instances);
     struct CMUnitTest *units = calloc(count * COUNT(collectors), sizeof *units);
     if (!instances || !units) abort();
     unsetenv("LOAM_OPTIONS"); /* it would override what each test asks for */
     const char *only = getenv("LOAM_TEST_ONLY");
-    size_t chosen = 0;
+    size_t chosen = 0, every = thinning();
     for (const struct test *test = tests; test < tests + count; test++) {
         for (size_t i = 0; i < COUNT(collectors); i++) {
             struct instance *next = &instances[chosen];
             (void)snprintf(next->name, sizeof next->name, "%s/%s", test->name, collectors[i].name);
-            if (!applies(test, i) || (only && fnmatch(only, next->name, 0) != 0)) continue;
+            if (!is_left_in(test, (size_t)(test - tests), i, every) ||
+                (only && fnmatch(only, next->name, 0) != 0))
+                continue;
             next->test = test;
             next->fixture = (struct fixture){.name = next->name, .collector = collectors[i].name};
             units[chosen++] =

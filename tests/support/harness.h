@@ -1,5 +1,7 @@
 /* Runs each test of a file once under every collector that it applies to, as "test/collector".
- * LOAM_TEST_ONLY, a pattern with * and ?, picks among those names. */
+ * LOAM_TEST_ONLY, a pattern with * and ?, picks among those names. With
+ * LOAM_TEST_THIN=N, for slow builds, each test runs under every Nth of its collectors, and the next
+ * test starts from the next collector. */
 #pragma once
 
 #include <setjmp.h>

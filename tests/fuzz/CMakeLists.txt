@@ -1,0 +1,10 @@
+# The targets of `make fuzz`. Other builds only compile them, so that they keep up with the API.
+foreach(name options_fuzzer calls_fuzzer)
+  if(LOAM_SANITIZE MATCHES "fuzzer-no-link")
+    add_executable(${name} ${name}.c)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${name}.c)
+  endif()
+  target_link_libraries(${name} PRIVATE loam_internal)
+endforeach()
