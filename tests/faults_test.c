@@ -1,4 +1,5 @@
 /* Mistakes are found, not suffered: misuse fails with a message, and `verify` names the culprit. */
+#include "os/checker.h"
 #include "support/objects.h"
 
 #include <signal.h>
@@ -96,6 +97,7 @@ static void stress_collects_every_so_often_and_poisons_the_dead(struct fixture *
     old_fixed_node(f);
     volatile node *dead = new_node(f, 7);
     loam_collect(f->self, LOAM_FULL);
+    os_allow((void *)dead, sizeof *dead);
     assert_int_not_equal(dead->value, 7);
 }
 

@@ -15,9 +15,8 @@ static int run_plan(void *arg) {
 }
 
 static void prove(struct fixture *f, const char *options, struct mutator_plan plan) {
-    /* ThreadSanitizer's own static data takes far too long to scan. */
     (void)snprintf(plan.options, sizeof plan.options, "collector=%s,%s%s", f->collector, options,
-                   THREAD_SANITIZER ? ",signals=off,statics=off" : "");
+                   THREAD_SANITIZER ? ",signals=off" : "");
     for (const char *letter = f->name; *letter; letter++)
         plan.seed = (plan.seed * 31 + (unsigned char)*letter) % 1000003;
     if (!plan.threads) plan.threads = 1;

@@ -197,7 +197,8 @@ static void heaps_are_many_and_independent(struct fixture *f) {
     static node *lists[COUNT(heaps)];
     for (size_t i = 0; i < COUNT(heaps); i++) {
         heaps[i] = (struct fixture){.collector = f->collector};
-        open_exact(&heaps[i], "");
+        /* ThreadSanitizer leaves a program too few addresses for so many heaps of full size. */
+        open_exact(&heaps[i], THREAD_SANITIZER ? "max-heap=64m" : "");
         lists[i] = new_list(&heaps[i], (long)i + 1);
         assert_true(LOAM_GLOBAL(heaps[i].self, lists[i]));
     }

@@ -57,11 +57,13 @@ static NOINLINE void dispose_slowly(loam_thread *self, char *rest) {
     const struct block *block = block_of(space, cell);
     if (is_attached(space, block, cell) && !settle_attachments(self, cell)) return;
     thread_enter(self);
+    if (space->checker) os_allow(cell, block->cell_size); /* it may have been freed */
     size_t from = (size_t)(rest - cell);
     bool more = (block->kind->flags & KIND_COUNTED) && from + CHUNK < block->cell_size &&
                 VEC_PUSH(&self->dying, char *, rest + CHUNK);
     drop_range(heap, cell, from, more ? from + CHUNK : SIZE_MAX, &self->dying, OUTSIDE_STOP);
     if (!more) forget_count(heap, cell);
+    if (space->checker && cell_is_freed(space, cell)) cell_forbid_freed(block, cell);
     thread_leave(self);
     if (!more && !cell_is_freed(space, cell)) heap_free(self, cell);
 }
@@ -257,6 +259,7 @@ enum free_result refcount_free(loam_thread *self, char *cell) {
     } else {
         memset(cell, 0, block->cell_size);
         cell_annotate(space, space->freed, cell);
+        if (space->checker) cell_forbid_freed(block, cell);
         cell_annotate(space, space->attached, cell); /* so that it dies slowly */
         count_down(heap, cell, RETAINS, &self->dying, OUTSIDE_STOP);
     }

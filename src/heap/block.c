@@ -138,17 +138,24 @@ void cell_poison(const struct space *space, char *cell, size_t size) {
     if (space->checker) os_forbid(cell, size);
 }
 
-/* The collector's own reads go unchecked, but not a callback's, or those of a weak reference. */
+/* Outside a stop, a marker's reads of slots go unchecked, but not those of a callback or a key. */
 void cell_forbid_freed(const struct block *block, const char *cell) {
-    if (!block->kind->trace && !(block->kind->flags & KIND_IS_WEAK))
-        os_forbid(cell, block->cell_size);
+    if (!(block->kind->flags & (LOAM_CONCURRENT | KIND_IS_WEAK))) os_forbid(cell, block->cell_size);
+}
+
+void blocks_allow_freed(const struct space *space, bool allowed) {
+    FOR_EACH_BLOCK (block, space) {
+        if (!block->annotated) continue;
+        FOR_EACH_CELL (granule, space->freed, space, block) {
+            if (allowed)
+                os_allow(granule_address(space, granule), block->cell_size);
+            else
+                cell_forbid_freed(block, granule_address(space, granule));
+        }
+    }
 }
 
 void block_whiten(struct space *space, struct block *block, bool all) {
-    /* Freed cells that are still referred to move like any others. */
-    if (UNLIKELY(space->checker) && block->evacuating)
-        FOR_EACH_CELL (granule, space->freed, space, block)
-            os_allow(granule_address(space, granule), block->cell_size);
     struct words words = words_of(space, block);
     uint64_t *restrict white = space->white;
     const uint64_t *restrict allocated = space->allocated, *restrict old = space->old;
@@ -217,9 +224,6 @@ void block_sweep(struct space *space, struct block *block) {
         memset(space->moved + words.first, 0, bytes);
     }
     forget_annotations(space, block);
-    if (UNLIKELY(space->checker) && block->annotated)
-        FOR_EACH_CELL (granule, space->freed, space, block)
-            cell_forbid_freed(block, granule_address(space, granule));
     set_live(space, block, live);
     unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
     if (space->aging && live && (block->kind->flags & barriered) == barriered)

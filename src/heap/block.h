@@ -28,6 +28,9 @@ void cell_poison(const struct space *space, char *cell, size_t size);
 /* Has a checker report the program's use of a cell that it freed, and that is not yet collected. */
 void cell_forbid_freed(const struct block *block, const char *cell);
 
+/* Lifts that for the length of a stop, which scans and moves freed cells like any others. */
+void blocks_allow_freed(const struct space *space, bool allowed);
+
 /* In a stop: makes the young cells white, or all of them. */
 void block_whiten(struct space *space, struct block *block, bool all);
 

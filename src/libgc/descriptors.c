@@ -88,9 +88,9 @@ GC_descr GC_make_descriptor(const GC_word *bitmap, size_t length) {
     size_t bytes = round_up(length, WORD_BITS) / 8;
     struct long_bitmap *copy = malloc(sizeof *copy + bytes); /* a descriptor lasts for ever */
     if (!copy) return all;
-    os_excuse_leak(copy);
     copy->length = length;
     memcpy(copy->bits, bitmap, bytes);
+    os_excuse_leak(copy);
     return GC_MAKE_PROC(LONG_BITMAP_PROC, (GC_word)copy); /* NOLINT(clang-analyzer-unix.Malloc) */
 }
 

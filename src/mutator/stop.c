@@ -335,6 +335,7 @@ void world_stop(struct world *world) {
             os_wait(&world->arrivals, seen, RESEND);
     }
     POKE(world->stopped, true);
+    if (world->space->checker) blocks_allow_freed(world->space, true);
     LIST_FOREACH (thread, &world->threads, link) {
         thread->deaf = thread->signalled && thread->interrupted && !thread->deaf;
         allocator_suspend(&thread->allocator, thread->interrupted && !thread->gone);
@@ -344,6 +345,7 @@ void world_stop(struct world *world) {
 void world_restart(struct world *world) {
     loam_thread *thread;
     bool held = false;
+    if (world->space->checker) blocks_allow_freed(world->space, false);
     world_reap(world);
     LIST_FOREACH (thread, &world->threads, link) allocator_resume(&thread->allocator);
     POKE(world->stopped, false);

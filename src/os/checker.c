@@ -16,6 +16,7 @@ WEAK void __asan_poison_memory_region(const volatile void *start, size_t size);
 WEAK void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 WEAK void *__asan_get_current_fake_stack(void);
 WEAK void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **low, void **high);
+WEAK void __sanitizer_set_death_callback(void (*callback)(void)); /* they all have it */
 WEAK void __lsan_register_root_region(const void *start, size_t size);
 WEAK void __lsan_unregister_root_region(const void *start, size_t size);
 WEAK void __lsan_ignore_object(const void *memory);
@@ -25,6 +26,11 @@ enum checker os_checker(void) {
     /* Valgrind's profilers do not answer this, and so measure Loam as it normally runs. */
     char byte = 0;
     return VALGRIND_MAKE_MEM_DEFINED(&byte, sizeof byte) ? MEMCHECK : NO_CHECKER;
+}
+
+bool os_is_sanitizer(uintptr_t start, size_t size) {
+    return __sanitizer_set_death_callback &&
+           (uintptr_t)__sanitizer_set_death_callback - start < size;
 }
 
 void os_forbid(const void *start, size_t size) {

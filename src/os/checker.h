@@ -12,6 +12,9 @@ enum checker { NO_CHECKER, ADDRESS_SANITIZER, MEMCHECK };
 /* Which tool watches this process's use of memory. */
 enum checker os_checker(void);
 
+/* Whether a sanitizer's own code lies in a range. */
+bool os_is_sanitizer(uintptr_t start, size_t size);
+
 /* Have any use of a range reported, and allow it again. Both ends are multiples of a word. */
 void os_forbid(const void *start, size_t size);
 void os_allow(const void *start, size_t size);

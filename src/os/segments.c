@@ -3,6 +3,7 @@
  * inside a callback the lists stay true, in every namespace. */
 #include "os/segments.h"
 
+#include "os/checker.h"
 #include "os/memory.h"
 
 #include <dlfcn.h>
@@ -36,7 +37,19 @@ static bool add_data(struct segments *segments, const struct dl_phdr_info *objec
                     (char *)(object->dlpi_addr + end), object->dlpi_name);
 }
 
+/* Such a library has many megabytes of static data, and no references. */
+static bool is_sanitizer_library(const struct dl_phdr_info *object) {
+    for (size_t i = 0; i < object->dlpi_phnum && *object->dlpi_name; i++) {
+        const Elf64_Phdr *header = &object->dlpi_phdr[i];
+        if (header->p_type == PT_LOAD &&
+            os_is_sanitizer(object->dlpi_addr + header->p_vaddr, header->p_memsz))
+            return true;
+    }
+    return false;
+}
+
 static bool add_object(struct segments *segments, const struct dl_phdr_info *object) {
+    if (is_sanitizer_library(object)) return true;
     const Elf64_Phdr *relro = find_header(object, PT_GNU_RELRO);
     size_t fixed_start = relro ? relro->p_vaddr : 0;
     size_t fixed_end = relro ? relro->p_vaddr + relro->p_memsz : 0;

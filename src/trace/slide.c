@@ -147,10 +147,7 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
         char *from = granule_address(space, granule);
         char *to = route.to->start + route.index++ * block->cell_size;
         if (to == from) continue;
-        if (UNLIKELY(space->checker)) {
-            os_allow(from, block->cell_size); /* it may have been freed */
-            os_allow(to, block->cell_size);
-        }
+        if (UNLIKELY(space->checker)) os_allow(to, block->cell_size);
         memcpy(to, from, block->cell_size);
         if (space->careful) cell_poison(space, from, block->cell_size);
         bit_clear(space->allocated, granule);

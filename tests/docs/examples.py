@@ -45,7 +45,8 @@ def fault_in(code: str, output: str | None, compiler: list[str], libraries: Path
         code = AROUND_STATEMENTS % code
         compiler = [*compiler, "-Wno-unused"]
     link = [str(libraries / "libloam.a")]
-    settings = [f"collector={name},verify" for name in COLLECTORS]
+    every = min(int(os.environ.get("LOAM_TEST_THIN") or 1), len(COLLECTORS))
+    settings = [f"collector={name},verify" for name in COLLECTORS[len(code) % every::every]]
     if re.search(r"#include <gc[./]", code):
         link = [str(libraries / "loam/libgc.so.1"), f"-Wl,-rpath,{libraries / 'loam'}"]
         settings = []

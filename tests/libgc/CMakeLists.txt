@@ -56,19 +56,17 @@ foreach(source IN LISTS sources)
   add_libgc_test(libgc_case_${name} "" libgc_case_${name})
 endforeach()
 
-if(CMAKE_CROSSCOMPILING)
+# A sanitizer pads variables, replaces operator new, and has to be loaded before any other library.
+if(CMAKE_CROSSCOMPILING OR LOAM_SANITIZE)
   return()
 endif()
 add_test(NAME libgc_symbols
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-symbols $<TARGET_FILE:loam_gc> ${LOAM_DEBIAN_GC})
 
-# A sanitizer replaces operator new, and has to be loaded before any other library.
-if(NOT LOAM_SANITIZE)
-  add_executable(libgc_cpp_program cpp_program.cc)
-  target_link_libraries(libgc_cpp_program PRIVATE loam_gc ${LOAM_DEBIAN_GCCPP})
-  add_libgc_test(libgc_cpp_program "" libgc_cpp_program)
-  foreach(program guile w3m)
-    add_test(NAME libgc_${program}
-      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-program ${LOAM_DROP_IN_DIR} ${program})
-  endforeach()
-endif()
+add_executable(libgc_cpp_program cpp_program.cc)
+target_link_libraries(libgc_cpp_program PRIVATE loam_gc ${LOAM_DEBIAN_GCCPP})
+add_libgc_test(libgc_cpp_program "" libgc_cpp_program)
+foreach(program guile w3m)
+  add_test(NAME libgc_${program}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-program ${LOAM_DROP_IN_DIR} ${program})
+endforeach()

@@ -1,6 +1,7 @@
 /* Allocating, resizing and freeing, at every edge of size and alignment. */
 #include "isolate.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
@@ -95,7 +96,8 @@ static void growing_by_small_steps_copies_rarely(void) {
 static void freeing_alone_bounds_the_heap(void) {
     GC_disable();
     for (int i = 0; i < 20000; i++) GC_free(GC_malloc(sizes[i % (COUNT(sizes) - 1)]));
-    assert_in_range(GC_get_heap_size(), 1, 8 * MIB);
+    /* Under AddressSanitizer, a freed object waits for a collection. */
+    if (!dlsym(RTLD_DEFAULT, "__asan_init")) assert_in_range(GC_get_heap_size(), 1, 8 * MIB);
     assert_true(GC_get_expl_freed_bytes_since_gc() > 100 * MIB);
 }
 

@@ -1,4 +1,6 @@
 /* Runs the Scheme interpreter as a user would. The files of expected output agree with Guile. */
+#include "support/thinning.h"
+
 #include <glob.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -25,6 +27,12 @@ static const char *const collectors[] = {"marksweep",    "compact", "semispace",
 
 static char options[128];
 static char output[MAX_TEXT]; /* of the latest run: standard output and standard error together */
+
+/* A thin run starts from the next one each time. */
+static size_t first_collector(void) {
+    static size_t turn;
+    return turn++ % thinning() % COUNT(collectors);
+}
 
 static void use(const char *collector, const char *more) {
     snprintf(options, sizeof options, "collector=%s,%s", collector, more);
@@ -101,7 +109,7 @@ static void expect_programs(const char *more) {
         char size[16];
         snprintf(program, sizeof program, "%.*s.scm", (int)(dash - path), path);
         snprintf(size, sizeof size, "%.*s", (int)strcspn(dash + 1, "."), dash + 1);
-        for (size_t c = 0; c < COUNT(collectors); c++) {
+        for (size_t c = first_collector(); c < COUNT(collectors); c += thinning()) {
             use(collectors[c], more);
             expect_file(program, size, path);
         }
@@ -121,7 +129,7 @@ static void programs_agree_under_stress_and_verify(void **state) {
 
 static void no_root_is_missed_when_every_allocation_collects(void **state) {
     (void)state;
-    for (size_t c = 0; c < COUNT(collectors); c++) {
+    for (size_t c = first_collector(); c < COUNT(collectors); c += thinning()) {
         use(collectors[c], "stress=1");
         expect_file(LANGUAGE ".scm", NULL, LANGUAGE ".out");
         use(collectors[c], "stress=31,verify");
@@ -147,7 +155,7 @@ static void deep_recursion_works_and_endless_recursion_is_an_error(void **state)
 
 static void a_full_heap_is_an_error_that_the_repl_survives(void **state) {
     (void)state;
-    for (size_t c = 0; c < COUNT(collectors); c++) {
+    for (size_t c = first_collector(); c < COUNT(collectors); c += thinning()) {
         use(collectors[c], "max-heap=4m");
         expect_session("(define all '())\n"
                        "(do () (#f) (set! all (cons 0 all)))\n"

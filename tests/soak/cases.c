@@ -33,7 +33,7 @@ static void choose_options(struct mutator_plan *plan, uint64_t *random) {
     add(plan, PICK(random, "", "", "markers=1", "markers=2", "markers=4"));
     add(plan, PICK(random, "", "", "", "trigger=60%", "huge-pages=off"));
     if (THREAD_SANITIZER)
-        add(plan, "signals=off,statics=off");
+        add(plan, "signals=off");
     else if (one_in(random, 4))
         add(plan, "signals=off");
 }

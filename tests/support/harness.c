@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include "objects.h"
+#include "thinning.h"
 
 #include <fnmatch.h>
 #include <signal.h>
@@ -52,15 +53,6 @@ static int end_instance(void **state) {
 static bool applies(const struct test *test, size_t collector) {
     if (test->collector) return strcmp(test->collector, collectors[collector].name) == 0;
     return (collectors[collector].traits & test->traits) == test->traits;
-}
-
-static size_t thinning(void) {
-    const char *text = getenv("LOAM_TEST_THIN");
-    char *end = NULL;
-    long every = text && *text ? strtol(text, &end, 10) : 1;
-    if (every >= 1 && (!end || !*end)) return (size_t)every;
-    (void)fprintf(stderr, "LOAM_TEST_THIN is \"%s\", which is not a number from 1 up\n", text);
-    exit(EXIT_FAILURE);
 }
 
 /* However thin the run, every test is left a collector. */
