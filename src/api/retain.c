@@ -2,12 +2,12 @@
  * retain is a pin, and under `refcount` a pin is a retain. */
 #include "api/api.h"
 
-static NOINLINE bool pin(loam_thread *self, const void *object, const char *call) {
+static NOINLINE void *pin(loam_thread *self, const void *object, const char *call) {
     char *cell = expect_object(self, object, call);
-    if (!cell || !lock_for(self, call, NULL)) return false;
+    if (!cell || !lock_for(self, call, NULL)) return NULL;
     bool pinned = roots_pin(&self->heap->roots, cell);
     world_unlock(self->world);
-    return pinned || out_of_memory(call);
+    return pinned || out_of_memory(call) ? (void *)object : NULL;
 }
 
 static NOINLINE bool unpin(loam_thread *self, const void *object, const char *call) {
@@ -22,7 +22,7 @@ static NOINLINE bool unpin(loam_thread *self, const void *object, const char *ca
 }
 
 bool loam_pin(loam_thread *self, const void *object) {
-    if (!heap_counts(self->heap)) return pin(self, object, __func__);
+    if (!heap_counts(self->heap)) return pin(self, object, __func__) != NULL;
     return heap_admits(self, __func__) && refcount_retain(self, object, __func__);
 }
 
@@ -34,7 +34,7 @@ bool loam_unpin(loam_thread *self, const void *object) {
 void *loam_retain(loam_thread *self, const void *object) {
     if (!object) return NULL;
     if (heap_counts(self->heap)) return refcount_retain(self, object, __func__);
-    return pin(self, object, __func__) ? (void *)object : NULL;
+    return pin(self, object, __func__);
 }
 
 bool loam_release(loam_thread *self, const void *object) {

@@ -74,6 +74,7 @@ static void in_short_stop(void *arg) {
 static void stop_shortly(loam_heap *heap, loam_thread *self) {
     uint64_t start = os_now();
     if (!heap_inspect(heap, self, in_short_stop, heap)) return;
+    inspector_note_survivors(&heap->inspector);
     inspector_note_pause(&heap->inspector, "counts", start);
     inspector_note_collection(&heap->inspector, "counts", false, start);
 }
@@ -174,6 +175,7 @@ static bool start(loam_heap *heap) {
     state->counts = (uint32_t *)tables;
     state->suspects = (uint64_t *)(tables + counts_size(space));
     state->held = (uint64_t *)(tables + counts_size(space) + bitmap_size(space));
+    state->plain = !space->encoded && !heap->config.verify;
     state->weak_lists.entry_size = sizeof(struct weak_list);
     state->observer = (struct observer){notice, heap->trace.observers};
     heap->trace.observers = &state->observer;

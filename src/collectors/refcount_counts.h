@@ -35,6 +35,7 @@ struct refcount {
     uint64_t *suspects; /* its word may be zero; its block is marked too */
     uint64_t *held;     /* in a short stop: an uncounted reference leads to it */
     bool solo;          /* one thread is attached, and needs no atomic operations; set in stops */
+    bool plain;         /* references are not encoded, and `verify` is off */
     bool short_stop;    /* one is looking for uncounted references */
     struct registry weak_lists; /* struct weak_list; guarded by the heap lock */
     struct vec held_cells;      /* char * */
@@ -51,14 +52,16 @@ ALWAYS_INLINE uint32_t *count_of(const loam_heap *heap, const char *cell) {
     return &refcount_of(heap)->counts[granule_of(&heap->space, cell)];
 }
 
-/* The cell that a word refers to, or NULL. Most refer to its start, so that is tried first. */
+/* Whether an address lies in the first granule of a cell, as nearly all references do. */
+ALWAYS_INLINE bool is_cell_start(const struct space *space, const void *address) {
+    return space_holds(space, address) && bit_test(space->allocated, granule_of(space, address));
+}
+
+/* The cell that a word refers to, or NULL. */
 ALWAYS_INLINE char *target_of(const struct space *space, uintptr_t word, enum strength strength) {
     char *address = decode(space, word, strength);
-    if (!space_holds(space, address)) return NULL;
-    if (LIKELY((uintptr_t)address % GRANULE == 0 &&
-               bit_test(space->allocated, granule_of(space, address))))
-        return address;
-    return cell_at(space, address);
+    if (UNLIKELY(!is_cell_start(space, address))) return cell_at(space, address);
+    return (char *)round_down((uintptr_t)address, GRANULE);
 }
 
 /* Who is changing a count. */
@@ -77,17 +80,21 @@ ALWAYS_INLINE uint32_t count_read(const uint32_t *count) {
 /* On failure, `was` is read again. Pairs with count_read() and with itself. */
 ALWAYS_INLINE bool count_replace(const loam_heap *heap, uint32_t *count, uint32_t *was,
                                  uint32_t now, enum context context) {
-    if (context != IN_STOP && !refcount_of(heap)->solo)
+    if (context != IN_STOP && UNLIKELY(!refcount_of(heap)->solo))
         return __atomic_compare_exchange_n(count, was, now, true, __ATOMIC_ACQ_REL,
                                            __ATOMIC_ACQUIRE);
     POKE(*count, now);
     return true;
 }
 
-ALWAYS_INLINE void suspect(const loam_heap *heap, const char *cell) {
+ALWAYS_INLINE void suspect_in_marked_block(const loam_heap *heap, const char *cell) {
     uint64_t *suspects = refcount_of(heap)->suspects;
     size_t granule = granule_of(&heap->space, cell);
     if (!bit_test(suspects, granule)) bit_set_shared(suspects, granule);
+}
+
+ALWAYS_INLINE void suspect(const loam_heap *heap, const char *cell) {
+    suspect_in_marked_block(heap, cell);
     struct block *block = block_of(&heap->space, cell);
     if (!PEEK(block->suspected)) POKE(block->suspected, true);
 }

@@ -68,6 +68,29 @@ static NOINLINE void dispose_slowly(loam_thread *self, char *rest) {
     if (!more && !cell_is_freed(space, cell)) heap_free(self, cell);
 }
 
+/* Disposes of the cell, and of those after it on the list for as long as they lie in the same block
+ * and have nothing attached. Returns how many that was: from 1 to `most`. */
+ALWAYS_INLINE size_t dispose_quickly(loam_thread *self, char *cell, const struct block *block,
+                                     run *cells, size_t most) {
+    const loam_heap *heap = self->heap;
+    const struct space *space = &heap->space;
+    struct vec *dying = &self->dying;
+    struct page page = page_at(space->pages, offset_of(space, cell));
+    size_t done = 0;
+    suspect(heap, cell);
+    for (;; dying->count--) {
+        drop_slots(heap, cell, page, dying, OUTSIDE_STOP);
+        POKE(*count_of(heap, cell), 0);
+        suspect_in_marked_block(heap, cell);
+        allocator_give(&self->allocator, cells, block, cell);
+        if (++done == most || !dying->count) return done;
+        cell = VEC_AT(dying, char *, dying->count - 1);
+        if ((size_t)(cell - block->start) >= (size_t)block->pages * PAGE ||
+            is_attached(space, block, cell))
+            return done;
+    }
+}
+
 /* A release inside a finalizer only adds to the list, so that a chain of them needs no stack. */
 void reap(loam_thread *self) {
     const loam_heap *heap = self->heap;
@@ -75,23 +98,20 @@ void reap(loam_thread *self) {
     struct vec *dying = &self->dying;
     if (self->reaping) return;
     self->reaping = true;
-    for (uint64_t left = heap->config.release_limit - 1; dying->count; left--) {
+    size_t left = heap->config.release_limit ? heap->config.release_limit : SIZE_MAX;
+    while (dying->count && left) {
         char *cell = VEC_AT(dying, char *, --dying->count);
-        struct page page = page_at(space->pages, offset_of(space, cell));
         const struct block *block = block_of(space, cell);
-        run *cells = allocator_run(&self->allocator, block->kind->id, page.size_class);
-        if (LIKELY(cells && block->cell_size <= CHUNK && page.size_class != LARGE &&
+        run *cells = allocator_run(&self->allocator, block->kind->id, block->size_class);
+        if (LIKELY(cells && block->cell_size <= CHUNK && block->size_class != LARGE &&
                    !space->careful && !is_attached(space, block, cell))) {
-            drop_slots(heap, cell, page, dying, OUTSIDE_STOP);
-            POKE(*count_of(heap, cell), 0);
-            suspect(heap, cell);
-            allocator_give(&self->allocator, cells, block, cell);
+            left -= dispose_quickly(self, cell, block, cells, left);
         } else {
             thread_leave(self);
             dispose_slowly(self, cell);
             thread_enter(self);
+            left--;
         }
-        if (!left) break;
         if (UNLIKELY(self->deferred || PEEK(self->fast.stop_wanted))) {
             thread_leave(self);
             thread_yield(NULL);
@@ -144,20 +164,36 @@ static NOINLINE void *retain_slowly(loam_thread *self, const void *object, const
     return retained ? (void *)object : NULL;
 }
 
-void *refcount_retain(loam_thread *self, const void *object, const char *call) {
+/* Yielding in a tail call spares the fast paths from saving registers. */
+static NOINLINE void *yield_and_return(void *result) {
+    thread_yield(NULL);
+    return result;
+}
+
+/* Inside thread_enter(). False if the word is full of retains, or has a flag. */
+ALWAYS_INLINE bool try_to_retain(const loam_heap *heap, const char *cell) {
+    uint32_t *count = count_of(heap, cell), was = count_read(count);
+    while (LIKELY(was < RETAINS))
+        if (count_replace(heap, count, &was, was + ONE_RETAIN, OUTSIDE_STOP)) return true;
+    return false;
+}
+
+/* Inside thread_enter(). */
+static NOINLINE void *retain_any(loam_thread *self, const void *object, const char *call) {
     const loam_heap *heap = self->heap;
     char *cell = target_of(&heap->space, (uintptr_t)object, AMBIGUOUS);
-    if (UNLIKELY(!cell || heap->config.verify)) return retain_slowly(self, object, call);
-    thread_enter(self);
-    uint32_t *count = count_of(heap, cell), was = count_read(count);
-    do {
-        if (UNLIKELY(was >= RETAINS)) { /* or it has a flag */
-            thread_leave(self);
-            return retain_slowly(self, object, call);
-        }
-    } while (!count_replace(heap, count, &was, was + ONE_RETAIN, OUTSIDE_STOP));
+    bool retained = cell && !heap->config.verify && try_to_retain(heap, cell);
     thread_leave(self);
-    return (void *)object;
+    return retained ? (void *)object : retain_slowly(self, object, call);
+}
+
+void *refcount_retain(loam_thread *self, const void *object, const char *call) {
+    const loam_heap *heap = self->heap;
+    thread_enter(self);
+    if (LIKELY(refcount_of(heap)->plain && is_cell_start(&heap->space, object) &&
+               try_to_retain(heap, object)))
+        return thread_leave_late(self) ? yield_and_return((void *)object) : (void *)object;
+    return retain_any(self, object, call);
 }
 
 /* ---- Releasing ---- */
@@ -192,9 +228,30 @@ static NOINLINE bool release_slowly(loam_thread *self, const void *object, const
                        object, kind);
 }
 
-bool refcount_release(loam_thread *self, const void *object, const char *call) {
+/* Inside thread_enter(). */
+static NOINLINE bool release_any(loam_thread *self, const void *object, const char *call) {
     char *cell = target_of(&self->heap->space, (uintptr_t)object, AMBIGUOUS);
-    return LIKELY(cell && take_from(self, cell, RETAINS)) || release_slowly(self, object, call);
+    bool released = cell && count_down(self->heap, cell, RETAINS, &self->dying, OUTSIDE_STOP);
+    reap_and_leave(self);
+    return released || release_slowly(self, object, call);
+}
+
+static NOINLINE bool yield_and_succeed(void) {
+    thread_yield(NULL);
+    return true;
+}
+
+/* A word that has a retain belongs to a cell, so no other table is needed unless that may die. */
+bool refcount_release(loam_thread *self, const void *object, const char *call) {
+    const loam_heap *heap = self->heap;
+    thread_enter(self);
+    if (LIKELY(space_holds(&heap->space, object))) {
+        uint32_t *count = count_of(heap, object), was = count_read(count);
+        if (LIKELY((was & RETAINS) && was != ONE_RETAIN &&
+                   count_replace(heap, count, &was, was - ONE_RETAIN, OUTSIDE_STOP)))
+            return !thread_leave_late(self) || yield_and_succeed();
+    }
+    return release_any(self, object, call);
 }
 
 /* ---- Finalizers ---- */

@@ -63,16 +63,25 @@ static NOINLINE bool layout_lists(const struct space *space, char *cell, size_t 
     return visitor.visited;
 }
 
+/* Whether the page's slot mask shows that a slot is counted. */
+ALWAYS_INLINE bool is_in_mask(const struct space *space, const void *slot) {
+    if (!space_holds(space, slot)) return false;
+    size_t offset = offset_of(space, slot);
+    struct page page = page_at(space->pages, offset);
+    size_t index = (offset - cell_start(page, offset)) / WORD;
+    return (page.flags & PAGE_COUNTED) && index < 16 && (page.slot_mask >> index & 1);
+}
+
 /* The program may store into any memory, and into fields that its kind does not list. */
-ALWAYS_INLINE bool is_counted(const struct space *space, const void *slot) {
+static bool is_counted(const struct space *space, const void *slot) {
     if (!space_holds(space, slot)) return false;
     size_t offset = offset_of(space, slot);
     struct page page = page_at(space->pages, offset);
     if (!(page.flags & PAGE_COUNTED)) return false;
     if (page.flags & PAGE_EVERY_WORD) return true;
-    size_t start = cell_start(page, offset), index = (offset - start) / WORD;
-    if (!page.slot_mask) return layout_lists(space, space->start + start, offset - start);
-    return index < 16 && (page.slot_mask >> index & 1);
+    if (page.slot_mask) return is_in_mask(space, slot);
+    size_t start = cell_start(page, offset);
+    return layout_lists(space, space->start + start, offset - start);
 }
 
 /* ---- Writing ---- */
@@ -94,13 +103,18 @@ ALWAYS_INLINE void check_store(loam_heap *heap, const void *slot, const void *va
 
 /* Returns the old word, whose count the caller now has. The exchange pairs with that of the store
  * before, whose count must be seen before it is taken away. */
-ALWAYS_INLINE uintptr_t exchange(const loam_heap *heap, loam_word_ *slot, uintptr_t word) {
-    char *cell = target_of(&heap->space, word, EXACT);
-    if (cell) count_up(heap, cell, OUTSIDE_STOP);
-    if (!refcount_of(heap)->solo) return __atomic_exchange_n(slot, word, __ATOMIC_ACQ_REL);
+ALWAYS_INLINE uintptr_t swap(const loam_heap *heap, loam_word_ *slot, uintptr_t word) {
+    if (UNLIKELY(!refcount_of(heap)->solo))
+        return __atomic_exchange_n(slot, word, __ATOMIC_ACQ_REL);
     uintptr_t old = PEEK(*slot);
     POKE(*slot, word);
     return old;
+}
+
+ALWAYS_INLINE uintptr_t exchange(const loam_heap *heap, loam_word_ *slot, uintptr_t word) {
+    char *cell = target_of(&heap->space, word, EXACT);
+    if (cell) count_up(heap, cell, OUTSIDE_STOP);
+    return swap(heap, slot, word);
 }
 
 static NOINLINE void drop_and_leave(loam_thread *self, uintptr_t old) {
@@ -110,7 +124,7 @@ static NOINLINE void drop_and_leave(loam_thread *self, uintptr_t old) {
     thread_leave(self);
 }
 
-void refcount_store(loam_thread *self, void *slot, const void *value) {
+static NOINLINE void store_any(loam_thread *self, void *slot, const void *value) {
     loam_heap *heap = self->heap;
     check_store(heap, slot, value);
     if (!is_counted(&heap->space, slot)) {
@@ -118,7 +132,21 @@ void refcount_store(loam_thread *self, void *slot, const void *value) {
         return;
     }
     thread_enter(self);
-    uintptr_t old = exchange(heap, slot, (uintptr_t)value);
+    drop_and_leave(self, exchange(heap, slot, (uintptr_t)value));
+}
+
+/* The common store calls nothing: a field of a small cell gets NULL or the start of a cell. */
+void refcount_store(loam_thread *self, void *slot, const void *value) {
+    const loam_heap *heap = self->heap;
+    const struct space *space = &heap->space;
+    if (UNLIKELY(!refcount_of(heap)->plain || !is_in_mask(space, slot) ||
+                 (value && !is_cell_start(space, value)))) {
+        store_any(self, slot, value);
+        return;
+    }
+    thread_enter(self);
+    if (value) count_up(heap, value, OUTSIDE_STOP);
+    uintptr_t old = swap(heap, slot, (uintptr_t)value);
     if (old)
         drop_and_leave(self, old);
     else

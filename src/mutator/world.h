@@ -158,10 +158,15 @@ ALWAYS_INLINE void thread_enter(loam_thread *self) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
 }
 
-ALWAYS_INLINE void thread_leave(loam_thread *self) {
+/* Returns whether the caller now has to call thread_yield(). */
+ALWAYS_INLINE bool thread_leave_late(loam_thread *self) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
     self->busy = 0;
-    if (UNLIKELY(self->deferred)) thread_yield(NULL);
+    return self->deferred != 0;
+}
+
+ALWAYS_INLINE void thread_leave(loam_thread *self) {
+    if (UNLIKELY(thread_leave_late(self))) thread_yield(NULL);
 }
 
 /* Runs `fn` parked, or running again inside such a call. Either may already be so. */
