@@ -227,7 +227,7 @@ void sweep_suspects(loam_heap *heap) {
     loam_thread *thread;
     if (find_held(heap)) {
         LIST_FOREACH (thread, &heap->world.threads, link)
-            if (!thread->reaping) condemn_leftovers(heap, thread);
+            if (thread->gone || !thread->reaping) condemn_leftovers(heap, thread);
         FOR_EACH_BLOCK (block, space) {
             if (!block->suspected && !block->young_index) continue;
             block->suspected = false;

@@ -23,25 +23,36 @@ void report_retained(loam_tracer *tracer, void *data) {
 
 /* ---- Counting references ---- */
 
+enum { AHEAD = 16 }; /* references between a prefetch and its use */
+
 struct tally {
     loam_tracer tracer;
     const struct space *space;
     uint32_t *counts;
+    uintptr_t queue[AHEAD];
+    size_t queued;
 };
 
+/* Queues a word, and counts the one that it displaces. */
+ALWAYS_INLINE void tally_word(struct tally *tally, uintptr_t word) {
+    const struct space *space = tally->space;
+    uintptr_t *place = &tally->queue[tally->queued++ % AHEAD];
+    char *cell = target_of(space, *place, EXACT), *coming = decode(space, word, EXACT);
+    if (space_holds(space, coming)) __builtin_prefetch(&tally->counts[granule_of(space, coming)]);
+    *place = word;
+    if (!cell) return;
+    uint32_t *count = &tally->counts[granule_of(space, cell)];
+    *count += (*count & REFERENCES) != REFERENCES;
+}
+
 static void tally_each(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    const struct tally *tally = (struct tally *)tracer;
-    for (; slot < end; slot++) {
-        char *cell = target_of(tally->space, *slot, EXACT);
-        if (!cell) continue;
-        uint32_t *count = &tally->counts[granule_of(tally->space, cell)];
-        *count += (*count & REFERENCES) != REFERENCES;
-    }
+    for (; slot < end; slot++)
+        if (*slot) tally_word((struct tally *)tracer, *slot);
 }
 
 /* Adds the counted slots of every cell that is not white to a table. */
 static void tally_references(const struct space *space, uint32_t *counts) {
-    struct tally tally = {{.visit = tally_each}, space, counts};
+    struct tally tally = {.tracer = {.visit = tally_each}, .space = space, .counts = counts};
     FOR_EACH_BLOCK (block, space) {
         if (!(block->kind->flags & (KIND_COUNTED | KIND_IS_WEAK))) continue;
         FOR_EACH_CELL (granule, space->allocated, space, block) {
@@ -53,6 +64,7 @@ static void tally_references(const struct space *space, uint32_t *counts) {
                 visit_counted(block, cell, 0, SIZE_MAX, &tally.tracer);
         }
     }
+    for (int i = 0; i < AHEAD; i++) tally_word(&tally, 0);
 }
 
 void recount(loam_heap *heap) {
