@@ -125,11 +125,12 @@ static void schedule(loam_heap *heap) {
     heap->due = heap_clock(heap) + room;
 }
 
-static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
-    bool whole = must_trace(heap) ||
-                 (what == LOAM_MINOR ? has_built_up(heap) : heap->config.cycles != CYCLES_OFF);
+static void stop(loam_heap *heap, loam_thread *self, loam_collection what, bool requested) {
+    bool whole = must_trace(heap) || (what != LOAM_MINOR && heap->config.cycles != CYCLES_OFF);
     /* To a trace, what a limited release has left is a root. */
     if (!must_trace(heap) && (!whole || heap->config.release_limit)) stop_shortly(heap, self);
+    /* Each request puts off `due`, so a program that makes many would never get its trace. */
+    whole |= requested && has_built_up(heap);
     if (whole) {
         heap_collect_whole(heap, self, (struct plan){0}, what);
     } else if (heap->config.cycles != CYCLES_AUTO || heap->space.old_bytes <= heap->sizing.live) {
@@ -143,8 +144,12 @@ static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
     schedule(heap);
 }
 
+static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
+    stop(heap, self, what, true);
+}
+
 static void advance(loam_heap *heap, loam_thread *self) {
-    collect(heap, self, traces_next(heap) ? LOAM_FULL : LOAM_MINOR);
+    stop(heap, self, traces_next(heap) ? LOAM_FULL : LOAM_MINOR, false);
 }
 
 static void stress(loam_heap *heap, loam_thread *self) {

@@ -99,6 +99,7 @@ ALWAYS_INLINE void suspect(const loam_heap *heap, const char *cell) {
     if (!PEEK(block->suspected)) POKE(block->suspected, true);
 }
 
+/* Such a cell has no references, and a checker may forbid reading it. */
 ALWAYS_INLINE bool cell_is_freed(const struct space *space, const char *cell) {
     return PEEK(block_of(space, cell)->annotated) &&
            bit_test(space->freed, granule_of(space, cell));

@@ -44,7 +44,8 @@ static bool settle_attachments(loam_thread *self, char *cell) {
  */
 static void forget_count(const loam_heap *heap, char *cell) {
     const struct space *space = &heap->space;
-    if (heap->config.verify) memset(cell, 0, block_of(space, cell)->cell_size);
+    if (heap->config.verify && !cell_is_freed(space, cell))
+        memset(cell, 0, block_of(space, cell)->cell_size);
     POKE(*count_of(heap, cell), 0);
     suspect(heap, cell);
 }
@@ -59,13 +60,15 @@ static NOINLINE void dispose_slowly(loam_thread *self, char *rest) {
     thread_enter(self);
     if (space->checker) os_allow(cell, block->cell_size); /* it may have been freed */
     size_t from = (size_t)(rest - cell);
-    bool more = (block->kind->flags & KIND_COUNTED) && from + CHUNK < block->cell_size &&
+    bool freed = cell_is_freed(space, cell);
+    bool more = !freed && (block->kind->flags & KIND_COUNTED) && from + CHUNK < block->cell_size &&
                 VEC_PUSH(&self->dying, char *, rest + CHUNK);
-    drop_range(heap, cell, from, more ? from + CHUNK : SIZE_MAX, &self->dying, OUTSIDE_STOP);
+    if (!freed)
+        drop_range(heap, cell, from, more ? from + CHUNK : SIZE_MAX, &self->dying, OUTSIDE_STOP);
     if (!more) forget_count(heap, cell);
     if (space->checker && cell_is_freed(space, cell)) cell_forbid_freed(block, cell);
     thread_leave(self);
-    if (!more && !cell_is_freed(space, cell)) heap_free(self, cell);
+    if (!more && !freed) heap_free(self, cell);
 }
 
 /* Disposes of the cell, and of those after it on the list for as long as they lie in the same block

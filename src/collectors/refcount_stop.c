@@ -37,7 +37,8 @@ static bool may_outlive(const loam_heap *heap, const struct block *block, const 
 }
 
 static void scan_uncounted(struct holder *holder, const struct block *block, char *cell) {
-    kind_trace(block->kind, cell, block->cell_size, 0, block->cell_size, &holder->tracer);
+    if (!cell_is_freed(&holder->heap->space, cell))
+        kind_trace(block->kind, cell, block->cell_size, 0, block->cell_size, &holder->tracer);
 }
 
 /* Returns false, for want of memory, if some may have been missed. */
@@ -100,7 +101,9 @@ static void condemn(loam_heap *heap, char *cell) {
         suspect(heap, cell);
         return;
     }
-    drop_slots(heap, cell, page_at(space->pages, offset_of(space, cell)), &state->dying, IN_STOP);
+    if (!cell_is_freed(space, cell))
+        drop_slots(heap, cell, page_at(space->pages, offset_of(space, cell)), &state->dying,
+                   IN_STOP);
     bit_set(space->white, granule);
     include_in_sweep(space, block);
 }
@@ -165,7 +168,8 @@ static void count_again(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
         if (!is_condemned(heap, cell)) continue;
         bit_clear(heap->space.white, granule_of(&heap->space, cell));
         /* It recurses only when there is no memory for the list. */
-        if (!VEC_PUSH(&refcount_of(heap)->dying, char *, cell))
+        if (!cell_is_freed(&heap->space, cell) &&
+            !VEC_PUSH(&refcount_of(heap)->dying, char *, cell))
             visit_counted(block_of(&heap->space, cell), cell, 0, SIZE_MAX, tracer);
     }
 }

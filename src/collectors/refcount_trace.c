@@ -56,8 +56,8 @@ static void tally_references(const struct space *space, uint32_t *counts) {
     FOR_EACH_BLOCK (block, space) {
         if (!(block->kind->flags & (KIND_COUNTED | KIND_IS_WEAK))) continue;
         FOR_EACH_CELL (granule, space->allocated, space, block) {
-            if (bit_test(space->white, granule)) continue;
             char *cell = granule_address(space, granule);
+            if (bit_test(space->white, granule) || cell_is_freed(space, cell)) continue;
             if (block->kind->flags & KIND_IS_WEAK)
                 tracer_visit(&tally.tracer, &((loam_weak *)cell)->value, (loam_weak *)cell + 1);
             else
@@ -110,7 +110,8 @@ static void check_cell(loam_heap *heap, const struct block *block, char *cell, u
         *count += found - counted; /* in case the program goes on */
         suspect(heap, cell);
     }
-    if (heap->config.counted && cell_is_freed(&heap->space, cell) &&
+    /* A checker reports the write itself. */
+    if (heap->config.counted && !heap->space.checker && cell_is_freed(&heap->space, cell) &&
         !is_zeroed(cell, block->cell_size)) {
         report_fault(&heap->inspector, "use after release: object %p of kind '%s' was written",
                      (void *)cell, block->kind->name);
