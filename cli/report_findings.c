@@ -199,10 +199,10 @@ static void find_growth(struct report *report) {
         return;
     add(report,
         text("Live data kept growing: from %s in the second quarter of the run to %s or more in "
-             "the last. If the program should have levelled off, a heap snapshot shows what holds "
-             "it.",
+             "the last. If the program should have levelled off, loam heap shows from a snapshot "
+             "what holds it.",
              as_size(least[1]).text, as_size(least[3]).text),
-        text("loam heap --help"));
+        text("snapshot=app.heapsnapshot,sites"));
 }
 
 static void find_slack(struct report *report) {
