@@ -41,20 +41,28 @@ class InFolder(unittest.TestCase):
 
 @unittest.skipIf("thread" in SANITIZERS, "ThreadSanitizer holds signals back")
 class PlantedLeak(InFolder):
+    def await_line(self, server: subprocess.Popen[str], ending: str) -> None:
+        assert server.stdout
+        said = ""
+        while not said.endswith(ending):
+            line = server.stdout.readline()
+            if not line:
+                self.fail(f"the server ended with {server.wait()}, having said:\n{said}")
+            said += line
+
     def serve(self, command: list[str], options: str, loading: str) -> None:
         """Signals the server after 10,000 and 50,000 requests, while it waits for input."""
         environment = {**os.environ, "LOAM_OPTIONS": options, "XDG_CACHE_HOME": str(self.folder)}
         with subprocess.Popen(command, cwd=self.folder, env=environment, text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT) as server:
-            assert server.stdin and server.stdout
+            assert server.stdin
             print(loading, file=server.stdin)
             for number, requests, total in (1, 10000, 10000), (2, 40000, 50000):
                 print(f"(serve {requests})", file=server.stdin, flush=True)
-                self.assertTrue(any(line.endswith(f"{total}\n") for line in server.stdout))
+                self.await_line(server, f"{total}\n")
                 server.send_signal(signal.SIGUSR2)
-                self.assertTrue(any(line.endswith(f"/app.{number}.heapsnapshot\n")
-                                    for line in server.stdout))
+                self.await_line(server, f"/app.{number}.heapsnapshot\n")
             server.communicate()
         self.assertEqual(server.returncode, 0)
 
@@ -86,12 +94,16 @@ class PlantedLeak(InFolder):
                     "guile", "-q", "-l", str(SERVER)], "",
                    "(setvbuf (current-output-port) 'none)")
         grown = self.findings("app.1.heapsnapshot", "app.2.heapsnapshot")
-        leak = grown["holders"][0]
-        self.assertGreater(leak["added_bytes"], 0.9 * grown["added_bytes"])
-        self.assertRegex(leak["path"][0]["field"], r"^server\.scm\.go\+")
-        self.assertTrue(all(step["conservative"] for step in leak["path"]))
-        self.assertIn("scm_string_append", " ".join(site["name"] for site in leak["sites"]))
-        self.assertGreater(self.findings("app.heapsnapshot")["bytes"], leak["bytes"])
+        # A stale word may point into the list, which then has two holders.
+        holders = grown["holders"]
+        fields = [step.get("field", "") for holder in holders for step in holder["path"]]
+        self.assertTrue([field for field in fields if field.startswith("server.scm.go+")], holders)
+        self.assertEqual(holders[0]["names"][0]["name"], "normal 176 B")
+        self.assertTrue(holders[0]["path"][-1]["conservative"], holders[0])
+        self.assertEqual(grown["names"][0]["name"], "normal 176 B")
+        self.assertAlmostEqual(grown["names"][0]["added_objects"], 40000, delta=1000)
+        self.assertIn("scm_string_append", " ".join(site["name"] for site in grown["sites"]))
+        self.assertGreater(self.findings("app.heapsnapshot")["bytes"], holders[0]["bytes"])
 
 
 class Files(InFolder):
@@ -146,7 +158,7 @@ class Files(InFolder):
         self.assertIn("Is a directory", self.loam("heap", ".").stderr)
 
     def test_a_mistake_in_usage_exits_2(self) -> None:
-        for arguments in ("heap", "heap a b c", "heap --top 0 a", "run --snapshot-signal KILL true"):
+        for arguments in ("heap", "heap a b c", "heap --top 0 a", "run --snapshot-signal 9 true"):
             self.assertEqual(self.loam(*arguments.split()).returncode, 2, arguments)
 
 
