@@ -8,14 +8,16 @@
 
 /* ---- Scanning old cells again ---- */
 
-/* A condemned cell is scanned if it is reached. During a cycle, so is an unmarked one. */
+/* A condemned cell is scanned if it is reached. During a cycle, so is an unmarked one; and in the
+ * stop that begins it, the cycle has yet to scan any. */
 static void rescan(struct trace *trace, const struct block *block, char *cell, size_t from,
                    size_t to) {
     const struct space *space = trace->space;
     struct marker *marker = &trace->marker, *greying = marker->greying;
     size_t granule = granule_of(space, cell);
     if (block->condemned || !bit_test(space->old, granule)) return;
-    if (greying && bit_test(space->unmarked, granule)) marker->greying = NULL;
+    if (greying && (trace->plan.begin_cycle || bit_test(space->unmarked, granule)))
+        marker->greying = NULL;
     marker_scan(marker, block, cell, from, to);
     marker->greying = greying;
 }
@@ -36,6 +38,32 @@ static void rescan_granules(struct trace *trace, const struct vec *granules) {
     }
 }
 
+/* Few words of a written page are new, so each is first tested in a loop whose cache misses
+ * overlap. Only one that leads to a white cell, or to one that the cycle needs, goes to the marker.
+ */
+static void rescan_words(struct trace *trace, const struct block *block, struct extent part,
+                         size_t first, size_t end) {
+    const struct space *space = trace->space;
+    const struct page *pages = space->pages;
+    const uint64_t *white = space->white, *unmarked = space->unmarked;
+    uintptr_t start = (uintptr_t)space->start;
+    size_t extent = space->extent, size = block->cell_size;
+    bool cycling = trace->marker.greying && !trace->plan.begin_cycle;
+    FOR_EACH_BIT (granule, space->old, first, end) {
+        char *cell = (char *)start + granule * GRANULE;
+        char *stop = cell + size < part.high ? cell + size : part.high;
+        bool greys = cycling && !bit_test(unmarked, granule);
+        for (char *slot = cell < part.low ? part.low : cell; slot < stop; slot += sizeof(void *)) {
+            size_t offset = read_slot((loam_word_ *)slot) - start;
+            if (offset >= extent) continue;
+            size_t target = cell_start(page_at(pages, offset), offset) / GRANULE;
+            if (bit_test(white, target) || (greys && bit_test(unmarked, target)))
+                rescan(trace, block, cell, (size_t)(slot - cell),
+                       (size_t)(slot - cell) + sizeof(void *));
+        }
+    }
+}
+
 static void rescan_block(struct trace *trace, struct block *block, struct extent part) {
     struct space *space = trace->space;
     if (block->condemned) return;
@@ -43,6 +71,10 @@ static void rescan_block(struct trace *trace, struct block *block, struct extent
     size_t first = offset_of(space, part.low);
     first = cell_start(page_at(space->pages, first), first) / GRANULE;
     size_t end = min_size(granule_of(space, part.high), block_last_granule(space, block));
+    if ((block->kind->flags & KIND_EVERY_WORD) && !space->encoded && !trace->marker.remembering) {
+        rescan_words(trace, block, part, first, end);
+        return;
+    }
     FOR_EACH_BIT (granule, space->old, first, end) {
         char *cell = granule_address(space, granule);
         rescan(trace, block, cell, cell < part.low ? (size_t)(part.low - cell) : 0,
