@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LEFT = 62, RIGHT = 24, TOP = 10, BOTTOM = 24, FLOOR = CHART_HEIGHT - BOTTOM };
+enum { LEFT = 62, RIGHT = 34, TOP = 10, BOTTOM = 24, FLOOR = CHART_HEIGHT - BOTTOM };
 
 void write_escaped(FILE *page, const char *text) {
     for (; *text; text++) {
@@ -42,7 +42,7 @@ static double step_of(const struct axis *axis, int ticks) {
     case SCALE_SIZE:
         return exp2(ceil(log2(rough)));
     case SCALE_NINES:
-        return 1;
+        return ceil(rough);
     default:
         return decade * (rough <= decade       ? 1
                          : rough <= 2 * decade ? 2
