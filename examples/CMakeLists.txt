@@ -9,3 +9,9 @@ foreach(source IN LISTS sources)
 endforeach()
 
 loam_add_folder(lisp)
+
+if(LOAM_TESTS)
+  add_test(NAME files_example COMMAND example_files ${CMAKE_CURRENT_LIST_FILE})
+  set_tests_properties(files_example PROPERTIES PASS_REGULAR_EXPRESSION
+    "second reader\n  closed .*second reader\n  collecting the cycle\n  closed ")
+endif()

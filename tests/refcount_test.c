@@ -215,10 +215,10 @@ static void a_dangling_slot_takes_no_count_from_a_new_object(struct fixture *f) 
     node *holder = loam_retain(f->self, new_node(f, 0));
     LOAM_STORE(f->self, holder, next, new_node(f, 0));
     assert_true(loam_free(f->self, holder->next));
-    LOAM_STORE(f->self, holder, other, watched_node(f, &deaths));
+    retained_list(f, 1000, &deaths); /* long enough to reuse the cell, if that were allowed */
     LOAM_STORE(f->self, holder, next, NULL);
     assert_int_equal(deaths, 0);
-    assert_int_equal(left_by_a_short_stop(f), 2);
+    assert_int_equal(left_by_a_short_stop(f), 1001);
 }
 
 /* Rule 10. */
