@@ -50,9 +50,10 @@ static loam_stats stats_of(const struct site *site) {
 }
 
 static struct shape_result close_site(struct site *site, const char *problem) {
-    struct shape_result result = {problem, stats_of(site).peak_heap_bytes, site->own_bytes};
+    loam_stats stats = stats_of(site);
     loam_heap_destroy(site->heap);
-    return result;
+    return (struct shape_result){problem, stats.peak_heap_bytes, stats.collections,
+                                 site->own_bytes};
 }
 
 static size_t survivors(const struct site *site) {

@@ -8,7 +8,8 @@
 struct shape_result {
     const char *problem; /* NULL if all went well */
     size_t heap_bytes;   /* the heap's peak */
-    size_t own_bytes;    /* what the shape itself keeps outside the heap, such as stacks */
+    size_t collections;
+    size_t own_bytes; /* what the shape itself keeps outside the heap, such as stacks */
 };
 
 struct shape {

@@ -76,6 +76,7 @@ static size_t nursery_size(const loam_heap *heap) {
             ? min_size(max_size((size - min_size(heap->sizing.live, size)) / 4, FIRST_NURSERY),
                        MOST_NURSERY)
             : min_size(state->nursery, max_size(room, FIRST_NURSERY));
+    wanted = max_size(wanted, sizing_room_for_roots(heap));
     return min_size(wanted, max_size(heap->space.limit / 8, LEAST_NURSERY));
 }
 

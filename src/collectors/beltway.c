@@ -117,6 +117,7 @@ static void begin_nursery(loam_heap *heap) {
     size_t free_bytes = heap->sizing.size - min_size(space->old_bytes, heap->sizing.size);
     size_t size = is_full(heap) ? max_size(free_bytes / 4, heap->sizing.size / 32) : room(heap);
     size = max_size(min_size(size, increment_size(heap, 0)), LEAST_NURSERY);
+    size = max_size(size, sizing_room_for_roots(heap));
     belts->nursery_full = heap_clock(heap) + size;
     heap->due = belts->nursery_full - (belts->gives_grace ? size / GRACE_DIVISOR : 0);
 }

@@ -142,6 +142,11 @@ static inline size_t sizing_growth_ahead(const loam_heap *heap) {
     return heap->sizing.size - min_size(heap->space.used_bytes, heap->sizing.size);
 }
 
+/* The least allocation between stops that keeps many stacks or ranges from taking all the time. */
+static inline size_t sizing_room_for_roots(const loam_heap *heap) {
+    return heap->config.nursery ? 0 : min_size(heap->roots.cost / 2, heap->space.limit / 8);
+}
+
 /* Gives back the free pages that the next round of allocation will not need. */
 bool sizing_release(loam_heap *heap, uint64_t deadline);
 

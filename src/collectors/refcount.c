@@ -122,6 +122,7 @@ static void schedule(loam_heap *heap) {
         room = sizing_room(heap);
     else if (heap->config.cycles == CYCLES_AUTO)
         room = min_size(room, sizing_room(heap));
+    room = max_size(room, sizing_room_for_roots(heap));
     heap->due = heap_clock(heap) + room;
 }
 

@@ -16,7 +16,7 @@
 #define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
 
 static size_t root_bytes(const struct roots *roots) {
-    size_t bytes = 0;
+    size_t bytes = roots->cost;
     VEC_FOREACH (struct segment, segment, &roots->segments.data)
         bytes += (size_t)(segment->end - segment->start);
     return bytes;

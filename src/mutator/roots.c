@@ -91,9 +91,33 @@ static void visit_thread_data(void *tracer, char *start, char *end) {
     tracer_visit(tracer, start, end);
 }
 
+/* Reaching a stack or a range misses the caches and the TLB, however short it is. */
+static size_t cost_of_stacks_and_ranges(const struct roots *roots) {
+    enum { COST_OF_A_FIBER = 2048, COST_OF_A_RANGE = 64 };
+    bool stacks = roots->world->space->config->stacks;
+    size_t cost = 0;
+    const loam_thread *thread;
+    const loam_fiber *fiber;
+    LIST_FOREACH (thread, &roots->world->threads, link)
+        if (stacks && !thread->gone && extent_holds(thread->home.stack, thread->stack_pointer))
+            cost += (size_t)(thread->home.stack.high - thread->stack_pointer);
+    LIST_FOREACH (fiber, &roots->world->fibers, link) {
+        cost += COST_OF_A_FIBER;
+        if (stacks && extent_holds(fiber->stack, fiber->suspended_at))
+            cost += (size_t)(fiber->stack.high - fiber->suspended_at);
+    }
+    for (size_t index = 0; index < registry_count(&roots->ranges); index++) {
+        const struct root_range *range = registry_at(&roots->ranges, index);
+        if (range->end > (char *)range->entry.key)
+            cost += COST_OF_A_RANGE + (size_t)(range->end - (char *)range->entry.key);
+    }
+    return cost;
+}
+
 void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
     const struct config *config = roots->world->space->config;
     loam_thread *thread;
+    roots->cost = cost_of_stacks_and_ranges(roots);
     LIST_FOREACH (thread, &roots->world->threads, link) {
         if (thread->gone) continue;
         tracer->thread_id = thread->id;

@@ -24,6 +24,8 @@ struct roots {
     struct registry ranges; /* struct root_range */
     struct vec callbacks;   /* struct root_callback */
     struct registry pins;   /* struct entry, keyed by cell; `extra` counts */
+    /* What the stacks and ranges cost the last stop, as bytes scanned. Every stop pays it. */
+    size_t cost;
     /* If set, it stands in for tracer_visit() on static data, and on ranges, which have no object.
      */
     void (*visit_segment)(loam_tracer *tracer, const struct segment *segment);

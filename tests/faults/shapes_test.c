@@ -18,6 +18,17 @@ static void every_shape_lives_and_dies(struct fixture *f) {
         run_shape(f, shape, shape->full_size / (shape->full_size > 1000000 ? 500 : 100));
 }
 
+/* Every stop goes through all of them, so its cost grows with their number. */
+static void many_fibers_make_collections_rarer(struct fixture *f) {
+    enum { FIBERS = 100000, SIZE = 1024 };
+    static char stack[SIZE]; /* none of them runs */
+    open_exact(f, "huge-pages=off");
+    for (int i = 0; i < FIBERS; i++) assert_non_null(loam_fiber_new(f->self, stack, SIZE));
+    loam_kind raw = loam_kind_new(f->heap, "raw", LOAM_UNZEROED, NULL);
+    for (int i = 0; i < 400; i++) assert_non_null(loam_alloc(f->self, raw, MIB));
+    assert_in_range(stats_of(f).collections, 1, 40);
+}
+
 static size_t entries_in(const char *path) {
     DIR *folder = opendir(path);
     assert_non_null(folder);
@@ -43,6 +54,7 @@ static void destroyed_heaps_leave_no_file_open(struct fixture *f) {
 int main(void) {
     static const struct test tests[] = {
         TEST(every_shape_lives_and_dies, ANY),
+        TEST(many_fibers_make_collections_rarer, ANY),
         TEST(destroyed_heaps_leave_no_file_open, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
