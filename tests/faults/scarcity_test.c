@@ -284,19 +284,22 @@ SCARCELY(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks) {
 
 /* ---- Threads ---- */
 
-/* Helpers start once a collection has had much to mark, and the collector's thread with a cycle. */
+/* Helpers start once a collection has had much to mark. That first collection grows only the stack
+ * of the thread that leads, and each comb is too long for a helper's. */
 static void marking_goes_on_with_fewer_threads(struct fixture *f) {
-    enum { TEETH = 420 };
-    for (trial = (struct trial){.refused = true}; trial.refused; trial.granted++) {
-        trial.for_good = trial.granted % 2;
+    enum { COMBS = 14, TEETH = 30 };
+    for (trial = (struct trial){.for_good = true, .refused = true}; trial.refused;
+         trial.granted++) {
         open_small(f, "markers=3,min-heap=32m,nursery=32m");
-        array *comb = new_comb(f, f->nodes, TEETH);
-        LOAM_LOCAL(f->self, comb);
+        array *combs = new_array(f, COMBS);
+        LOAM_LOCAL(f->self, combs);
+        for (size_t i = 0; i < COMBS; i++)
+            LOAM_STORE(f->self, combs, at[i], new_comb(f, f->nodes, TEETH));
         collect_full(f);
         begin_scarcity();
-        collect_full(f);
+        for (int i = 0; i < 4; i++) collect_full(f);
         end_scarcity();
-        assert_comb(f, comb, TEETH);
+        for (size_t i = 0; i < COMBS; i++) assert_comb(f, combs->at[i], TEETH);
     }
     assert_in_range(trial.granted, 6, SIZE_MAX);
 }
