@@ -1,4 +1,5 @@
 /* Threads that cooperate and threads that do not; threads that exit; fork; many heaps at once. */
+#include "os/limits.h"
 #include "support/objects.h"
 
 #include <errno.h>
@@ -195,10 +196,11 @@ static void a_forked_child_carries_on_with_the_heap(struct fixture *f) {
 static void heaps_are_many_and_independent(struct fixture *f) {
     static struct fixture heaps[100];
     static node *lists[COUNT(heaps)];
+    /* Not enough for so many heaps of full size. */
+    bool few_addresses = THREAD_SANITIZER || os_address_space_left() != SIZE_MAX;
     for (size_t i = 0; i < COUNT(heaps); i++) {
         heaps[i] = (struct fixture){.collector = f->collector};
-        /* ThreadSanitizer leaves a program too few addresses for so many heaps of full size. */
-        open_exact(&heaps[i], THREAD_SANITIZER ? "max-heap=64m" : "");
+        open_exact(&heaps[i], few_addresses ? "max-heap=4m" : "");
         lists[i] = new_list(&heaps[i], (long)i + 1);
         assert_true(LOAM_GLOBAL(heaps[i].self, lists[i]));
     }
