@@ -196,7 +196,7 @@ static void resize_and_free(void) {
     if (!bytes) return;
     assert(*bytes == 'x' && loam_size(run.heap, bytes) >= new_size);
     assert(new_size == 1 || bytes[new_size - 1] == 0);
-    if (next_byte() % 2) expect_misuse(loam_free(run.self, bytes + 1));
+    if (next_byte() % 2) expect_misuse(loam_free(run.self, bytes + 8));
     assert(loam_free(run.self, bytes));
     if (next_byte() % 2) expect_misuse(loam_free(run.self, bytes));
 }
