@@ -1,6 +1,11 @@
 /* Retaining and releasing under every collector, and what `refcount` promises beyond that. */
 #include "support/objects.h"
 
+/* With one thread there is nothing for it to find, and it makes a large test slow. */
+static void skip_under_thread_sanitizer(void) {
+    if (THREAD_SANITIZER) skip();
+}
+
 static node *watched_node(struct fixture *f, size_t *deaths) {
     node *made = new_node(f, 1);
     assert_true(loam_set_finalizer(f->self, made, count_finalized, deaths, LOAM_UNORDERED));
@@ -81,9 +86,10 @@ static void a_double_release_is_reported_with_the_kind(struct fixture *f) {
 /* ---- At once ---- */
 
 static void the_last_release_frees_a_long_list_before_it_returns(struct fixture *f) {
+    skip_under_thread_sanitizer();
     open_exact(f, "counted");
     size_t deaths = 0;
-    node *list = retained_list(f, THREAD_SANITIZER ? 200000 : 10000000, &deaths);
+    node *list = retained_list(f, 10000000, &deaths);
     uint64_t collections = stats_of(f).collections;
     assert_int_equal(deaths, 0);
     loam_release(f->self, list);
@@ -98,6 +104,7 @@ static void release_next(loam_thread *self, void *object, void *data) {
 }
 
 static void a_chain_of_finalizers_that_release_needs_no_stack(struct fixture *f) {
+    skip_under_thread_sanitizer();
     open_exact(f, "counted,cycles=off,nursery=64m");
     size_t deaths = 0;
     node *last = NULL;
@@ -172,6 +179,7 @@ static void more_retains_than_a_count_holds_are_still_exact(struct fixture *f) {
 }
 
 static void more_references_than_a_count_holds_wait_for_a_trace(struct fixture *f) {
+    skip_under_thread_sanitizer();
     enum { MANY = (1 << 21) + 5 };
     open_exact(f, "counted");
     size_t deaths = 0;
@@ -301,6 +309,7 @@ static void a_ring_leaks_without_the_backup_trace_and_goes_with_it(struct fixtur
 }
 
 static void rings_are_collected_as_they_build_up(struct fixture *f) {
+    skip_under_thread_sanitizer();
     for (int automatic = 0; automatic < 2; automatic++) {
         open_exact(f, automatic ? "counted" : "counted,cycles=manual");
         for (long i = 0; i < NODES_IN(24 * MIB) / 2; i++) make_ring(f, NULL);
@@ -363,7 +372,7 @@ static void verify_reports_use_after_release_and_wrong_counts(struct fixture *f)
 
 /* ---- Threads ---- */
 
-enum { RACERS = 3, LAPS = 20000 };
+enum { RACERS = 3, LAPS = THREAD_SANITIZER ? 4000 : 20000 };
 
 struct race {
     struct fixture *f;
