@@ -25,4 +25,10 @@ if(LOAM_SANITIZE)
   add_compile_options(-fsanitize=${LOAM_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -UNDEBUG)
   add_link_options(-fsanitize=${LOAM_SANITIZE})
+  # Inside the program, the runtime's 10 MB of static data would be scanned by every collection.
+  if(CMAKE_C_COMPILER_ID STREQUAL "Clang" AND LOAM_SANITIZE MATCHES "^address(,undefined)?$")
+    execute_process(COMMAND ${CMAKE_C_COMPILER} -print-runtime-dir
+                    OUTPUT_VARIABLE runtime_dir OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libsan -Wl,-rpath,${runtime_dir})
+  endif()
 endif()

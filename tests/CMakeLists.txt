@@ -6,6 +6,9 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET GLOBAL cmocka)
 add_compile_options(-UNDEBUG -fno-strict-aliasing)
 add_compile_definitions(LOAM_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                         LOAM_BUILD_DIR="${PROJECT_BINARY_DIR}")
+if(CMAKE_CROSSCOMPILING)
+  add_compile_definitions(EMULATED)
+endif()
 
 # Both this and loam_internal are archives, so a test links only the parts that it uses.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)

@@ -120,7 +120,10 @@ static void a_limit_bounds_one_release_and_steps_or_stops_do_the_rest(struct fix
     open_exact(f, "counted,release-limit=100");
     size_t deaths = 0, steps = 0;
     loam_release(f->self, retained_list(f, 1000, &deaths));
-    for (; !deaths; steps++) assert_true(loam_step(f->self, 0) || deaths);
+    while (!deaths) {
+        assert_true(loam_step(f->self, 0) || deaths);
+        steps++;
+    }
     assert_int_equal(steps, 9);
     loam_release(f->self, retained_list(f, 1000, &deaths));
     assert_int_equal(left_by_a_short_stop(f), 1);

@@ -175,7 +175,7 @@ static int carry_on_in_child(void *arg) {
 }
 
 static void a_forked_child_carries_on_with_the_heap(struct fixture *f) {
-    need_signals();
+    need_threads_across_fork();
     open_exact(f, "markers=2,max-heap=16m");
     results = new_array(f, 2);
     assert_true(LOAM_GLOBAL(f->self, results));

@@ -68,6 +68,7 @@ static int use_heap_in_child(void *arg) {
 }
 
 static void a_fork_waits_for_the_collection(struct fixture *f) {
+    need_threads_across_fork();
     struct bustle bustle;
     begin_bustle(f, &bustle);
     int status = 0;
@@ -77,7 +78,7 @@ static void a_fork_waits_for_the_collection(struct fixture *f) {
 }
 
 static void a_child_finishes_the_cycle_that_it_was_forked_in(struct fixture *f) {
-    need_signals();
+    need_threads_across_fork();
     open_scanned(f, "");
     struct bustle bustle = {.f = f, .list = new_list(f, LENGTH)};
     loam_collect(f->self, LOAM_FULL);

@@ -46,8 +46,9 @@ endforeach()
 
 # Whole programs, each after a fault that users of collectors have reported.
 file(GLOB sources CONFIGURE_DEPENDS cases/*.c)
-if(LOAM_SANITIZE)
-  list(FILTER sources EXCLUDE REGEX "address_space_limit") # the shadow memory does not fit
+# A sanitizer's shadow memory does not fit, and qemu does not let a program set the limit.
+if(LOAM_SANITIZE OR CMAKE_CROSSCOMPILING)
+  list(FILTER sources EXCLUDE REGEX "address_space_limit")
 endif()
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

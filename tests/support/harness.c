@@ -124,6 +124,13 @@ void need_signals(void) {
     if (THREAD_SANITIZER) skip();
 }
 
+void need_threads_across_fork(void) {
+    need_signals();
+#ifdef EMULATED
+    skip(); /* qemu 7.2 fails an assertion of its own */
+#endif
+}
+
 const char *small_increments(const struct fixture *f) {
     if (strcmp(f->collector, "beltway") == 0) return "belts=10.10.30";
     return strcmp(f->collector, "generational") == 0 ? "generations=4" : "";

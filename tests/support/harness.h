@@ -74,6 +74,9 @@ void close_heap(struct fixture *f);
 /* Skips a test that has to stop threads by signal where that cannot work. */
 void need_signals(void);
 
+/* Likewise one that forks while it has threads, and whose child may start another. */
+void need_threads_across_fork(void);
+
 /* Options that give the fixture's collector many small increments, if it has any. */
 const char *small_increments(const struct fixture *f);
 
