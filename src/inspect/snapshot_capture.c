@@ -183,9 +183,16 @@ static void link_from_cell(struct capture *capture, const loam_word_ *slot,
     add_link(capture, from, edge);
 }
 
+/* Under stacks=off a stack is scanned only because its thread was interrupted, and its stale words
+ * would blur an exact picture. The caller of loam_why_alive() does hold its object that way. */
+static bool is_noise(const struct capture *capture) {
+    return !capture->walk.source && capture->walk.tracer.root == ROOT_STACK &&
+           !capture->space->config->stacks && !capture->snapshot->wanted;
+}
+
 static bool note_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     struct capture *capture = (struct capture *)walk;
-    if (capture->graph->failed || !exists(capture->space, cell) ||
+    if (capture->graph->failed || !exists(capture->space, cell) || is_noise(capture) ||
         (walk->source && (block_of(capture->space, walk->source)->kind->flags & KIND_IS_WEAK)))
         return false;
     struct graph_edge edge = {.to = node_for_cell(capture, cell),

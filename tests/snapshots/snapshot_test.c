@@ -349,7 +349,7 @@ static void failures_say_why(struct fixture *f) {
     assert_mentions(loam_error(), "USR2");
 }
 
-static int signal_self_and_exit(void *arg) {
+static int signal_self_and_end(void *arg) {
     struct fixture *f = arg;
     char name[64];
     other_registry = new_list(f, 5);
@@ -357,7 +357,8 @@ static int signal_self_and_exit(void *arg) {
     snprintf(name, sizeof name, "last.%d", getpid());
     if (symlink(name, "childs") != 0) return 1;
     close(STDERR_FILENO);
-    exit(0);
+    close_heap(f);
+    return 0;
 }
 
 static void a_forked_child_writes_files_of_its_own(struct fixture *f) {
@@ -366,7 +367,7 @@ static void a_forked_child_writes_files_of_its_own(struct fixture *f) {
     add_registries(f);
     registry = new_list(f, 10);
     fflush(NULL);
-    assert_int_equal(status_of_child(signal_self_and_exit, f), 0);
+    assert_int_equal(status_of_child(signal_self_and_end, f), 0);
     close_heap(f);
     static const struct {
         const char *file;
