@@ -1,9 +1,10 @@
 /* Retaining and releasing under every collector, and what `refcount` promises beyond that. */
+#include "os/checker.h"
 #include "support/objects.h"
 
-/* With one thread there is nothing for it to find, and it makes a large test slow. */
-static void skip_under_thread_sanitizer(void) {
-    if (THREAD_SANITIZER) skip();
+/* For tests that are about size alone, and that a sanitizer makes slow. */
+static void skip_under_sanitizers(void) {
+    if (THREAD_SANITIZER || os_checker() != NO_CHECKER) skip();
 }
 
 static node *watched_node(struct fixture *f, size_t *deaths) {
@@ -86,7 +87,7 @@ static void a_double_release_is_reported_with_the_kind(struct fixture *f) {
 /* ---- At once ---- */
 
 static void the_last_release_frees_a_long_list_before_it_returns(struct fixture *f) {
-    skip_under_thread_sanitizer();
+    skip_under_sanitizers();
     open_exact(f, "counted");
     size_t deaths = 0;
     node *list = retained_list(f, 10000000, &deaths);
@@ -104,7 +105,7 @@ static void release_next(loam_thread *self, void *object, void *data) {
 }
 
 static void a_chain_of_finalizers_that_release_needs_no_stack(struct fixture *f) {
-    skip_under_thread_sanitizer();
+    skip_under_sanitizers();
     open_exact(f, "counted,cycles=off,nursery=64m");
     size_t deaths = 0;
     node *last = NULL;
@@ -182,7 +183,7 @@ static void more_retains_than_a_count_holds_are_still_exact(struct fixture *f) {
 }
 
 static void more_references_than_a_count_holds_wait_for_a_trace(struct fixture *f) {
-    skip_under_thread_sanitizer();
+    skip_under_sanitizers();
     enum { MANY = (1 << 21) + 5 };
     open_exact(f, "counted");
     size_t deaths = 0;
@@ -312,7 +313,7 @@ static void a_ring_leaks_without_the_backup_trace_and_goes_with_it(struct fixtur
 }
 
 static void rings_are_collected_as_they_build_up(struct fixture *f) {
-    skip_under_thread_sanitizer();
+    skip_under_sanitizers();
     for (int automatic = 0; automatic < 2; automatic++) {
         open_exact(f, automatic ? "counted" : "counted,cycles=manual");
         for (long i = 0; i < NODES_IN(24 * MIB) / 2; i++) make_ring(f, NULL);
@@ -350,6 +351,7 @@ static void expect_fault(struct fixture *f, const char *words) {
 }
 
 static void verify_reports_use_after_release_and_wrong_counts(struct fixture *f) {
+    if (os_checker() != NO_CHECKER) skip(); /* it reports the first use itself, and aborts */
     open_exact(f, "counted,verify");
     record_faults(f);
     node *holder = loam_retain(f->self, new_node(f, 0));
