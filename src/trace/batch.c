@@ -207,6 +207,7 @@ MODERN ALWAYS_INLINE size_t sift_words_avx2(struct view view, const loam_word_ *
     __m256i extent = _mm256_set1_epi64x((long long)view.extent ^ INT64_MIN);
     size_t total = 0;
     for (; count >= 8; count -= 8, words += 8) {
+        __builtin_prefetch(words + 256); /* the hardware does not cross into the next page */
         __m256i low = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)words), start);
         __m256i high = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)(words + 4)), start);
         if (_mm256_movemask_epi8(
