@@ -1,8 +1,9 @@
 /* Stopping the world around a collection. */
 #include "collectors/heap.h"
 
-/* Marking this many cells takes about a millisecond. Below that, no thread is worth starting. */
-enum { WORK_FOR_A_CREW = 200000 };
+/* Marking fewer cells than this is over too soon to repay atomic marking, or what a second thread
+ * costs the rest of a single-threaded program in locks. */
+enum { WORK_FOR_A_CREW = 600000 };
 
 #define BYTES_FOR_A_CREW (64 * MIB)
 

@@ -10,8 +10,8 @@
 #include "os/limits.h"
 
 #define LEAST_ROOM (4 * MIB)
-#define MOST_EXTRA_ROOM (10 * MIB)
-#define REST_OF_PROCESS (12 * MIB) /* a guess */
+#define MOST_EXTRA_ROOM (8 * MIB)
+#define REST_OF_PROCESS (8 * MIB) /* a guess */
 #define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
 #define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
 
@@ -57,6 +57,12 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
     size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
     size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
     size_t pause_bytes = heap->sizing.pause_bytes;
+    if (pause_bytes) {
+        /* Garbage that awaits finalization grows with the room, so more room would not help. */
+        double wasted = (double)heap->trace.resurrection_work / (double)(heap->last_work + 1);
+        cost -= (size_t)((double)cost * wasted);
+        pause_bytes -= (size_t)((double)pause_bytes * wasted);
+    }
     size_t room = pause_bytes ? room_for_time(pause_bytes, live, cost) : cost;
     size_t size = factor * (live + max_size(room, LEAST_ROOM));
     size_t previous = heap->sizing.size;

@@ -136,7 +136,10 @@ static void trace_from_roots(struct trace *trace) {
     if (!trace->plan.whole) incoming_visit(trace);
     trace_notify(trace, PHASE_ROOTS_SCANNED, NULL);
     crew_drain(&trace->crew, marker);
+    weak_close(marker, &trace->weak);
+    uint64_t reached = marker->work;
     weak_finish(trace, marker, &trace->weak);
+    trace->resurrection_work = marker->work - reached;
     weak_reset(&trace->weak);
     marker_reset(marker);
 }

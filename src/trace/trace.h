@@ -98,6 +98,8 @@ struct trace {
     struct allocator copier;
     size_t condemned_bytes, survived_bytes; /* old ones condemned; all that survived */
 
+    uint64_t resurrection_work; /* of the marker, on what only finalizers could reach */
+
     struct cycle cycle;
     bool weak_in_stop; /* observers clear links, so a cycle clears all in its last stop */
 
