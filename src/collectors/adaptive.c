@@ -11,7 +11,9 @@
 
 #define FIRST_NURSERY (4 * MIB)
 #define LEAST_NURSERY (256 * KIB)
-#define MOST_NURSERY (32 * MIB)
+#define MOST_NURSERY (24 * MIB)
+#define MOST_TRACKED_NURSERY (12 * MIB)
+#define FEW_SURVIVORS (16 * KIB) /* a pause that is long with these is long for another reason */
 #define CHEAP_TO_RESCAN (1 * MIB)
 #define BETWEEN_EVACUATIONS (512 * KIB)
 
@@ -46,11 +48,12 @@ static bool short_pauses_asked(const loam_heap *heap) {
 
 static bool start_tracking(loam_heap *heap) {
     struct trace *trace = &heap->trace;
-    if (!trace->tracking && !heap->inspector.stats.write_tracking_refused) {
-        trace->tracking = os_record_open(&trace->record, heap->space.start, heap->space.reserved);
-        heap->inspector.stats.write_tracking_refused = !trace->tracking;
+    if (!trace->space->tracked && !heap->inspector.stats.write_tracking_refused) {
+        trace->space->tracked =
+            os_record_open(&trace->record, heap->space.start, heap->space.reserved);
+        heap->inspector.stats.write_tracking_refused = !trace->space->tracked;
     }
-    return trace->tracking;
+    return trace->space->tracked;
 }
 
 static bool aging_pays(loam_heap *heap) {
@@ -65,17 +68,17 @@ static bool aging_pays(loam_heap *heap) {
 
 /* ---- The nursery ---- */
 
-/* It may not take the heap far past its size. Where pages are tracked, each collection is followed
- * by faults that cost more than it does, so there are few. */
+/* It is no larger than the rest of the heap. Where pages are tracked, each collection is followed
+ * by faults that cost more than it does, so there are few; but during a cycle they cost double. */
 static size_t nursery_size(const loam_heap *heap) {
     const struct adaptive *state = heap->state;
     if (heap->config.nursery) return heap->config.nursery;
-    size_t size = heap->sizing.size, room = size - min_size(heap->space.old_bytes, size);
+    size_t size = heap->sizing.size;
     size_t wanted =
-        heap->trace.tracking
+        heap->space.tracked
             ? min_size(max_size((size - min_size(heap->sizing.live, size)) / 4, FIRST_NURSERY),
-                       MOST_NURSERY)
-            : min_size(state->nursery, max_size(room, FIRST_NURSERY));
+                       MOST_TRACKED_NURSERY >> heap->space.marking)
+            : min_size(state->nursery, max_size(size, FIRST_NURSERY));
     wanted = max_size(wanted, sizing_room_for_roots(heap));
     return min_size(wanted, max_size(heap->space.limit / 8, LEAST_NURSERY));
 }
@@ -86,12 +89,15 @@ static void learn_from_minor(loam_heap *heap, size_t young, uint64_t start) {
     uint64_t pause = os_now() - start, between = start - state->last_minor_time;
     uint64_t goal = pause_goal(heap);
     state->survival = (double)heap->trace.survived_bytes / (double)young;
-    if (pause > goal / 2 && heap->last_work * NS_PER_CELL_AT_BEST * 8 > pause)
+    /* An asked-for goal has to hold for nearly every pause, so it needs the wider margin. */
+    uint64_t aim = heap->config.pause_ns ? goal / 5 * 2 : goal / 5 * 3;
+    if (pause > aim && heap->trace.survived_bytes > FEW_SURVIVORS)
         state->nursery = max_size(min_size(state->nursery, young) / 3 * 2, LEAST_NURSERY);
-    else if (pause < goal / 4 && pause * 32 > between && young >= state->nursery)
+    else if (pause < aim / 2 && pause * 48 > between && young >= state->nursery)
         state->nursery = min_size(state->nursery / 2 * 3, MOST_NURSERY);
 
-    bool futile = state->adapts && state->survival > 0.85 && !heap->config.verify;
+    bool futile =
+        state->adapts && state->survival > 0.85 && young >= FIRST_NURSERY && !heap->config.verify;
     state->untraced_streak =
         futile ? (unsigned)min_size(state->untraced_streak * 2 + 1, MOST_UNTRACED) : 0;
     state->untraced_left = state->untraced_streak / 2;
@@ -226,7 +232,7 @@ static void evacuate_next(loam_heap *heap, loam_thread *self) {
 static bool cycle_pays(const loam_heap *heap) {
     const struct adaptive *state = heap->state;
     uint64_t estimate = heap->space.old_cells * max_size(state->ns_per_cell, NS_PER_CELL_AT_BEST);
-    return !state->adapts || estimate > pause_goal(heap) / 2 ||
+    return !state->adapts || estimate > pause_goal(heap) / 3 ||
            heap->space.used_bytes / (16 * KIB) * MICROSECOND > pause_goal(heap);
 }
 

@@ -83,11 +83,13 @@ static void *allocate_when_exhausted(loam_thread *self, struct request *request)
     return cell;
 }
 
-/* The clock counts whole blocks, and a fresh nursery starts a new one for each kind and size. If
- * those first blocks could fill it, a few kinds in turn would collect at every other allocation. */
+/* The clock counts whole blocks, and after a stop each kind and size starts a new one. If
+ * those first blocks could fill a nursery, a few kinds in turn would collect at every other
+ * allocation. */
 static bool is_first_block(loam_thread *self, const struct request *request) {
     const loam_heap *heap = self->heap;
-    if (!heap->space.fresh_nursery || request->size_class == LARGE) return false;
+    if (!heap->space.aging && !heap->space.fresh_nursery) return false;
+    if (request->size_class == LARGE) return false;
     const run *cells = allocator_run(&self->allocator, request->kind->id, request->size_class);
     return cells && !cells->block && heap_clock(heap) - heap->due < heap->sizing.size / 4;
 }

@@ -18,14 +18,10 @@ static const struct collector *collector_for(enum collector_id id) {
     case COLLECTOR_GENERATIONAL:
     case COLLECTOR_BELTWAY:
         return &beltway_collector;
-    case COLLECTOR_ADAPTIVE:
-    case COLLECTOR_INCREMENTAL:
-    case COLLECTOR_CONCURRENT:
-        return &adaptive_collector;
     case COLLECTOR_REFCOUNT:
         return &refcount_collector;
     default:
-        return NULL;
+        return &adaptive_collector;
     }
 }
 
@@ -57,7 +53,7 @@ static void after_fork_in_child(void) {
         world_after_fork(&heap->world);
         pager_after_fork(&heap->pager);
         crew_after_fork(&heap->trace.crew);
-        if (heap->trace.tracking) os_record_after_fork(&heap->trace.record);
+        if (heap->space.tracked) os_record_after_fork(&heap->trace.record);
         inspector_after_fork(&heap->inspector);
         if (heap->collector->after_fork) heap->collector->after_fork(heap);
     }
@@ -139,10 +135,6 @@ static bool start(loam_heap *heap) {
 loam_heap *heap_create(const struct config *config) {
     static pthread_once_t once = PTHREAD_ONCE_INIT, exit_once = PTHREAD_ONCE_INIT;
     const struct collector *collector = collector_for(config->collector);
-    if (!collector) {
-        set_error("this build has no collector '%s'", collector_names[config->collector]);
-        return NULL;
-    }
     pthread_once(&once, register_fork_handlers);
     loam_heap *heap = handles_fork ? os_map(mapped_size(collector)) : NULL;
     if (!heap) {

@@ -30,7 +30,7 @@ extern const struct collector marksweep_collector, compact_collector, beltway_co
 
 struct sizing {
     size_t pause_bytes; /* could be allocated in the time of a whole collection; 0 if not known */
-    uint64_t last_time, last_allocated; /* at the end of the last one */
+    uint64_t last_time, last_allocated, last_paused; /* at the end of the last one */
     size_t size;          /* the heap should be collected when its cells take this much */
     size_t live;          /* after the last full trace */
     size_t system_memory; /* what the machine and the cgroup allow; 0 until that is known */
@@ -122,8 +122,8 @@ void heap_collect_whole(loam_heap *heap, loam_thread *self, struct plan plan, lo
 
 /* ---- collectors/sizing.c: with the lock held ---- */
 
-/* A whole collection that began at `start` has just ended. */
-void sizing_note_pause(loam_heap *heap, uint64_t start);
+/* A whole collection has just ended. */
+void sizing_note_pauses(loam_heap *heap);
 
 /* Sets the size from the live data that a full trace found. */
 void sizing_update(loam_heap *heap, size_t live);

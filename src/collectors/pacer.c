@@ -2,7 +2,7 @@
 
 #include "os/limits.h"
 
-#define DEFAULT_GOAL (3 * MILLISECOND)
+#define DEFAULT_GOAL (5 * MILLISECOND)
 #define LOCKED_SLICE (50 * MICROSECOND) /* how long the thread keeps allocators waiting */
 #define QUANTUM (256 * KIB)             /* of allocation between looks at a cycle's progress */
 

@@ -77,9 +77,8 @@ void heap_collect_whole(loam_heap *heap, loam_thread *self, struct plan plan,
                         loam_collection what) {
     plan.name = "full";
     plan.whole = true;
-    uint64_t start = os_now();
     if (heap_pause(heap, self, &plan)) {
-        sizing_note_pause(heap, start);
+        sizing_note_pauses(heap);
         bool all = what == LOAM_RELEASE && !heap->space.frugal;
         if (all) heap->sizing.size = 0;
         sizing_update(heap, heap->space.old_bytes);

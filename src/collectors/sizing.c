@@ -11,7 +11,7 @@
 
 #define LEAST_ROOM (4 * MIB)
 #define MOST_EXTRA_ROOM (8 * MIB)
-#define REST_OF_PROCESS (8 * MIB) /* a guess */
+#define REST_OF_PROCESS (8 * MIB)  /* a guess */
 #define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
 #define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
 
@@ -35,18 +35,23 @@ static size_t room_for_time(size_t pause_bytes, size_t live, size_t cost) {
     return low;
 }
 
-void sizing_note_pause(loam_heap *heap, uint64_t start) {
+/* Where minor collections keep the pauses short, the time is not the size's doing. */
+void sizing_note_pauses(loam_heap *heap) {
     struct sizing *sizing = &heap->sizing;
     uint64_t now = os_now(), allocated = heap->space.allocated_bytes - sizing->last_allocated;
-    if (heap->space.aging) {
+    uint64_t paused = heap->inspector.stats.pause_ns - sizing->last_paused;
+    if (heap->space.cycling && heap->space.aging) {
         sizing->pause_bytes = 0;
     } else if (sizing->last_time && allocated >= MIB) {
-        double share = (double)(now - start) / (double)(start - sizing->last_time + 1);
-        size_t bytes = (size_t)((double)allocated * (share < 4 ? share : 4));
+        uint64_t elapsed = now - sizing->last_time;
+        double share =
+            (double)paused / (double)max_size(elapsed - min_size(paused, elapsed), paused / 4 + 1);
+        size_t bytes = (size_t)((double)min_size(allocated, sizing->size) * share);
         sizing->pause_bytes = (sizing->pause_bytes ? sizing->pause_bytes + bytes : 2 * bytes) / 2;
     }
     sizing->last_time = now;
     sizing->last_allocated = heap->space.allocated_bytes;
+    sizing->last_paused += paused;
 }
 
 static size_t wanted_size(const loam_heap *heap, size_t live) {

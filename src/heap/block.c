@@ -120,13 +120,21 @@ void block_release(struct space *space, struct block *block) {
     LIST_INSERT_HEAD(&space->unused, block, link);
 }
 
+/* Where pages are tracked, filling a hole has all its neighbours scanned again. */
+static uint32_t least_room(const struct space *space, const struct block *block) {
+    if (space->frugal) return 0;
+    bool tracked =
+        space->tracked && (block->kind->flags & (KIND_SCANNED | LOAM_BARRIERED)) == KIND_SCANNED;
+    return block->cells / (tracked ? 2 : WORTHWHILE_DIVISOR);
+}
+
 void block_recycle(struct space *space, struct block *block) {
     if (block->owned || block->young_index) return;
     uint32_t room = block->cells - block->live;
     if (!block->live) {
         block_release(space, block);
-    } else if (room && (room >= block->cells / WORTHWHILE_DIVISOR || space->frugal) &&
-               !block->available && !(block->increment && block->increment->closed)) {
+    } else if (room && room >= least_room(space, block) && !block->available &&
+               !(block->increment && block->increment->closed)) {
         LIST_INSERT_HEAD(&block->kind->available[block->size_class], block, link);
         block->available = true;
     }

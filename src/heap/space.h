@@ -107,6 +107,7 @@ struct space {
     bool marking;       /* a cycle has begun, and has not begun to sweep */
     bool marked;        /* that cycle has found all that the program can reach */
     bool fresh_nursery; /* movable cells are born in empty blocks */
+    bool tracked;       /* old cells with no barrier are scanned again if their page is written */
     bool frugal;        /* even a nearly full block is worth searching */
     bool careful;       /* verify, stress or a checker: poison the dead, never reuse at once */
     bool uncounted;     /* a kind or a registered root may hold references that have no count */

@@ -8,18 +8,28 @@
 
 /* ---- Scanning old cells again ---- */
 
-/* A condemned cell is scanned if it is reached. During a cycle, so is an unmarked one; and in the
- * stop that begins it, the cycle has yet to scan any. */
+/* The cycle's marker if it has passed an old cell, and so must be shown what that refers to now. In
+ * the stop that begins it, it has scanned none. */
+static struct marker *greying_for(struct trace *trace, size_t granule) {
+    const struct space *space = trace->space;
+    bool passed = space->marking && !space->marked && !trace->plan.begin_cycle &&
+                  !bit_test(space->unmarked, granule);
+    return passed ? &trace->cycle.marker : NULL;
+}
+
+static void set_greying(struct marker *marker, struct marker *greying) {
+    if (marker->greying == greying) return;
+    marker_catch_up(marker);
+    marker->greying = greying;
+}
+
+/* A condemned cell is scanned if it is reached. */
 static void rescan(struct trace *trace, const struct block *block, char *cell, size_t from,
                    size_t to) {
-    const struct space *space = trace->space;
-    struct marker *marker = &trace->marker, *greying = marker->greying;
-    size_t granule = granule_of(space, cell);
-    if (block->condemned || !bit_test(space->old, granule)) return;
-    if (greying && (trace->plan.begin_cycle || bit_test(space->unmarked, granule)))
-        marker->greying = NULL;
-    marker_scan(marker, block, cell, from, to);
-    marker->greying = greying;
+    size_t granule = granule_of(trace->space, cell);
+    if (block->condemned || !bit_test(trace->space->old, granule)) return;
+    set_greying(&trace->marker, greying_for(trace, granule));
+    marker_scan(&trace->marker, block, cell, from, to);
 }
 
 static void rescan_around(struct trace *trace, const char *address, size_t size) {
@@ -30,7 +40,7 @@ static void rescan_around(struct trace *trace, const char *address, size_t size)
 }
 
 static void rescan_granules(struct trace *trace, const struct vec *granules) {
-    enum { AHEAD = 8 };
+    enum { AHEAD = 16 };
     for (size_t index = 0; index < granules->count; index++) {
         if (index + AHEAD < granules->count)
             __builtin_prefetch(VEC_AT(granules, char *, index + AHEAD));
@@ -38,30 +48,24 @@ static void rescan_granules(struct trace *trace, const struct vec *granules) {
     }
 }
 
-/* Few words of a written page are new, so each is first tested in a loop whose cache misses
- * overlap. Only one that leads to a white cell, or to one that the cycle needs, goes to the marker.
- */
+/* Where every word is a slot, neighbouring cells are one range. Those that the cycle has passed go
+ * together, and then the others, so that their references are claimed in full batches. */
 static void rescan_words(struct trace *trace, const struct block *block, struct extent part,
-                         size_t first, size_t end) {
-    const struct space *space = trace->space;
-    const struct page *pages = space->pages;
-    const uint64_t *white = space->white, *unmarked = space->unmarked;
-    uintptr_t start = (uintptr_t)space->start;
-    size_t extent = space->extent, size = block->cell_size;
-    bool cycling = trace->marker.greying && !trace->plan.begin_cycle;
-    FOR_EACH_BIT (granule, space->old, first, end) {
-        char *cell = (char *)start + granule * GRANULE;
-        char *stop = cell + size < part.high ? cell + size : part.high;
-        bool greys = cycling && !bit_test(unmarked, granule);
-        for (char *slot = cell < part.low ? part.low : cell; slot < stop; slot += sizeof(void *)) {
-            size_t offset = read_slot((loam_word_ *)slot) - start;
-            if (offset >= extent) continue;
-            size_t target = cell_start(page_at(pages, offset), offset) / GRANULE;
-            if (bit_test(white, target) || (greys && bit_test(unmarked, target)))
-                rescan(trace, block, cell, (size_t)(slot - cell),
-                       (size_t)(slot - cell) + sizeof(void *));
+                         size_t first, size_t end, struct marker *greying) {
+    loam_tracer *tracer = &trace->marker.tracer;
+    char *from = NULL, *to = NULL;
+    FOR_EACH_BIT (granule, trace->space->old, first, end) {
+        char *cell = granule_address(trace->space, granule);
+        if (greying_for(trace, granule) != greying) continue;
+        if (cell != to) {
+            tracer_visit(tracer, from, to);
+            set_greying(&trace->marker, greying);
+            tracer->strength = block->kind->flags & LOAM_CONSERVATIVE ? AMBIGUOUS : EXACT;
+            from = cell < part.low ? part.low : cell;
         }
+        to = cell + block->cell_size < part.high ? cell + block->cell_size : part.high;
     }
+    tracer_visit(tracer, from, to);
 }
 
 static void rescan_block(struct trace *trace, struct block *block, struct extent part) {
@@ -71,8 +75,9 @@ static void rescan_block(struct trace *trace, struct block *block, struct extent
     size_t first = offset_of(space, part.low);
     first = cell_start(page_at(space->pages, first), first) / GRANULE;
     size_t end = min_size(granule_of(space, part.high), block_last_granule(space, block));
-    if ((block->kind->flags & KIND_EVERY_WORD) && !space->encoded && !trace->marker.remembering) {
-        rescan_words(trace, block, part, first, end);
+    if (block->kind->flags & KIND_EVERY_WORD) {
+        rescan_words(trace, block, part, first, end, NULL);
+        if (space->marking) rescan_words(trace, block, part, first, end, &trace->cycle.marker);
         return;
     }
     FOR_EACH_BIT (granule, space->old, first, end) {
@@ -234,20 +239,25 @@ void incoming_prepare(struct trace *trace) {
             find_initialising_for(&finder, thread);
     }
     trace->written.count = 0;
-    trace->written_known = trace->tracking;
-    if (trace->tracking) os_each_written(&trace->record, space->extent, note_written, trace);
+    trace->written_known = trace->space->tracked;
+    if (trace->space->tracked) os_each_written(&trace->record, space->extent, note_written, trace);
 }
 
 void incoming_visit(struct trace *trace) {
     const struct registry *initialising = &trace->initialising[0];
     struct increment *increment;
+    struct marker *marker = &trace->marker, *greying = marker->greying;
     loam_thread *thread;
+    marker->postponing = true;
     LIST_FOREACH (thread, &trace->world->threads, link) rescan_granules(trace, &thread->log);
     TAILQ_FOREACH (increment, &trace->space->increments, link)
         if (increment->condemned) rescan_granules(trace, &increment->remembered);
     for (size_t index = 0; index < registry_count(initialising); index++)
         rescan_around(trace, ((struct entry *)registry_at(initialising, index))->key, SIZE_MAX / 2);
     rescan_kinds_with_no_barrier(trace);
+    marker->postponing = false;
+    marker_catch_up(marker);
+    marker->greying = greying;
 }
 
 void incoming_forget(struct trace *trace) {

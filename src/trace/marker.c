@@ -6,6 +6,7 @@ enum {
     CHUNK = 4096, /* bytes of a cell that are scanned at a time */
     SECTION = 64 * CHUNK, /* bytes of a cell that another marker can take over */
     CHUNK_WORDS = CHUNK / 8,
+    POSTPONED = 64,          /* references from short ranges that are worth claiming together */
     LEAST_STACK = 64 * 1024, /* bytes */
 };
 
@@ -135,21 +136,47 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
 
 static bool marks_plainly(const struct marker *marker) {
     return !marker->space->decoded && !marker->evacuating && !marker->remembering &&
-           !marker->pinning && !marker->greying && !marker->waiters.count;
+           !marker->pinning && !marker->waiters.count &&
+           (!marker->greying || (!marker->greying->waiters.count && !marker->greying->remembering));
 }
 
 /* ---- A range of slots ---- */
 
+static void claim_into(struct marker *marker, const struct view *view, size_t count) {
+    set_top(marker,
+            marker->loops->claim(view, marker->found, count, top_with_room(marker, count + 1)));
+}
+
 static void claim_found(struct marker *marker, const struct view *view, size_t count) {
-    if (count)
-        set_top(marker,
-                marker->loops->claim(view, marker->found, count, top_with_room(marker, count + 1)));
+    struct marker *greying = marker->greying;
+    if (!count) return;
+    if (greying) {
+        struct view old_cells = *view;
+        old_cells.white = greying->white;
+        memcpy(greying->found, marker->found, count * sizeof *marker->found);
+        claim_into(greying, &old_cells, count);
+    }
+    claim_into(marker, view, count);
+}
+
+void marker_catch_up(struct marker *marker) {
+    struct view view = view_of(marker, AMBIGUOUS);
+    claim_found(marker, &view, marker->postponed);
+    marker->postponed = 0;
 }
 
 static void visit_range_plainly(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct marker *marker = (struct marker *)tracer;
     struct view view = view_of(marker, tracer->strength);
-    for (size_t count; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
+    size_t count = (size_t)(end - slot);
+    bool postpones = marker->postponing && tracer->strength != ON_STACK && count <= POSTPONED;
+    if (marker->postponed > (postpones ? POSTPONED : 0)) marker_catch_up(marker);
+    if (postpones) {
+        marker->postponed +=
+            marker->loops->sift_words(&view, slot, count, marker->found + marker->postponed);
+        return;
+    }
+    for (; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
         claim_found(marker, &view, marker->loops->sift_words(&view, slot, count, marker->found));
 }
 
@@ -254,8 +281,12 @@ static size_t scan_batch_plainly(struct marker *marker, const struct view *view)
     work += batch->count;
     const uintptr_t *next = pop_batch(marker, &count);
     claim_found(marker, view, marker->loops->sift_batch(view, batch, next, count, marker->found));
+    if (!batch->unmasked_count) return work;
+    marker->postponing = true;
     for (size_t i = 0; i < batch->unmasked_count; i++)
         work += scan_chunk(marker, item_address(batch->unmasked[i]));
+    marker->postponing = false;
+    marker_catch_up(marker);
     return work;
 }
 

@@ -34,6 +34,7 @@ struct marker {
     bool evacuating;          /* some blocks are */
     bool remembering;         /* references into increments of lower rank */
     bool pinning;             /* blocks, against sliding */
+    bool postponing;          /* what short ranges refer to is marked only by marker_catch_up() */
     bool defers_callbacks;    /* the world is running */
     struct marker *greying;   /* a cycle's marker, which gets every old cell that this one meets */
     struct allocator *copier; /* for survivors that go to no increment */
@@ -56,6 +57,7 @@ struct marker {
 
     /* Not on the stack, where a later scan would take them for roots. */
     struct batch batch;
+    size_t postponed;              /* at the start of `found` */
     size_t found[2 * (FOUND + 1)]; /* the second half is scratch */
 };
 
@@ -71,6 +73,8 @@ void marker_configure(struct marker *marker);
 
 /* Scans until nothing is left, and returns true, or until `proceed` says to pause. */
 bool marker_drain(struct marker *marker);
+
+void marker_catch_up(struct marker *marker);
 
 /* Queues work that was taken from some marker's stack. */
 void marker_push(struct marker *marker, uintptr_t item);

@@ -26,7 +26,7 @@ void trace_destroy(struct trace *trace) {
     registry_free(&trace->identities);
     registry_free(&trace->initialising[0]);
     registry_free(&trace->initialising[1]);
-    if (trace->tracking) os_record_close(&trace->record);
+    if (trace->space && trace->space->tracked) os_record_close(&trace->record);
 }
 
 /* ---- Condemning ---- */

@@ -111,7 +111,6 @@ struct trace {
     uint64_t identities_made;
 
     struct registry initialising[2]; /* struct entry: cells that LOAM_INIT may still write; next */
-    bool tracking;                   /* the kernel records which pages are written */
     struct write_record record;
     struct vec written; /* struct extent */
     bool written_known;

@@ -20,8 +20,6 @@ static void a_native_program_runs_under_each_collector(void **state) {
     for (int id = 0; id < COLLECTOR_COUNT; id++) {
         const json_t *result = json_array_get(results, id);
         assert_string_equal(json_string_value(field(result, "name")), collector_names[id]);
-        const char *failure = json_string_value(field(result, "failure"));
-        if (failure && strstr(failure, "this build has no collector")) continue;
         assert_int_equal(json_is_true(field(result, "output_differs")), id > 0);
         assert_spread(result, "worst_pause_ns", 1);
     }

@@ -70,7 +70,6 @@ static void every_collector_writes_a_trace_that_agrees_with_its_summary(void **s
                  "cat stats",
                  *collector);
         expect(script, 0, "");
-        if (strstr(script_output, "this build has no collector")) continue;
         json_t *events = json_load_file("t.json", JSON_REJECT_DUPLICATES, NULL);
         assert_non_null(events);
         assert_int_equal(figure(events, "0.args.version"), 1);
