@@ -138,13 +138,20 @@ void *GC_call_with_alloc_lock(GC_fn_type fn, void *arg) {
     return fn(arg);
 }
 
+/* Calls that found the lock already held by this thread: in a callback, or in a fork handler. */
+static THREAD_LOCAL unsigned nested_locks;
+
 void GC_alloc_lock(void) {
-    gc_lock();
+    loam_heap *heap = gc_heap_if_any();
+    if (heap && !gc_lock()) nested_locks++;
 }
 
 void GC_alloc_unlock(void) {
     loam_heap *heap = gc_heap_if_any();
-    if (heap && world_is_locked_by_caller(&heap->world)) world_unlock(&heap->world);
+    if (nested_locks)
+        nested_locks--;
+    else if (heap && world_is_locked_by_caller(&heap->world))
+        world_unlock(&heap->world);
 }
 
 /* ---- Stopping threads for the program ---- */
@@ -157,13 +164,13 @@ static void stop_others(void) {
 
 void GC_stop_world_external(void) {
     gc_heap();
-    gc_lock();
+    GC_alloc_lock();
     stop_others();
 }
 
 void GC_start_world_external(void) {
     world_restart(&gc.heap->world);
-    world_unlock(&gc.heap->world);
+    GC_alloc_unlock();
 }
 
 static loam_thread *thread_with(pthread_t id) {

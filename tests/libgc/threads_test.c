@@ -309,6 +309,22 @@ static void the_allocation_lock_excludes_other_threads(void) {
     assert_int_equal(count, 200000);
 }
 
+/* Allocation under the lock never collects, which shows whether that is still held. */
+static void *lock_again_and_allocate(void *unused) {
+    GC_alloc_lock();
+    GC_alloc_unlock();
+    GC_stop_world_external();
+    GC_start_world_external();
+    GC_word collections = GC_get_gc_no();
+    for (int i = 0; i < 64; i++) GC_reachable_here(GC_malloc_atomic(1 << 20));
+    assert_int_equal(GC_get_gc_no(), collections);
+    return unused;
+}
+
+static void the_holder_of_the_lock_keeps_it_through_a_nested_use(void) {
+    GC_call_with_alloc_lock(lock_again_and_allocate, NULL);
+}
+
 static void unlock_and_collect(void) {
     GC_alloc_unlock();
     churn();
@@ -337,6 +353,7 @@ int main(void) {
         CONTRACT(the_program_may_stop_the_world),
         CONTRACT(stopped_threads_are_announced),
         CONTRACT(the_allocation_lock_excludes_other_threads),
+        ONLY_LOAM(the_holder_of_the_lock_keeps_it_through_a_nested_use),
         ONLY_LOAM(the_holder_of_the_lock_may_fork),
     };
     sem_init(&arrived, 0, 0);
