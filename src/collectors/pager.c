@@ -44,9 +44,11 @@ void pager_follow(struct pager *pager, struct space *space, char *cell, size_t r
     char *page = (char *)round_down((uintptr_t)cell, HUGE_PAGE), *end = page + HUGE_PAGE;
     if (end <= pager->reached || space->resident_bytes < LEAST_HEAP) return;
     pager->reached = end;
-    /* A sanitizer would take the touch for a race, or for a use after free. */
-    if (!LOAM_SANITIZED && !pager->tried && space->config->huge_pages && is_slow_to_touch(cell)) {
+    /* A sanitizer or a checker would take the touch for a race, or for a use after free. */
+    if (!LOAM_SANITIZED && !space->checker && !pager->tried && space->config->huge_pages &&
+        is_slow_to_touch(cell)) {
         pager->tried = true;
+        pager->next = end; /* the thread may see a new `end` before it sees a new `next` */
         pager->has_thread = os_processor_count() > 1 &&
                             os_start_thread(&pager->thread, "loam pager", run_pager, pager);
     }
