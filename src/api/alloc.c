@@ -85,13 +85,14 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     const struct kind *kind = block->kind;
     size_t old_size = block->cell_size;
     size_t padded = size + (kind->id == LOAM_WORDS && size != SIZE_MAX);
+    /* Allocating may collect, and so may the finalizers of what truncating drops. */
+    void *reference = encode(&heap->space, cell);
+    LOAM_LOCAL(self, reference);
     if (padded <= old_size && (padded > old_size / 2 || old_size == GRANULE)) {
         if (heap_counts(heap)) refcount_truncate(self, cell, size);
         if (!(kind->flags & LOAM_UNZEROED)) memset(cell + size, 0, old_size - size);
         return cell;
     }
-    void *reference = encode(&heap->space, cell);
-    LOAM_LOCAL(self, reference);
     char *resized = loam_alloc(self, kind->id, padded);
     if (!resized) return NULL;
     /* A stop in the middle could move what has been copied. */

@@ -118,7 +118,8 @@ static void condemn_with_all_it_held(loam_heap *heap, char *cell) {
     condemn_dying(heap);
 }
 
-/* Takes over what a release with a limit has left. */
+/* Takes over what a release with a limit has left. Without a limit, a thread that has dying cells
+ * is inside the call that will dispose of them, and their finalizers must not wait in the queue. */
 static void condemn_leftovers(loam_heap *heap, loam_thread *thread) {
     const struct space *space = &heap->space;
     size_t kept = 0;
@@ -231,7 +232,8 @@ void sweep_suspects(loam_heap *heap) {
     loam_thread *thread;
     if (find_held(heap)) {
         LIST_FOREACH (thread, &heap->world.threads, link)
-            if (thread->gone || !thread->reaping) condemn_leftovers(heap, thread);
+            if (thread->gone || (heap->config.release_limit && !thread->reaping))
+                condemn_leftovers(heap, thread);
         FOR_EACH_BLOCK (block, space) {
             if (!block->suspected && !block->young_index) continue;
             block->suspected = false;
