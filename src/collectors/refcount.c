@@ -93,9 +93,10 @@ static void release_counts(const loam_heap *heap) {
 
 /* ---- When ---- */
 
-/* The links that observers keep are cleared only by a trace. */
+/* The links that observers keep are cleared only by a trace. And in a forked child, a new cell of a
+ * thread that is gone may hold words that were never counted, which a short stop would drop. */
 static bool must_trace(const loam_heap *heap) {
-    return heap->trace.weak_in_stop || heap->may_collect;
+    return heap->trace.weak_in_stop || heap->may_collect || heap->world.log_lost;
 }
 
 /* Cycles are suspected once the heap has used most of the room that the last trace gave it. */

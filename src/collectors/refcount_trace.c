@@ -98,10 +98,10 @@ static bool is_zeroed(const char *cell, size_t size) {
 }
 
 /* Erasing a reference with `=` loses nothing, and is a fault only where it delays a death that the
- * program relies on. So is a count that a fork left too high. */
+ * program relies on. */
 static void check_cell(loam_heap *heap, const struct block *block, char *cell, uint32_t found) {
     uint32_t *count = count_of(heap, cell), counted = *count & REFERENCES;
-    bool exact = heap->config.counted && !heap->world.log_lost && counted != REFERENCES;
+    bool exact = heap->config.counted && counted != REFERENCES;
     if (counted < found || (exact && counted > found)) {
         report_fault(&heap->inspector,
                      "a store skipped the barrier: object %p of kind '%s' has a count of %u, but "
@@ -121,6 +121,7 @@ static void check_cell(loam_heap *heap, const struct block *block, char *cell, u
 
 void check_counts(loam_heap *heap) {
     const struct space *space = &heap->space;
+    if (heap->world.log_lost) return; /* a fork cut other threads short */
     size_t size = space->extent / GRANULE * sizeof(uint32_t);
     uint32_t *found = size ? os_map(size) : NULL;
     if (!found) return;

@@ -47,6 +47,7 @@ static size_t list_cells(const struct space *space, run *cells, size_t from, siz
         POKE(space->allocated[word], allocated | starts);
         from = word * 64 + 63 - (size_t)__builtin_clzll(starts) + size / GRANULE;
     } while (from < to);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child finds the list whole */
     cells->freed = head.next;
     return from;
 }

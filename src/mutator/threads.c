@@ -187,7 +187,8 @@ void world_after_fork(struct world *world) {
         world->log_lost = true;
         thread->log = thread->dying = (struct vec){0};
         thread->gone = true;
-        /* It may also have been refilling a run, so nobody may take those over. */
+        /* It may also have been refilling a run or a free list, so nobody may take those over. */
+        thread->allocator.has_freed = true;
         allocator_suspend(&thread->allocator, false);
     }
 }
