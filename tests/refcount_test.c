@@ -169,6 +169,31 @@ static void a_finalizer_holds_its_data(struct fixture *f) {
     assert_int_equal(deaths, 1);
 }
 
+static void replace_data(loam_thread *self, void *object, void *data) {
+    struct fixture *f = (void *)((node *)object)->value;
+    loam_free(self, data);
+    loam_collect(self, LOAM_MINOR);
+    for (int i = 0; i < 10; i++) loam_retain(self, new_node(f, 1));
+}
+
+static void freed_finalizer_data_takes_no_retain_from_a_new_object(struct fixture *f) {
+    open_exact(f, "counted");
+    node *object = loam_retain(f->self, new_node(f, (long)f));
+    assert_true(loam_set_finalizer(f->self, object, replace_data, new_node(f, 1), LOAM_UNORDERED));
+    loam_release(f->self, object);
+    assert_int_equal(survivors(f), 10);
+}
+
+static void freeing_an_object_cancels_a_finalizer_that_is_due(struct fixture *f) {
+    open_exact(f, "");
+    size_t deaths = 0;
+    node *object = watched_node(f, &deaths);
+    loam_collect(f->self, LOAM_MINOR);
+    assert_true(loam_free(f->self, object));
+    loam_run_finalizers(f->self);
+    assert_int_equal(deaths, 0);
+}
+
 static void more_retains_than_a_count_holds_are_still_exact(struct fixture *f) {
     open_exact(f, "counted");
     size_t deaths = 0;
@@ -446,6 +471,43 @@ static void counts_become_atomic_when_a_second_thread_attaches(struct fixture *f
     assert_int_equal(race.deaths, 1);
 }
 
+struct copying {
+    struct fixture *f;
+    node *original;
+    pthread_barrier_t barrier;
+};
+
+/* Waits where loam_realloc() has copied a reference and has yet to count it. */
+static void *stay_in_mid_copy(void *arg) {
+    struct copying *copying = arg;
+    struct fixture own = attach_to(copying->f);
+    node *copy = new_node(&own, 1);
+    *copy = *copying->original;
+    meet(own.self, &copying->barrier);
+    meet(own.self, &copying->barrier);
+    copy->next = NULL;
+    return NULL;
+}
+
+static int count_deaths_at_a_stop(void *self) {
+    loam_collect(self, LOAM_MINOR);
+    return (int)loam_run_finalizers(self);
+}
+
+static void a_forked_child_trusts_nothing_that_other_threads_left_half_made(struct fixture *f) {
+    need_threads_across_fork();
+    open_exact(f, "counted");
+    size_t deaths = 0;
+    struct copying copying = {.f = f, .original = retained_list(f, 2, &deaths)};
+    pthread_barrier_init(&copying.barrier, NULL, 2);
+    pthread_t thread = start_thread(stay_in_mid_copy, &copying);
+    meet(f->self, &copying.barrier);
+    int status = status_of_child(count_deaths_at_a_stop, f->self);
+    meet(f->self, &copying.barrier);
+    join_thread(f->self, thread);
+    assert_int_equal(status, 0);
+}
+
 #define COUNTING(test) TEST_UNDER(test, "refcount")
 
 int main(void) {
@@ -458,6 +520,8 @@ int main(void) {
         COUNTING(a_limit_bounds_one_release_and_steps_or_stops_do_the_rest),
         COUNTING(a_finalizer_may_resurrect_its_object_but_not_its_weak_references),
         COUNTING(a_finalizer_holds_its_data),
+        COUNTING(freed_finalizer_data_takes_no_retain_from_a_new_object),
+        COUNTING(freeing_an_object_cancels_a_finalizer_that_is_due),
         COUNTING(more_retains_than_a_count_holds_are_still_exact),
         COUNTING(more_references_than_a_count_holds_wait_for_a_trace),
         COUNTING(a_store_into_an_unlisted_field_counts_nothing),
@@ -473,6 +537,7 @@ int main(void) {
         COUNTING(verify_reports_use_after_release_and_wrong_counts),
         COUNTING(racing_stores_and_upgrades_free_each_object_once),
         COUNTING(counts_become_atomic_when_a_second_thread_attaches),
+        COUNTING(a_forked_child_trusts_nothing_that_other_threads_left_half_made),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

@@ -259,9 +259,14 @@ bool refcount_release(loam_thread *self, const void *object, const char *call) {
 
 /* ---- Finalizers ---- */
 
+/* Freeing the data drops this retain too, so its cell must not be reused while it is named here. */
 bool refcount_hold_data(loam_thread *self, void *data) {
-    return !target_of(&self->heap->space, (uintptr_t)data, AMBIGUOUS) ||
-           refcount_retain(self, data, "loam_set_finalizer");
+    const struct space *space = &self->heap->space;
+    char *cell = target_of(space, (uintptr_t)data, AMBIGUOUS);
+    if (!cell) return true;
+    if (!refcount_retain(self, data, "loam_set_finalizer")) return false;
+    cell_annotate(space, space->attached, cell);
+    return true;
 }
 
 void refcount_drop_data(loam_thread *self, void *data) {
@@ -269,13 +274,18 @@ void refcount_drop_data(loam_thread *self, void *data) {
     if (cell && !take_from(self, cell, RETAINS)) release_spilled(self, cell);
 }
 
-/* DUE keeps the cell from being reused, even if the program frees it. */
+/* DUE keeps the cell from being reused, even if the program frees it, and a local the data. */
 bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer) {
+    const struct space *space = &self->heap->space;
     char *cell = finalizer->entry.key;
-    bool wanted = !cell_is_freed(&self->heap->space, cell), nested = self->finalizing;
+    char *data = target_of(space, (uintptr_t)finalizer->data, AMBIGUOUS);
+    void *reference = data ? encode(space, data) : NULL;
+    LOAM_LOCAL(self, reference);
+    bool wanted = !cell_is_freed(space, cell), nested = self->finalizing;
     self->finalizing = true;
     if (wanted) ((loam_finalizer_fn *)finalizer->fn)(self, cell, finalizer->data);
     self->finalizing = nested;
+    reference = NULL;
     refcount_drop_data(self, finalizer->data);
     take_from(self, cell, DUE);
     return wanted;
@@ -283,13 +293,15 @@ bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer) {
 
 /* ---- Freeing ---- */
 
-/* Returns the data of the finalizer that it cancels. */
+/* Returns the data of the finalizer that it cancels. The cell stays `attached`, so that it is not
+ * reused before a stop: it may be in the queue of those due, or be another finalizer's data. */
 static void *cancel_attachments(loam_thread *self, char *cell) {
     loam_heap *heap = self->heap;
     struct finalizer previous = {0};
     world_lock(&heap->world, NULL);
     finalizer_set(&heap->trace, cell, (struct finalizer){0}, &previous);
     detach(heap, cell, &self->dying, OUTSIDE_STOP);
+    cell_annotate(&heap->space, heap->space.attached, cell);
     world_unlock(&heap->world);
     return previous.data;
 }
