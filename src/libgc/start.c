@@ -77,13 +77,14 @@ static void make_heap(void) {
     config.max_heap =
         options.max_heap; /* it sizes the reservation, and the program may raise its own */
     loam_heap *heap = heap_create(&config);
-    if (!heap || !gc_make_first_kinds(heap) || !gc_start_roots(heap)) give_up();
+    if (!heap) give_up();
+    world_lock(&heap->world, NULL); /* a signal may already ask for a snapshot */
+    if (!gc_make_first_kinds(heap) || !gc_start_roots(heap)) give_up();
     heap->space.executable = gc.executable;
     gc_start_observing(heap);
     GC_least_plausible_heap_addr = heap->space.start;
     GC_greatest_plausible_heap_addr = heap->space.start + heap->space.reserved;
 
-    world_lock(&heap->world, NULL);
     apply_settings(heap);
     __atomic_store_n(&gc.heap, heap, __ATOMIC_RELEASE); /* pairs with gc_heap_if_any() */
     if (gc.dumps) GC_dump_named("start");
