@@ -174,10 +174,19 @@ static void a_thread_that_is_not_attached_cannot_unload_what_is_being_scanned(st
 
 /* ---- Cancellation ---- */
 
+extern void unpoison_stack(void) __asm__("__asan_handle_no_return") __attribute__((weak));
+
+/* AddressSanitizer does not see cancellation unwind, and would leave the frames poisoned. */
+static void prepare_to_unwind(void) {
+    if (unpoison_stack) unpoison_stack();
+}
+
 static void *read_for_ever(void *arg) {
     struct intruder *intruder = arg;
+    static char byte;
+    prepare_to_unwind();
     pass_turn(&intruder->turn, 1);
-    for (char byte; read(intruder->never[0], &byte, 1);) continue;
+    while (read(intruder->never[0], &byte, 1)) continue;
     return NULL;
 }
 
@@ -244,6 +253,7 @@ static void *collect_while_cancelled(void *arg) {
     churn(&own, 5 * MIB);
     collect_every_way(&own);
     bustle->whole = true;
+    prepare_to_unwind();
     pthread_testcancel();
     return NULL;
 }

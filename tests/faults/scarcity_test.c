@@ -1,6 +1,7 @@
 /* The system refuses each request for memory or for a thread in turn: once, and from then on. A
  * call fails and says why, or the work goes on with less. No object is lost, the heap works when
  * the system relents, and destroying it gives everything back. */
+#include "os/sync.h"
 #include "refusal.h"
 #include "support/objects.h"
 
@@ -45,12 +46,11 @@ static void at_each_request(struct fixture *f, void (*scenario)(struct fixture *
     }                                                                                              \
     static void name##_once(struct fixture *f)
 
-/* Static data is scanned, since listing it takes memory. */
 static void open_small(struct fixture *f, const char *more) {
     char options[128];
-    (void)snprintf(options, sizeof options, "stacks=off,max-heap=64m,huge-pages=off,%s,%s",
+    (void)snprintf(options, sizeof options, "max-heap=64m,huge-pages=off,%s,%s",
                    small_increments(f), more);
-    open_scanned(f, options);
+    open_exact(f, options);
 }
 
 static bool succeeds(bool success) {
@@ -86,7 +86,9 @@ static void collect_and_release(struct fixture *f) {
 
 SCARCELY(a_heap_starts_or_says_why_not) {
     char options[64];
-    (void)snprintf(options, sizeof options, "collector=%s,max-heap=16m", f->collector);
+    /* A sanitizer has megabytes of static data, too much to scan in every trial. */
+    (void)snprintf(options, sizeof options, "collector=%s,max-heap=16m,statics=%s", f->collector,
+                   LOAM_SANITIZED ? "off" : "on");
     begin_scarcity();
     f->heap = loam_heap_create(options);
     f->self = succeeds(f->heap) ? loam_attach(f->heap) : NULL;
@@ -124,7 +126,7 @@ SCARCELY(a_heap_grows_or_says_why_not) {
 
 /* The program may have used up the address space before the heap's first collection. */
 static void garbage_is_collected_with_no_more_memory(struct fixture *f) {
-    open_small(f, "");
+    open_small(f, "statics=on");
     new_node(f, 1);
     refuse_after(0, true);
     long made = 0;
@@ -368,7 +370,7 @@ static void assert_even_keys_live(struct fixture *f, const struct weak_tables *t
 static void clear_weak_tables(struct fixture *f, bool old, void (*collect)(struct fixture *)) {
     struct weak_tables t = {0};
     bool has_finalizer[KEYS];
-    open_small(f, "statics=off");
+    open_small(f, "");
     LOAM_LOCAL(f->self, t.keys);
     LOAM_LOCAL(f->self, t.references);
     LOAM_LOCAL(f->self, t.ephemerons);

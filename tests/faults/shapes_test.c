@@ -7,8 +7,9 @@
 
 static void run_shape(struct fixture *f, const struct shape *shape, size_t size) {
     char options[128];
-    (void)snprintf(options, sizeof options, "collector=%s,nursery=256k,huge-pages=off%s",
-                   f->collector, THREAD_SANITIZER ? ",signals=off" : "");
+    (void)snprintf(options, sizeof options,
+                   "collector=%s,max-heap=32m,nursery=256k,huge-pages=off%s", f->collector,
+                   THREAD_SANITIZER ? ",signals=off" : "");
     const char *problem = shape->run(options, size).problem;
     if (problem) fail_msg("%s: %s", shape->name, problem);
 }
@@ -22,7 +23,7 @@ static void every_shape_lives_and_dies(struct fixture *f) {
 static void many_fibers_make_collections_rarer(struct fixture *f) {
     enum { FIBERS = 100000, SIZE = 1024 };
     static char stack[SIZE]; /* none of them runs */
-    open_exact(f, "huge-pages=off");
+    open_exact(f, "huge-pages=off,max-heap=1g");
     for (int i = 0; i < FIBERS; i++) assert_non_null(loam_fiber_new(f->self, stack, SIZE));
     loam_kind raw = loam_kind_new(f->heap, "raw", LOAM_UNZEROED, NULL);
     for (int i = 0; i < 400; i++) assert_non_null(loam_alloc(f->self, raw, MIB));
@@ -42,7 +43,7 @@ static size_t entries_in(const char *path) {
 static void destroyed_heaps_leave_no_file_open(struct fixture *f) {
     size_t files = entries_in("/proc/self/fd");
     for (int i = 0; i < 3; i++) {
-        open_exact(f, "pause=1ms");
+        open_exact(f, "pause=1ms,max-heap=32m");
         node *list = new_list_of(f, LOAM_WORDS, NODES_IN(MIB));
         LOAM_LOCAL(f->self, list);
         collect_every_way(f);
