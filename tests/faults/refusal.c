@@ -89,7 +89,8 @@ WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, v
     return refuses() ? EAGAIN : real_pthread_create(thread, attributes, fn, arg);
 }
 
-/* It calls malloc() from inside the C library, out of the linker's reach. */
+/* It calls malloc() from inside the C library, out of the linker's reach. A sanitizer that is
+ * linked in calls it too, and cannot do without. */
 WRAP(int, pthread_getattr_np, pthread_t thread, pthread_attr_t *attributes) {
-    return refuses() ? ENOMEM : real_pthread_getattr_np(thread, attributes);
+    return !LOAM_SANITIZED && refuses() ? ENOMEM : real_pthread_getattr_np(thread, attributes);
 }

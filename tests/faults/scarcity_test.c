@@ -1,7 +1,7 @@
 /* The system refuses each request for memory or for a thread in turn: once, and from then on. A
  * call fails and says why, or the work goes on with less. No object is lost, the heap works when
  * the system relents, and destroying it gives everything back. */
-#include "os/sync.h"
+#include "collectors/heap.h"
 #include "refusal.h"
 #include "support/objects.h"
 
@@ -286,8 +286,8 @@ SCARCELY(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks) {
 
 /* ---- Threads ---- */
 
-/* Helpers start once a collection has had much to mark. That first collection grows only the stack
- * of the thread that leads, and each comb is too long for a helper's. */
+/* The helpers are started here, since a heap large enough to call for them is slow to build. The
+ * first collection grows only the leader's stack, and each comb is too long for a helper's. */
 static void marking_goes_on_with_fewer_threads(struct fixture *f) {
     enum { COMBS = 14, TEETH = 30 };
     for (trial = (struct trial){.for_good = true, .refused = true}; trial.refused;
@@ -299,6 +299,7 @@ static void marking_goes_on_with_fewer_threads(struct fixture *f) {
             LOAM_STORE(f->self, combs, at[i], new_comb(f, f->nodes, TEETH));
         collect_full(f);
         begin_scarcity();
+        crew_start(&f->heap->trace.crew, &f->heap->space);
         for (int i = 0; i < 4; i++) collect_full(f);
         end_scarcity();
         for (size_t i = 0; i < COMBS; i++) assert_comb(f, combs->at[i], TEETH);
