@@ -3,8 +3,13 @@
  * A call that fails returns NULL, 0 or false, and loam_error() says why.
  *
  * A *collection point* is a call that allocates, collects, polls, blocks or runs finalizers. Only
- * there can an object move, or die, under a reference that is not a root. While stacks are scanned
- * (the default) every local variable is a root, and collection points need no thought. */
+ * there can an object move, or die, under a local variable that is not a root. While stacks are
+ * scanned (the default) every local variable is a root, and collection points need no thought.
+ * Another thread's collection may come at any time, so a reference that is kept anywhere else has
+ * to be in an object or a root.
+ *
+ * Under `tags=` or `boxes=`, every exact field and root follows that encoding: a plain pointer in
+ * one is a reference only if the encoding allows it. */
 #ifndef LOAM_LOAM_H
 #define LOAM_LOAM_H
 

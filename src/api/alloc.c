@@ -17,7 +17,7 @@ static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, siz
         self->exhausted = false;
     }
     if (retry) return heap_allocate(self, kind, size, alignment, NULL);
-    set_error("out of memory for %zu bytes", size);
+    if (hook) set_error("out of memory for %zu bytes", size); /* it may have set another */
     return NULL;
 }
 

@@ -10,6 +10,7 @@
 #include "os/limits.h"
 
 #define LEAST_ROOM (4 * MIB)
+#define CHEAP_ROOM (48 * MIB)
 #define MOST_EXTRA_ROOM (8 * MIB)
 #define REST_OF_PROCESS (8 * MIB)  /* a guess */
 #define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
@@ -61,6 +62,8 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
         return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
     size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
     size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
+    /* A cycle costs the program less than a pause, and garbage goes on growing while it runs. */
+    if (heap->space.cycling && heap->space.aging) cost = min_size(cost, CHEAP_ROOM + cost / 2);
     size_t pause_bytes = heap->sizing.pause_bytes;
     if (pause_bytes) {
         /* Garbage that awaits finalization grows with the room, so more room would not help. */
