@@ -10,7 +10,8 @@
 #include "collectors/pacer.h"
 
 #define FIRST_NURSERY (4 * MIB)
-#define LEAST_NURSERY (256 * KIB)
+#define LEAST_NURSERY (64 * KIB)
+#define BETWEEN_LOOKS (256 * KIB) /* at how a cycle is getting on */
 #define MOST_NURSERY (24 * MIB)
 #define MOST_TRACKED_NURSERY (12 * MIB)
 #define FEW_SURVIVORS (16 * KIB) /* a pause that is long with these is long for another reason */
@@ -27,6 +28,7 @@ enum {
 struct adaptive {
     struct pacer pacer;
     bool adapts;
+    bool slice_is_next;
     size_t nursery;
     uint64_t last_minor, last_minor_time; /* the clock and the time at its end */
     double survival;
@@ -80,7 +82,7 @@ static size_t nursery_size(const loam_heap *heap) {
                        MOST_TRACKED_NURSERY >> heap->space.marking)
             : min_size(state->nursery, max_size(size, FIRST_NURSERY));
     wanted = max_size(wanted, sizing_room_for_roots(heap));
-    return min_size(wanted, max_size(heap->space.limit / 8, LEAST_NURSERY));
+    return min_size(wanted, max_size(heap->space.limit / 8, 4 * LEAST_NURSERY));
 }
 
 /* A larger nursery gives cells time to die, until its survivors take too long to mark. */
@@ -287,13 +289,18 @@ static void advance(loam_heap *heap, loam_thread *self) {
         collect_minor(heap, self, (struct plan){0});
     } else if (is_evacuating(heap)) {
         evacuate_next(heap, self);
-    } else if (young + heap->request >= nursery_size(heap)) {
+    } else if (young + heap->request >= nursery_size(heap) && !state->slice_is_next) {
         collect_nursery(heap, self);
-    } else if (pacer_is_busy(&state->pacer)) {
-        most = pacer_keep_up(heap, &state->pacer, (size_t)((double)young * state->survival));
+        /* However small the nursery is, the cycle gets its turn halfway through. */
+        state->slice_is_next = pacer_is_busy(&state->pacer);
+        if (state->slice_is_next) most = nursery_size(heap) / 2;
+    } else {
+        state->slice_is_next = false;
+        if (pacer_is_busy(&state->pacer))
+            most = pacer_keep_up(heap, &state->pacer, (size_t)((double)young * state->survival));
     }
     /* A slice never follows a stop at once, which would make one pause of the two. */
-    if (pacer_is_busy(&state->pacer)) most = min_size(most, LEAST_NURSERY);
+    if (pacer_is_busy(&state->pacer)) most = min_size(most, BETWEEN_LOOKS);
     set_due(heap, most);
 }
 
@@ -301,7 +308,7 @@ static void advance(loam_heap *heap, loam_thread *self) {
 static void set_due_after_call(loam_heap *heap) {
     struct adaptive *state = heap->state;
     uint64_t next = heap->due;
-    set_due(heap, LEAST_NURSERY);
+    set_due(heap, BETWEEN_LOOKS);
     if (pacer_is_busy(&state->pacer) || is_evacuating(heap)) heap->due = min_size(heap->due, next);
 }
 
@@ -350,7 +357,7 @@ static void stress(loam_heap *heap, loam_thread *self) {
         collect_whole(heap, self, (struct plan){.evacuating = moves}, LOAM_FULL);
     else if (!cycle_needs_stop(&heap->trace.cycle))
         pacer_work(heap, &state->pacer, os_now() + 20 * MICROSECOND);
-    set_due(heap, LEAST_NURSERY);
+    set_due(heap, BETWEEN_LOOKS);
 }
 
 static bool start(loam_heap *heap) {

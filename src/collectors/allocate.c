@@ -109,6 +109,7 @@ static void *allocate_collecting(loam_thread *self, struct request *request) {
     }
     void *cell = try_to_allocate(self, request);
     if (cell && !large) pager_follow(&heap->pager, &heap->space, cell, sizing_growth_ahead(heap));
+    if (cell && large) pager_skip(&heap->pager, (char *)cell + large);
     return cell ? cell : allocate_when_exhausted(self, request);
 }
 

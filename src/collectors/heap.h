@@ -139,7 +139,8 @@ size_t sizing_room(const loam_heap *heap);
 
 /* How much more the heap is likely to take before then. */
 static inline size_t sizing_growth_ahead(const loam_heap *heap) {
-    return heap->sizing.size - min_size(heap->space.used_bytes, heap->sizing.size);
+    size_t size = heap->sizing.size, used = heap->space.used_bytes;
+    return max_size(size - min_size(used, size), used / 48); /* a cycle may overrun the size */
 }
 
 /* The least allocation between stops that keeps many stacks or ranges from taking all the time. */

@@ -60,6 +60,11 @@ void pager_follow(struct pager *pager, struct space *space, char *cell, size_t r
     if (last > end) call_pager(pager);
 }
 
+void pager_skip(struct pager *pager, char *end) {
+    if (pager->has_thread && PEEK(pager->next) < end)
+        POKE(pager->next, (char *)round_up((uintptr_t)end, HUGE_PAGE));
+}
+
 void pager_rest(struct pager *pager) {
     POKE(pager->end, NULL);
     pager->reached = NULL;

@@ -19,6 +19,9 @@ struct pager {
 /* A small cell has been allocated. At most `room` more bytes will be, before a collection. */
 void pager_follow(struct pager *pager, struct space *space, char *cell, size_t room);
 
+/* A large cell that ends here has been allocated. The program may never touch it, or protect it. */
+void pager_skip(struct pager *pager, char *end);
+
 /* Before pages are given back. */
 void pager_rest(struct pager *pager);
 

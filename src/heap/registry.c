@@ -1,5 +1,7 @@
 #include "heap/registry.h"
 
+#include "os/memory.h"
+
 #include <string.h>
 
 enum { MIN_BUCKETS = 1024 };
@@ -58,9 +60,10 @@ bool registry_reserve(struct registry *registry, size_t count) {
     if (count * 2 <= registry->buckets.count) return true;
     size_t buckets = MIN_BUCKETS;
     while (buckets < count * 2) buckets *= 2;
+    size_t dirty = registry->buckets.mapped;
     if (!vec_reserve(&registry->buckets, buckets * sizeof(uint32_t)))
         return registry->buckets.count > 0; /* longer chains still work */
-    memset(registry->buckets.items, 0, buckets * sizeof(uint32_t));
+    memset(registry->buckets.items, 0, min_size(dirty, buckets * sizeof(uint32_t)));
     registry->buckets.count = buckets;
     for (size_t index = 0; index < registry_count(registry); index++) chain(registry, index);
     return true;

@@ -42,6 +42,9 @@ void cycle_begin(struct trace *trace) {
     cycle->finalizer_cursor = SIZE_MAX;
     POKE(cycle->drained, false);
     cycle->marker.work = 0;
+    /* Growing the table later would rehash it all, and a stop would have to wait for that. */
+    size_t ephemerons = space_kind(trace->space, KIND_EPHEMERON)->old_bytes / sizeof(loam_weak);
+    if (ephemerons) registry_reserve(&cycle->marker.waiting, ephemerons);
     cycle->marker.remembering = !TAILQ_EMPTY(&trace->space->increments);
     marker_configure(&cycle->marker);
     trace->space->marking = true;
