@@ -1,5 +1,8 @@
 #include "os/memory.h"
 
+#include "os/sync.h"
+
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,8 +19,18 @@ void *os_map(size_t size) {
     return map(size, PROT_READ | PROT_WRITE);
 }
 
+/* ThreadSanitizer does not see mremap(), and takes the next use of the old addresses for a race. */
+static void *remap_by_copying(void *start, size_t old_size, size_t new_size) {
+    void *copy = os_map(new_size);
+    if (!copy) return NULL;
+    memcpy(copy, start, min_size(old_size, new_size));
+    os_unmap(start, old_size);
+    return copy;
+}
+
 void *os_remap(void *start, size_t old_size, size_t new_size) {
     if (!start) return os_map(new_size);
+    if (LOAM_SANITIZED) return remap_by_copying(start, old_size, new_size);
     void *moved = mremap(start, old_size, new_size, MREMAP_MAYMOVE);
     return moved == MAP_FAILED ? NULL : moved;
 }
