@@ -62,8 +62,9 @@ static int read_dead_object(void *arg) {
     volatile node *dead = new_node(f, 1);
     loam_collect(f->self, LOAM_FULL);
     hide_reports();
-    static volatile long sink;
-    sink += dead->value;
+    static volatile long seen; /* Valgrind drops a load whose result is not used */
+    seen = dead->value;
+    (void)seen;
     return 0;
 }
 

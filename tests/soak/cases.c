@@ -32,10 +32,7 @@ static void choose_options(struct mutator_plan *plan, uint64_t *random) {
     add(plan, PICK(random, "", "", "pause=100us", "pause=1ms"));
     add(plan, PICK(random, "", "", "markers=1", "markers=2", "markers=4"));
     add(plan, PICK(random, "", "", "", "trigger=60%", "huge-pages=off"));
-    if (THREAD_SANITIZER)
-        add(plan, "signals=off");
-    else if (one_in(random, 4))
-        add(plan, "signals=off");
+    if (one_in(random, 4) || THREAD_SANITIZER) add(plan, "signals=off");
 }
 
 struct mutator_plan case_of_seed(uint64_t seed) {
