@@ -23,7 +23,7 @@ endif()
 # A sanitized build is for finding faults, so it keeps its assertions.
 if(LOAM_SANITIZE)
   add_compile_options(-fsanitize=${LOAM_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -UNDEBUG)
+                      -fno-omit-frame-pointer -O1 -UNDEBUG)
   add_link_options(-fsanitize=${LOAM_SANITIZE})
   # Inside the program, the runtime's 10 MB of static data would be scanned by every collection.
   if(CMAKE_C_COMPILER_ID STREQUAL "Clang" AND LOAM_SANITIZE MATCHES "^address(,undefined)?$")

@@ -170,7 +170,8 @@ static void memory_goes_back_unprompted_after_a_spike(struct fixture *f) {
     open_exact(f, "");
     char *pieces[SPIKE_PIECES];
     make_spike(f, pieces);
-    for (size_t garbage = 0; resident_bytes(pieces) > 20 * MIB; garbage += MIB) {
+    /* Where pauses are slow, the heap keeps 8 MiB of room, a copy reserve, and an eighth more. */
+    for (size_t garbage = 0; resident_bytes(pieces) > 24 * MIB; garbage += MIB) {
         assert_in_range(garbage, 0, 2048 * MIB);
         for (int i = 0; i < 1024; i++) assert_non_null(loam_alloc(f->self, LOAM_BYTES, KIB));
     }

@@ -2,6 +2,7 @@
 #include "figures.h"
 
 #include "os/config.h"
+#include "support/needs.h"
 
 #define COMPARE "\"$LOAM\" compare "
 #define TWO COMPARE "--try collector=compact "
@@ -85,6 +86,7 @@ static void mistakes_are_refused_before_any_timing(void **state) {
 
 static void a_signal_ends_the_program_and_leaves_no_files(void **state) {
     (void)state;
+    need_signals();
     expect("mkdir scratch; TMPDIR=$PWD/scratch " COMPARE "sh -c 'kill $PPID; exec sleep 600';"
            "echo $?; rmdir scratch",
            0, "143\n");

@@ -356,7 +356,7 @@ static int signal_self_and_end(void *arg) {
     kill(getpid(), SIGUSR2);
     snprintf(name, sizeof name, "last.%d", getpid());
     if (symlink(name, "childs") != 0) return 1;
-    close(STDERR_FILENO);
+    if (!freopen("/dev/null", "w", stderr)) return 1;
     close_heap(f);
     return 0;
 }

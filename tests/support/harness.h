@@ -4,6 +4,8 @@
  * test starts from the next collector. */
 #pragma once
 
+#include "needs.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -70,12 +72,6 @@ const char *collector_in_turn(uint64_t turn);
 void open_exact(struct fixture *f, const char *options);
 void open_scanned(struct fixture *f, const char *options);
 void close_heap(struct fixture *f);
-
-/* Skips a test that has to stop threads by signal where that cannot work. */
-void need_signals(void);
-
-/* Likewise one that forks while it has threads, and whose child may start another. */
-void need_threads_across_fork(void);
 
 /* Options that give the fixture's collector many small increments, if it has any. */
 const char *small_increments(const struct fixture *f);
