@@ -3,7 +3,7 @@
 #include "os/limits.h"
 
 #define SLOW_FAULT (400 * MICROSECOND)
-#define LEAST_HEAP (8 * MIB)
+#define SMALL_PAGES_UNTIL (96 * MIB)
 #define MOST_AHEAD (32 * MIB)
 
 /* A write that changes nothing, whoever has the page by now. */
@@ -40,18 +40,27 @@ static bool is_slow_to_touch(char *page) {
     return os_now() - start > SLOW_FAULT;
 }
 
+static void answer_slow_fault(struct pager *pager, const struct space *space, char *next) {
+    size_t reached = offset_of(space, next), small = min_size(SMALL_PAGES_UNTIL, space->reserved);
+    if (reached < small) {
+        os_set_huge_pages(next, small - reached, false);
+        pager->huge_from = space->start + small;
+        return;
+    }
+    pager->tried = true;
+    pager->next = next; /* the thread may see a new `end` before it sees a new `next` */
+    pager->has_thread =
+        os_processor_count() > 1 && os_start_thread(&pager->thread, "loam pager", run_pager, pager);
+}
+
 void pager_follow(struct pager *pager, struct space *space, char *cell, size_t room) {
     char *page = (char *)round_down((uintptr_t)cell, HUGE_PAGE), *end = page + HUGE_PAGE;
-    if (end <= pager->reached || space->resident_bytes < LEAST_HEAP) return;
+    if (end <= pager->reached || page == space->start || page < pager->huge_from) return;
     pager->reached = end;
     /* A sanitizer or a checker would take the touch for a race, or for a use after free. */
     if (!LOAM_SANITIZED && !space->checker && !pager->tried && space->config->huge_pages &&
-        is_slow_to_touch(cell)) {
-        pager->tried = true;
-        pager->next = end; /* the thread may see a new `end` before it sees a new `next` */
-        pager->has_thread = os_processor_count() > 1 &&
-                            os_start_thread(&pager->thread, "loam pager", run_pager, pager);
-    }
+        is_slow_to_touch(cell))
+        answer_slow_fault(pager, space, end);
     if (!pager->has_thread) return;
     size_t ahead = min_size(max_size(space->resident_bytes / 8, HUGE_PAGE), MOST_AHEAD);
     char *last = pages_anticipate(space, end, round_down(min_size(ahead, room), HUGE_PAGE));

@@ -2,7 +2,8 @@
  *
  * A fresh huge page usually costs a few dozen microseconds. It costs milliseconds where the kernel
  * must compact memory first, or a virtual machine must get it back from its host. So the first
- * touch of each is timed, and the thread starts only once one has been slow. */
+ * touch of each is timed, and after a slow one a small heap goes on with small pages, and a large
+ * one starts the thread. */
 #pragma once
 
 #include "heap/pages.h"
@@ -11,6 +12,7 @@
 struct pager {
     bool tried, has_thread, dismissed;
     pthread_t thread;
+    char *huge_from;  /* below this, the heap has given up on huge pages */
     char *reached;    /* the end of the huge page that allocation last came to */
     char *next, *end; /* what the thread has yet to touch */
     uint32_t calls;   /* futex */

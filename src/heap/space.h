@@ -50,7 +50,7 @@ struct block {
     bool suspected;     /* under `refcount`: may have cells with no count */
     bool condemned;     /* in this stop, its old cells as well as its young ones */
     bool evacuating;    /* in this stop */
-    bool pinned;        /* in this stop: must not slide */
+    bool pinned;        /* in this stop: some of its cells must not move */
     uint8_t overflowed; /* the bit of each marker that dropped some of its cells for want of room */
     struct increment *increment; /* NULL: collected only with the whole heap */
     LIST_ENTRY(block) link;      /* among its owner's, the available or the unused */

@@ -2,27 +2,24 @@
 #include "trace/marker.h"
 
 /* The block has already joined the increment that its survivors go to. */
-char *evacuate(struct marker *marker, const struct block *block, char *cell) {
+char *evacuate_slowly(struct marker *marker, char *cell) {
     struct space *space = marker->space;
+    const struct block *block = block_of(space, cell);
     size_t granule = granule_of(space, cell), size = block->cell_size;
     if (!block->evacuating || bit_test(space->pinned, granule)) return NULL;
     struct allocator *copier = block->increment ? &block->increment->copier : marker->copier;
-    run *cells = allocator_run(copier, block->kind->id, block->size_class);
-    char *copy = cells && cells->next != cells->end
-                     ? loam_bump_(cells, size)
-                     : allocator_take_anew(copier, block->kind, block->size_class);
+    marker->shortcut.page = 0;
+    char *copy = allocator_take_anew(copier, block->kind, block->size_class);
     if (!copy) return NULL;
-    if (size == GRANULE)
-        memcpy(copy, cell, GRANULE);
-    else
-        memcpy(copy, cell, size);
-    *(char **)cell = copy;
-    bit_set(space->moved, granule);
+    copy_cell(marker, cell, copy, size);
+    if (!block->annotated && !block->pinned)
+        marker->shortcut =
+            (struct shortcut){offset_of(space, cell) / PAGE, size,
+                              allocator_run(copier, block->kind->id, block->size_class)};
     if (block->annotated) {
         if (bit_test(space->attached, granule)) cell_annotate(space, space->attached, copy);
         if (bit_test(space->freed, granule)) cell_annotate(space, space->freed, copy);
     }
-    marker->moved_bytes += size;
     return copy;
 }
 

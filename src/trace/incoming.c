@@ -201,8 +201,9 @@ static void pin_targets(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
     struct space *space = ((struct pinner *)tracer)->space;
     for (; slot < end; slot++) {
         char *cell = cell_referred_to(space, read_slot(slot), AMBIGUOUS);
-        if (cell && block_of(space, cell)->evacuating)
-            bit_set(space->pinned, granule_of(space, cell));
+        if (!cell || !block_of(space, cell)->evacuating) continue;
+        bit_set(space->pinned, granule_of(space, cell));
+        block_of(space, cell)->pinned = true;
     }
 }
 

@@ -39,6 +39,7 @@ void marker_reset(struct marker *marker) {
     vec_clear(&marker->waiters);
     registry_clear(&marker->waiting);
     marker->woken = 0;
+    marker->shortcut.page = 0;
     marker->overflowed = false;
     marker_configure(marker);
 }
@@ -120,8 +121,7 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
     } else if (marker_has_moved(marker, cell)) {
         copy = *(char **)cell;
     } else {
-        if (marker->evacuating && strength == EXACT)
-            copy = evacuate(marker, block_of(space, cell), cell);
+        if (marker->evacuating && strength == EXACT) copy = evacuate(marker, cell);
         if (!copy && !marker->shared) bit_clear(marker->white, granule);
         if (copy || !marker->shared || bit_clear_shared(marker->white, granule))
             top = push_cell(top, (uintptr_t)(copy ? copy : cell), page);
@@ -132,6 +132,26 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
         POKE(block_of(space, cell)->pinned, true);
     if (marker->remembering) remember(marker, slot, copy ? copy : cell);
     return top;
+}
+
+/* The usual case of the above while copying: an untagged reference to the start of a young cell. */
+ALWAYS_INLINE uintptr_t *visit_copying(struct marker *marker, const struct view *view,
+                                       uintptr_t *top, loam_word_ *slot) {
+    uintptr_t word = read_slot(slot);
+    size_t offset = word - view->start;
+    if (offset >= view->extent) return top;
+    char *copy = offset % GRANULE == 0 && bit_test(view->white, offset / GRANULE) &&
+                         !bit_test(marker->space->moved, offset / GRANULE)
+                     ? evacuate(marker, (char *)word)
+                     : NULL;
+    if (!copy) return visit_fully(marker, top, slot, word, EXACT);
+    *slot = (uintptr_t)copy;
+    return push_cell(top, (uintptr_t)copy, page_at(view->pages, offset));
+}
+
+static bool only_copies(const struct marker *marker) {
+    return marker->evacuating && !marker->space->decoded && !marker->remembering &&
+           !marker->waiters.count;
 }
 
 static bool marks_plainly(const struct marker *marker) {
@@ -293,6 +313,7 @@ static size_t scan_batch_plainly(struct marker *marker, const struct view *view)
 static size_t scan_batch_fully(struct marker *marker, const struct view *view) {
     struct batch *batch = &marker->batch;
     size_t count = batch->count, work = count;
+    bool copies = only_copies(marker);
     memcpy(batch->unmasked, batch->items, count * sizeof(uintptr_t));
     const uintptr_t *next = pop_batch(marker, &batch->count);
     for (size_t i = 0; i < batch->count; i++) prefetch_item(batch->items[i] = next[i]);
@@ -306,6 +327,8 @@ static size_t scan_batch_fully(struct marker *marker, const struct view *view) {
         struct page page = page_at(view->pages, (uintptr_t)cell - view->start);
         enum strength strength = page.flags & PAGE_AMBIGUOUS ? AMBIGUOUS : EXACT;
         uintptr_t *top = top_with_room(marker, MASK_SLOTS + 1);
+        for (; mask && copies && strength == EXACT; mask &= mask - 1)
+            top = visit_copying(marker, view, top, cell + __builtin_ctz(mask));
         for (; mask; mask &= mask - 1) {
             loam_word_ *slot = cell + __builtin_ctz(mask);
             top = visit_fully(marker, top, slot, read_slot(slot), strength);

@@ -19,6 +19,13 @@ struct waiter {
     uint32_t next; /* an index plus one */
 };
 
+/* Where the last cell to be copied came from and went, which the next one mostly shares. */
+struct shortcut {
+    size_t page; /* 0, where no cell is, for none */
+    size_t size;
+    run *cells;
+};
+
 struct marker {
     loam_tracer tracer; /* marks what it visits; call marker_configure() first */
     struct space *space;
@@ -52,6 +59,7 @@ struct marker {
     uint32_t woken;          /* a chain of waiters whose keys have been reached */
 
     uint64_t work; /* about a unit a cell scanned */
+    struct shortcut shortcut;
     uint64_t moved_bytes;
     bool forgot; /* a reference could not be remembered */
 
@@ -109,8 +117,31 @@ static inline char *marker_dead_key(const struct marker *marker, loam_weak *weak
 
 /* ---- trace/evacuate.c ---- */
 
-/* Copies a white cell of an evacuating block. Returns NULL if it has to stay. */
-char *evacuate(struct marker *marker, const struct block *block, char *cell);
+ALWAYS_INLINE void copy_cell(struct marker *marker, char *cell, char *copy, size_t size) {
+    if (size == GRANULE)
+        memcpy(copy, cell, GRANULE);
+    else if (size == 2 * (size_t)GRANULE)
+        memcpy(copy, cell, 2 * (size_t)GRANULE);
+    else
+        memcpy(copy, cell, size);
+    *(char **)cell = copy;
+    bit_set(marker->space->moved, granule_of(marker->space, cell));
+    marker->moved_bytes += size;
+}
+
+char *evacuate_slowly(struct marker *marker, char *cell);
+
+/* Copies a white cell if its block is evacuating. Returns NULL if it has to stay. */
+ALWAYS_INLINE char *evacuate(struct marker *marker, char *cell) {
+    struct shortcut shortcut = marker->shortcut;
+    if (offset_of(marker->space, cell) / PAGE != shortcut.page ||
+        shortcut.cells->next == shortcut.cells->end)
+        return evacuate_slowly(marker, cell);
+    char *copy = shortcut.cells->next;
+    shortcut.cells->next += shortcut.size;
+    copy_cell(marker, cell, copy, shortcut.size);
+    return copy;
+}
 
 /* Notes that `slot` refers to `cell`, if the cell will be collected before the slot is. */
 void remember(struct marker *marker, const loam_word_ *slot, const char *cell);
