@@ -7,6 +7,7 @@
 #define QUANTUM (256 * KIB)             /* of allocation between looks at a cycle's progress */
 
 enum {
+    CATCH_UP = 16384, /* work in each slice once the room is gone, however slow the machine is */
     SPARSE_DIVISOR = 4,
     IDLE_BEFORE_TRIM = 3, /* full traces */
     BLOCKS_BETWEEN_CHECKS = 64,
@@ -181,8 +182,10 @@ size_t pacer_keep_up(loam_heap *heap, struct pacer *pacer, size_t young) {
     bool behind = pacer->has_thread ? spent > 1 || (marking && done < spent * 1.5 - 0.5)
                                     : spent > 0.75 || !marking || done < spent * 1.5;
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
-    uint64_t start = os_now();
-    pacer_work(heap, pacer, start + pause_goal(heap) / 6);
+    uint64_t start = os_now(), enough = PEEK(cycle->marker.work) + (spent > 1 ? CATCH_UP : 0);
+    do pacer_work(heap, pacer, os_now() + pause_goal(heap) / 6);
+    while (cycle->stage == CYCLE_MARKING && !cycle_needs_stop(cycle) &&
+           PEEK(cycle->marker.work) < enough);
     inspector_note_pause(&heap->inspector, "slice", start);
     if (pacer->has_thread) call_thread(pacer);
     /* The further behind, the less is allocated for each slice: that bounds the heap. */

@@ -74,7 +74,7 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
     size_t room = pause_bytes ? room_for_time(pause_bytes, live, cost) : cost;
     size_t size = factor * (live + max_size(room, LEAST_ROOM));
     size_t previous = heap->sizing.size;
-    return max_size(size, min_size(previous - previous / 32, size * 2));
+    return max_size(size, min_size(previous - previous / 32, size + 2 * live));
 }
 
 void sizing_update(loam_heap *heap, size_t live) {
