@@ -240,7 +240,7 @@ static void free_with_lock(loam_thread *self, struct block *block, char *cell) {
 }
 
 enum free_result heap_check_freeable(const struct space *space, const char *cell) {
-    if (cell_at(space, cell) != cell) return NOT_AN_OBJECT;
+    if (!cell || cell_at(space, cell) != cell) return NOT_AN_OBJECT;
     const struct block *block = block_of(space, cell);
     if (block->kind->flags & LOAM_IMMORTAL) return IMMORTAL;
     if ((PEEK(block->annotated) && bit_test(space->freed, granule_of(space, cell))) ||

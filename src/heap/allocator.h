@@ -54,8 +54,8 @@ void allocator_cut_run(const struct space *space, run *cells, char *end);
 ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
     if (cells->next == cells->end && !cells->freed && !allocator_refill(allocator, cells))
         return NULL;
-    if (cells->next != cells->end) return loam_bump_(cells, cell_size);
     struct freed_cell *cell = cells->freed;
+    if (cells->next != cells->end || !cell) return loam_bump_(cells, cell_size);
     cells->freed = cell->next;
     *cell = (struct freed_cell){0};
     return cell;
