@@ -24,14 +24,14 @@ static size_t root_bytes(const struct roots *roots) {
 }
 
 /* If a trace takes as long as allocating `pause_bytes`, then with room h it takes a share of
- * pause_bytes / h of the time. The room is set where one percent more memory would save half a
- * percent of time: h * h = 2 * pause_bytes * memory. */
+ * pause_bytes / h of the time. The room is set where one percent more memory would save a quarter
+ * of a percent of time: h * h = 4 * pause_bytes * memory. */
 static size_t room_for_time(size_t pause_bytes, size_t live, size_t cost) {
     size_t low = max_size(cost / 2, LEAST_ROOM), high = cost + MOST_EXTRA_ROOM;
     while (low + 64 * KIB < high) {
         size_t room = low + (high - low) / 2;
         double memory = (double)(live + room + REST_OF_PROCESS);
-        *((double)room * (double)room < 2 * (double)pause_bytes * memory ? &low : &high) = room;
+        *((double)room * (double)room < 4 * (double)pause_bytes * memory ? &low : &high) = room;
     }
     return low;
 }
