@@ -157,8 +157,3 @@ void os_protect(struct write_record *record, char *start, char *end) {
     set_protection(record, round_up((uintptr_t)start, os_page_size()),
                    round_down((uintptr_t)end, os_page_size()), UFFDIO_WRITEPROTECT_MODE_WP);
 }
-
-void os_unprotect(struct write_record *record, char *start, char *end) {
-    set_protection(record, round_down((uintptr_t)start, os_page_size()),
-                   round_up((uintptr_t)end, os_page_size()), 0);
-}

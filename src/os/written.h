@@ -36,6 +36,3 @@ void os_each_written(struct write_record *record, size_t size,
 
 /* Forgets the writes so far to whole pages. The world is stopped. */
 void os_protect(struct write_record *record, char *start, char *end);
-
-/* Makes pages count as written, so that writing them costs no fault. */
-void os_unprotect(struct write_record *record, char *start, char *end);

@@ -77,7 +77,7 @@ static void writes_by_the_kernel_count(void **state) {
 
 static void part_of_a_page_is_never_protected(void **state) {
     if (!*state) skip();
-    os_unprotect(&record, page(1) + 1, page(3) + 1);
+    *page(1) = *page(2) = *page(3) = 2;
     assert_int_equal(count_written(), 3);
     os_protect(&record, page(1) + 1, page(3) + 1);
     assert_int_equal(count_written(), 2);
