@@ -3,7 +3,7 @@
 
 /* Marking fewer cells than this is over too soon to repay atomic marking, or what a second thread
  * costs the rest of a single-threaded program in locks. */
-enum { WORK_FOR_A_CREW = 600000 };
+enum { WORK_FOR_A_CREW = 30000 };
 
 #define BYTES_FOR_A_CREW (64 * MIB)
 

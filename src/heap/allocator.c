@@ -84,6 +84,9 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     if (UNLIKELY(space->checker)) os_allow(start, (size_t)(stop - start));
     if (!block->zeroed && !(block->kind->flags & LOAM_UNZEROED))
         memset(start, 0, (size_t)(stop - start));
+    /* The next run is likely to follow this one, and zeroing it should not wait for memory. */
+    for (const char *ahead = stop; ahead < stop + (stop - start); ahead += 64)
+        __builtin_prefetch(ahead, 0, 2);
     mark_allocated(allocated, size_class, from, to);
     block->cursor = (uint32_t)(to - first);
     /* In a child forked meanwhile, the run must look empty or whole. */

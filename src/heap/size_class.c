@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-enum { RUN_SIZE = 4096, BLOCK_PAGES = 8, WASTE_DIVISOR = 64 };
+enum { RUN_SIZE = 2048, BLOCK_PAGES = 8, WASTE_DIVISOR = 64 };
 
 _Static_assert((int)CLASS_COUNT <= (int)LOAM_RUNS_PER_KIND_, "a run for each class");
 
