@@ -14,6 +14,8 @@
  * fails: CELLS=2 LOG_DOES_NOT_GREY
  * fails: CELLS=3 SURVIVORS_DO_NOT_GREY
  * fails: CELLS=3 NO_LAST_DRAIN
+ * fails: CELLS=3 YOUNG_NOT_PASSED_ON
+ * fails: CELLS=2 LOG_NOT_PASSED_ON
  */
 
 /* Cell 0 is NULL. A set of cells is a byte, with a bit each. */
@@ -92,6 +94,38 @@ inline free(dead) {
 #else
 #define FOUND true
 #endif
+#ifdef YOUNG_NOT_PASSED_ON
+#define UNSEEN_YOUNG 0
+#else
+#define UNSEEN_YOUNG (allocated & ~old)
+#endif
+#ifdef LOG_NOT_PASSED_ON
+#define UNSEEN_OLD 0
+#else
+#define UNSEEN_OLD (old & ~unmarked & (log | BIT(initialising)))
+#endif
+
+inline promote_all_but(dead) {
+    initialising = (FOUND && (IN(allocated & ~old, LATEST) || initialising == LATEST) -> LATEST : 0);
+    free(dead);
+#ifdef NO_REWATCH
+    watched = watched | allocated & ~old;
+#else
+    watched = allocated;
+#endif
+    log = 0;
+    old = allocated;
+    unmarked = (stage == IDLE -> old : unmarked) /* in a cycle, what is promoted is black */
+}
+
+/* One that runs out of time as soon as it has seen the roots. */
+inline minor_that_gives_up(roots_grey) {
+    visit(root, roots_grey);
+    visit(object, roots_grey);
+    visit(value, roots_grey);
+    grey = grey | (stage == MARKING -> UNSEEN_YOUNG | UNSEEN_OLD : 0);
+    promote_all_but(0)
+}
 
 inline minor(roots_grey) {
     white = allocated & ~old;
@@ -113,16 +147,7 @@ inline minor(roots_grey) {
             fi
         }
     }
-    initialising = (FOUND && (IN(allocated & ~old, LATEST) || initialising == LATEST) -> LATEST : 0);
-    free(white);
-#ifdef NO_REWATCH
-    watched = watched | allocated & ~old;
-#else
-    watched = allocated;
-#endif
-    log = 0;
-    old = allocated;
-    unmarked = (stage == IDLE -> old : unmarked) /* in a cycle, what is promoted is black */
+    promote_all_but(white)
 }
 
 inline scan(cell) {
@@ -149,6 +174,8 @@ active proctype collector() {
     do
     :: d_step { minor(ROOTS_GREY); tidy() } /* also one whose budget for marking runs out */
     :: d_step { stage == IDLE -> stage = MARKING; minor(true); tidy() }
+    :: d_step { minor_that_gives_up(ROOTS_GREY); tidy() }
+    :: d_step { stage == IDLE -> stage = MARKING; minor_that_gives_up(true); tidy() }
     :: d_step { stage == MARKING && !grey -> minor(ROOTS_GREY); end_marking(); tidy() }
     :: d_step {
            stage == MARKED;

@@ -122,6 +122,118 @@ static void a_minor_during_a_cycle_greys_old_targets(struct fixture *f) {
         assert_node(f, wrapper->other, wrapper->value);
 }
 
+/* Fills an array that is far larger than the nursery with young objects, and has them collected
+ * because the nursery is full. Returns how many of them any one pause traced. */
+static size_t traced_of_a_flood(struct fixture *f, bool array_is_old) {
+    open_exact(f, "pause=100us,nursery=32m,min-heap=256m");
+    static struct meter meter;
+    loam_kind counted = counting_kind(f, LOAM_CONCURRENT, &meter.traced);
+    array *wide = array_is_old ? new_array(f, LONG) : NULL;
+    LOAM_LOCAL(f->self, wide);
+    loam_collect(f->self, LOAM_FULL);
+    start_meter(f, &meter);
+    if (!wide) wide = new_array(f, LONG);
+    for (long i = 0; i < LONG; i++) LOAM_STORE(f->self, wide, at[i], new_node_of(f, counted, i));
+    for (uint64_t seen = stats_of(f).collections; stats_of(f).collections == seen;) churn(f, MIB);
+    size_t most = meter.most;
+    collect_every_way(f);
+    for (long i = 0; i < LONG; i++) assert_node(f, wide->at[i], i);
+    return most;
+}
+
+/* Rule 6. */
+static void a_minor_gives_up_on_a_large_young_array(struct fixture *f) {
+    assert_in_range(traced_of_a_flood(f, false), 0, LONG / 2);
+}
+
+static void a_minor_gives_up_on_a_long_log(struct fixture *f) {
+    assert_in_range(traced_of_a_flood(f, true), 0, LONG / 2);
+}
+
+enum shelter { YOUNG_ARRAY, YOUNG_LIST, OLD_ARRAY, OLD_ARRAY_SCATTERED, OLD_ARRAY_UNBARRIERED };
+
+/* Rule 6. Old nodes that the marker has yet to reach are moved to where only a minor collection
+ * would find them, and that one has no time to. */
+static void shelter_from_the_marker(struct fixture *f, enum shelter shelter) {
+    enum { VICTIMS = LONG / 4, STEP = 7919 };
+    open_exact(f, "pause=100us,nursery=8m,min-heap=256m");
+    loam_kind fixed = LOAM_KIND(f->heap, LOAM_BARRIERED, node, next, other);
+    node *ballast = new_list_of(f, fixed, LONG), *tail = ballast;
+    LOAM_LOCAL(f->self, ballast);
+    while (tail->next) tail = tail->next;
+    LOAM_STORE(f->self, tail, other, new_list_of(f, fixed, VICTIMS));
+    loam_collect(f->self, LOAM_FULL);
+    churn(f, 64 * MIB);
+    assert_true(loam_step(f->self, 1000));
+    array *wide = shelter == OLD_ARRAY_UNBARRIERED
+                      ? loam_malloc(f->self, sizeof(array) + VICTIMS * sizeof(void *))
+                      : new_array(f, VICTIMS);
+    LOAM_LOCAL(f->self, wide);
+    /* The first makes it black, and the second has the kernel watch it if the barrier does not. */
+    for (int i = 0; i < 2 && shelter != YOUNG_ARRAY; i++) loam_collect(f->self, LOAM_MINOR);
+
+    node *list = NULL;
+    LOAM_LOCAL(f->self, list);
+    for (long i = 0; i < VICTIMS; i++) {
+        node *wrapper = shelter == YOUNG_LIST ? new_node_of(f, fixed, 0) : NULL;
+        node *victim = tail->other;
+        if (wrapper) {
+            LOAM_INIT(f->self, wrapper, other, victim);
+            LOAM_INIT(f->self, wrapper, next, list);
+            list = wrapper;
+        } else {
+            LOAM_STORE(f->self, wide, at[shelter == OLD_ARRAY_SCATTERED ? i * STEP % VICTIMS : i],
+                       victim);
+        }
+        LOAM_STORE(f->self, tail, other, victim->next);
+        LOAM_STORE(f->self, victim, next, NULL);
+    }
+    finish_cycle(f);
+    for (long i = 0; i < VICTIMS; i++) {
+        long slot = shelter == OLD_ARRAY_SCATTERED ? i * STEP % VICTIMS : i;
+        assert_node(f, list ? list->other : wide->at[slot], list ? i + 1 : VICTIMS - i);
+        if (list) list = list->next;
+    }
+}
+
+static void a_cycle_scans_the_young_array_that_a_minor_left(struct fixture *f) {
+    shelter_from_the_marker(f, YOUNG_ARRAY);
+}
+
+static void a_cycle_scans_the_young_list_that_a_minor_left(struct fixture *f) {
+    shelter_from_the_marker(f, YOUNG_LIST);
+}
+
+static void a_cycle_scans_the_cards_that_a_minor_left(struct fixture *f) {
+    shelter_from_the_marker(f, OLD_ARRAY);
+}
+
+static void a_cycle_scans_the_slots_that_a_minor_left(struct fixture *f) {
+    shelter_from_the_marker(f, OLD_ARRAY_SCATTERED);
+}
+
+static void a_cycle_scans_the_pages_that_a_minor_left(struct fixture *f) {
+    shelter_from_the_marker(f, OLD_ARRAY_UNBARRIERED);
+}
+
+/* Rule 3. Dense stores are logged by the card, upwards, downwards and across a long log. */
+static void every_slot_of_a_logged_card_is_watched_again(struct fixture *f) {
+    enum { SLOTS = 1 << 18 };
+    static const long steps[] = {1, SLOTS - 1, 7919, 1};
+    open_exact(f, "nursery=16m");
+    array *wide = new_array(f, SLOTS);
+    LOAM_LOCAL(f->self, wide);
+    loam_collect(f->self, LOAM_FULL);
+    for (long round = 0; round < (long)COUNT(steps); round++) {
+        for (long i = 0; i < SLOTS; i++) {
+            node *young = new_node(f, round);
+            LOAM_STORE(f->self, wide, at[i * steps[round] % SLOTS], young);
+        }
+        loam_collect(f->self, LOAM_MINOR);
+        for (long i = 0; i < SLOTS; i++) assert_node(f, wide->at[i], round);
+    }
+}
+
 static void note_half_made(loam_tracer *tracer, void *object, size_t size, void *data) {
     trace_node(tracer, object, size, ((node *)object)->value ? NULL : data);
 }
@@ -238,6 +350,14 @@ int main(void) {
         TEST_UNDER(the_last_pause_of_a_cycle_has_a_budget, "incremental"),
         TEST(threads_that_outrun_the_marker_help_it, STEPS),
         TEST(a_minor_during_a_cycle_greys_old_targets, STEPS),
+        TEST(a_minor_gives_up_on_a_large_young_array, STEPS),
+        TEST(a_minor_gives_up_on_a_long_log, STEPS),
+        TEST_UNDER(a_cycle_scans_the_young_array_that_a_minor_left, "incremental"),
+        TEST_UNDER(a_cycle_scans_the_young_list_that_a_minor_left, "incremental"),
+        TEST_UNDER(a_cycle_scans_the_cards_that_a_minor_left, "incremental"),
+        TEST_UNDER(a_cycle_scans_the_slots_that_a_minor_left, "incremental"),
+        TEST_UNDER(a_cycle_scans_the_pages_that_a_minor_left, "incremental"),
+        TEST(every_slot_of_a_logged_card_is_watched_again, ANY),
         TEST_UNDER(a_slice_never_enters_a_young_object, "incremental"),
         TEST_UNDER(incremental_marks_on_the_allocating_thread, "incremental"),
         TEST_UNDER(concurrent_marks_on_a_thread_of_its_own, "concurrent"),

@@ -19,7 +19,7 @@
 #define BETWEEN_EVACUATIONS (512 * KIB)
 
 enum {
-    NS_PER_CELL_AT_BEST = 4,
+    NS_PER_WORK_AT_BEST = 4,
     NS_PER_CELL_MOVED = 150,
     MOST_UNTRACED = 8,
     MOST_PATIENCE = 16,
@@ -34,8 +34,9 @@ struct adaptive {
     double survival;
     unsigned untraced_left, untraced_streak;
     uint64_t whole_due;   /* while the heap is not aging */
-    uint64_t ns_per_cell; /* in the last whole collection */
-    unsigned patience;    /* heaps' worth of allocation before a full trace comes anyway */
+    uint64_t ns_per_work; /* in the last whole collection */
+    unsigned stressed;
+    unsigned patience; /* heaps' worth of allocation before a full trace comes anyway */
 };
 
 static size_t allocated_since(const loam_heap *heap, uint64_t clock) {
@@ -58,11 +59,17 @@ static bool start_tracking(loam_heap *heap) {
     return trace->space->tracked;
 }
 
+static bool has_barriered_kind(const struct space *space) {
+    for (loam_kind id = BUILT_IN_KINDS; id < space->kinds.count; id++)
+        if (space_kind(space, id) && (space_kind(space, id)->flags & LOAM_BARRIERED)) return true;
+    return false;
+}
+
 static bool aging_pays(loam_heap *heap) {
     struct usage barriered = space_usage(&heap->space, KIND_SCANNED | LOAM_BARRIERED, 0);
     struct usage plain = space_usage(&heap->space, KIND_SCANNED, LOAM_BARRIERED);
     if (!short_pauses_asked(heap))
-        return barriered.block_bytes &&
+        return (barriered.block_bytes || has_barriered_kind(&heap->space)) &&
                plain.old_bytes <= max_size(CHEAP_TO_RESCAN, barriered.old_bytes / 16);
     return plain.old_bytes <= CHEAP_TO_RESCAN / 2 || start_tracking(heap) ||
            plain.old_bytes <= barriered.old_bytes / 16;
@@ -85,14 +92,23 @@ static size_t nursery_size(const loam_heap *heap) {
     return min_size(wanted, max_size(heap->space.limit / 8, 4 * LEAST_NURSERY));
 }
 
+/* For a minor collection. An asked-for goal has to hold for nearly every pause, so it needs the
+ * wider margin. */
+static uint64_t pause_aim(const loam_heap *heap) {
+    return pause_goal(heap) / 5 * (heap->config.pause_ns ? 2 : 3);
+}
+
+/* Promoting without tracing is more work for the cycle, which must not fall behind for ever. */
+static uint64_t tracing_limit(const loam_heap *heap) {
+    return pacer_is_late(heap, heap->state) ? 0 : pause_aim(heap) / 2 * 3;
+}
+
 /* A larger nursery gives cells time to die, until its survivors take too long to mark. */
 static void learn_from_minor(loam_heap *heap, size_t young, uint64_t start) {
     struct adaptive *state = heap->state;
     uint64_t pause = os_now() - start, between = start - state->last_minor_time;
-    uint64_t goal = pause_goal(heap);
+    uint64_t aim = pause_aim(heap);
     state->survival = (double)heap->trace.survived_bytes / (double)young;
-    /* An asked-for goal has to hold for nearly every pause, so it needs the wider margin. */
-    uint64_t aim = heap->config.pause_ns ? goal / 5 * 2 : goal / 5 * 3;
     if (pause > aim && heap->trace.survived_bytes > FEW_SURVIVORS)
         state->nursery = max_size(min_size(state->nursery, young) / 3 * 2, LEAST_NURSERY);
     else if (pause < aim / 2 && pause * 48 > between && young >= state->nursery)
@@ -172,6 +188,16 @@ static void begin_nursery(loam_heap *heap) {
     state->last_minor_time = os_now();
 }
 
+/* In the marker's units. The young cells that count are large ones, beyond the nursery's size. */
+static size_t work_of_whole_trace(const loam_heap *heap) {
+    const struct adaptive *state = heap->state;
+    size_t young = allocated_since(heap, state->last_minor);
+    size_t large = heap->space.aging ? young - min_size(young, nursery_size(heap)) : 0;
+    struct usage scanned = space_usage(&heap->space, KIND_SCANNED, 0);
+    return max_size(heap->space.old_cells,
+                    min_size(scanned.old_bytes + large, scanned.block_bytes) / 128);
+}
+
 static void collect_whole(loam_heap *heap, loam_thread *self, struct plan plan,
                           loam_collection what) {
     struct adaptive *state = heap->state;
@@ -185,7 +211,7 @@ static void collect_whole(loam_heap *heap, loam_thread *self, struct plan plan,
                    space_usage(&heap->space, LOAM_MOVABLE, 0).block_bytes;
     heap_collect_whole(heap, self, plan, what);
     state->whole_due = heap->due;
-    state->ns_per_cell = (os_now() - start) / (heap->space.old_cells + 50000);
+    state->ns_per_work = (os_now() - start) / (work_of_whole_trace(heap) + 50000);
     if (heap->inspector.stats.collections != collections)
         pacer_collected_whole(heap, &state->pacer, old_before);
     begin_nursery(heap);
@@ -213,10 +239,10 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct plan plan) 
     pacer_resume(heap, pacer);
 }
 
-static void begin_cycle(loam_heap *heap, loam_thread *self) {
+static void begin_cycle(loam_heap *heap, loam_thread *self, uint64_t limit) {
     if (!TAILQ_EMPTY(&heap->space.increments)) give_up_evacuating(heap);
     if (evacuation_pays(heap)) choose_sparse_blocks(heap);
-    collect_minor(heap, self, (struct plan){.begin_cycle = true});
+    collect_minor(heap, self, (struct plan){.begin_cycle = true, .limit = limit});
 }
 
 static void evacuate_next(loam_heap *heap, loam_thread *self) {
@@ -233,7 +259,8 @@ static void evacuate_next(loam_heap *heap, loam_thread *self) {
 
 static bool cycle_pays(const loam_heap *heap) {
     const struct adaptive *state = heap->state;
-    uint64_t estimate = heap->space.old_cells * max_size(state->ns_per_cell, NS_PER_CELL_AT_BEST);
+    uint64_t estimate =
+        work_of_whole_trace(heap) * max_size(state->ns_per_work, NS_PER_WORK_AT_BEST);
     return !state->adapts || estimate > pause_goal(heap) / 3 ||
            heap->space.used_bytes / (16 * KIB) * MICROSECOND > pause_goal(heap);
 }
@@ -261,20 +288,20 @@ static bool full_trace_is_due(loam_heap *heap) {
     return true;
 }
 
-static void collect_nursery(loam_heap *heap, loam_thread *self) {
+static void collect_nursery(loam_heap *heap, loam_thread *self, uint64_t limit) {
     struct adaptive *state = heap->state;
     if (!aging_pays(heap)) {
         collect_whole(heap, self, (struct plan){0}, LOAM_FULL);
     } else if (!state->pacer.in_cycle && full_trace_is_due(heap)) {
         if (cycle_pays(heap))
-            begin_cycle(heap, self);
+            begin_cycle(heap, self, limit);
         else
             collect_whole(heap, self, (struct plan){0}, LOAM_FULL);
     } else {
         bool untraced =
             state->untraced_left && !heap->space.marking && TAILQ_EMPTY(&heap->space.increments);
         state->untraced_left -= untraced;
-        collect_minor(heap, self, (struct plan){.untraced = untraced});
+        collect_minor(heap, self, (struct plan){.untraced = untraced, .limit = limit});
     }
 }
 
@@ -286,11 +313,11 @@ static void advance(loam_heap *heap, loam_thread *self) {
         if (heap_clock(heap) + heap->request >= state->whole_due || aging_pays(heap))
             collect_whole(heap, self, (struct plan){0}, LOAM_FULL);
     } else if (cycle_needs_stop(&heap->trace.cycle)) {
-        collect_minor(heap, self, (struct plan){0});
+        collect_minor(heap, self, (struct plan){.limit = tracing_limit(heap)});
     } else if (is_evacuating(heap)) {
         evacuate_next(heap, self);
     } else if (young + heap->request >= nursery_size(heap) && !state->slice_is_next) {
-        collect_nursery(heap, self);
+        collect_nursery(heap, self, tracing_limit(heap));
         /* However small the nursery is, the cycle gets its turn halfway through. */
         state->slice_is_next = pacer_is_busy(&state->pacer);
         if (state->slice_is_next) most = nursery_size(heap) / 2;
@@ -317,7 +344,7 @@ static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
     struct adaptive *state = heap->state;
     state->untraced_left = 0;
     if (what == LOAM_MINOR && heap->space.aging)
-        collect_nursery(heap, self);
+        collect_nursery(heap, self, 0);
     else
         collect_whole(heap, self, (struct plan){0}, what);
     set_due_after_call(heap);
@@ -332,27 +359,29 @@ static bool step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
         if (worth_starting && aging_pays(heap))
             collect_whole(heap, self, (struct plan){0}, LOAM_FULL);
     } else if (cycle_needs_stop(&heap->trace.cycle)) {
-        collect_minor(heap, self, (struct plan){0});
+        collect_minor(heap, self, (struct plan){.limit = tracing_limit(heap)});
     } else if (is_evacuating(heap)) {
         evacuate_next(heap, self);
     } else if (pacer_is_busy(pacer)) {
         pacer_work(heap, pacer, deadline);
     } else if (worth_starting) {
-        begin_cycle(heap, self);
+        begin_cycle(heap, self, tracing_limit(heap));
     }
     set_due_after_call(heap);
     return pacer_is_busy(pacer) || is_evacuating(heap);
 }
 
-/* Where nothing can move, cycles follow each other with no rest. */
+/* Where nothing can move, cycles follow each other with no rest, and one minor collection in three
+ * has no time to trace. */
 static void stress(loam_heap *heap, loam_thread *self) {
     struct adaptive *state = heap->state;
     bool moves = state->adapts && space_usage(&heap->space, LOAM_MOVABLE, 0).block_bytes;
     bool whole = moves || !heap->space.aging || !short_pauses_asked(heap);
+    uint64_t limit = !whole && ++state->stressed % 3 == 0;
     if (heap->space.aging && (whole || state->pacer.in_cycle))
-        collect_minor(heap, self, (struct plan){0});
+        collect_minor(heap, self, (struct plan){.limit = limit});
     else if (!whole)
-        begin_cycle(heap, self);
+        begin_cycle(heap, self, limit);
     if (whole)
         collect_whole(heap, self, (struct plan){.evacuating = moves}, LOAM_FULL);
     else if (!cycle_needs_stop(&heap->trace.cycle))

@@ -173,6 +173,10 @@ static double room_spent(const loam_heap *heap, const struct pacer *pacer, size_
     return (double)max_size(pacer->promoted + young, allocated / 8) / (double)room;
 }
 
+bool pacer_is_late(const loam_heap *heap, const struct pacer *pacer) {
+    return pacer->in_cycle && room_spent(heap, pacer, 0) > 1;
+}
+
 size_t pacer_keep_up(loam_heap *heap, struct pacer *pacer, size_t young) {
     const struct cycle *cycle = &heap->trace.cycle;
     double spent = pacer->in_cycle ? room_spent(heap, pacer, young) : 0;

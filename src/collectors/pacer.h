@@ -42,6 +42,9 @@ static inline bool pacer_is_busy(const struct pacer *pacer) {
     return pacer->in_cycle || pacer->tidying;
 }
 
+/* Whether a cycle has outlasted the room that it had. */
+bool pacer_is_late(const loam_heap *heap, const struct pacer *pacer);
+
 /* Does a slice of work if the cycle is behind, given `young` bytes that are likely to be promoted.
  * Returns how much may be allocated before it is asked again. */
 size_t pacer_keep_up(loam_heap *heap, struct pacer *pacer, size_t young);

@@ -236,6 +236,18 @@ static inline size_t block_last_granule(const struct space *space, const struct 
     return block_first_granule(space, block) + (block->cells - 1) * block->cell_size / GRANULE + 1;
 }
 
+static inline struct extent block_extent(const struct block *block) {
+    return (struct extent){block->start, block->start + (size_t)block->pages * PAGE};
+}
+
+/* The granules at which the cells that overlap a part of a block may start. */
+static inline void granules_around(const struct space *space, const struct block *block,
+                                   struct extent part, size_t *first, size_t *end) {
+    size_t offset = offset_of(space, part.low);
+    *first = cell_start(page_at(space->pages, offset), offset) / GRANULE;
+    *end = min_size(granule_of(space, part.high), block_last_granule(space, block));
+}
+
 #define FOR_EACH_CELL(granule, bits, space, block)                                                 \
     FOR_EACH_BIT (granule, bits, block_first_granule(space, block),                                \
                   block_last_granule(space, block))

@@ -60,6 +60,7 @@ static const char *work_before(const struct timeline *timeline, enum phase phase
         return "stop";
     case PHASE_ROOTS_SCANNED:
         return "roots";
+    case PHASE_GAVE_UP:
     case PHASE_MARKED:
         return plan->evacuating ? "copy" : "mark";
     case PHASE_TRACED:

@@ -1,13 +1,35 @@
 /* The log of stores into old cells. A granule is logged once between stops: the barrier clears its
- * `watched` bit, and only a stop sets it again. */
+ * `watched` bit, and only a stop sets it again.
+ *
+ * Where stores are dense, or very many, a whole card is logged instead: one word of that bitmap. So
+ * filling a large array makes a short log. */
 #include "mutator/world.h"
 
-/* The granules that are logged together. A callback cannot trace part of its cell. */
-static void logged_with(const struct space *space, const char *address, size_t *from, size_t *to) {
-    const struct block *block = block_of(space, address);
-    const char *cell = block->kind && block->kind->trace ? cell_at(space, address) : NULL;
-    *from = granule_of(space, cell ? cell : address);
-    *to = *from + (cell ? block->cell_size / GRANULE : 1);
+enum { DENSE = 8, LONG_LOG = 1 << 16 }; /* entries */
+
+/* The granules that an entry stands for. A callback cannot trace part of its cell. */
+static void logged_with(const struct space *space, char *entry, size_t *from, size_t *to) {
+    struct extent logged = logged_extent(entry);
+    const struct block *block = block_of(space, entry);
+    char *cell = block->kind && block->kind->trace ? cell_at(space, entry) : NULL;
+    if (cell) logged = (struct extent){cell, cell + block->cell_size};
+    *from = granule_of(space, logged.low);
+    *to = granule_of(space, logged.high);
+}
+
+static char *card_of(const char *address) {
+    return (char *)round_down((uintptr_t)address, CARD) + 1;
+}
+
+static char *entry_for(const loam_thread *self, char *granule) {
+    const struct vec *log = &self->log;
+    if (log->count < DENSE) return granule;
+    char *card = card_of(granule), *last = VEC_AT(log, char *, log->count - 1);
+    bool dense = last == card - CARD || last == card + CARD ||
+                 card_of(VEC_AT(log, char *, log->count - DENSE)) == card;
+    if (!dense && log->count < LONG_LOG) return granule;
+    const struct kind *kind = block_of(self->allocator.space, granule)->kind;
+    return kind && !kind->trace ? card : granule;
 }
 
 void thread_log(loam_thread *self, const void *start, const void *end) {
@@ -17,18 +39,19 @@ void thread_log(loam_thread *self, const void *start, const void *end) {
         /* Of several threads that write the granule, one logs it. */
         if (!bit_clear_shared(space->watched, granule)) continue;
         size_t from, to;
-        logged_with(space, granule_address(space, granule), &from, &to);
+        char *entry = entry_for(self, granule_address(space, granule));
+        logged_with(space, entry, &from, &to);
         for (size_t word = from / 64; to > from + 1 && word * 64 < to; word++)
             __atomic_fetch_and(&space->watched[word], ~bits_within(word, from, to),
                                __ATOMIC_RELAXED);
-        if (!VEC_PUSH(&self->log, char *, granule_address(space, from)))
-            POKE(self->world->log_lost, true);
+        if (!VEC_PUSH(&self->log, char *, entry)) POKE(self->world->log_lost, true);
     }
 }
 
-void rewatch(struct space *space, const char *logged) {
+/* A card's free cells come to be watched too, which only logs a few stores for nothing. */
+void rewatch(struct space *space, char *entry) {
     size_t from, to;
-    if (!block_of(space, logged)->watched) return;
-    logged_with(space, logged, &from, &to);
+    if (!block_of(space, entry)->watched) return;
+    logged_with(space, entry, &from, &to);
     bits_fill(space->watched, from, to, true);
 }

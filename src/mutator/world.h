@@ -186,5 +186,13 @@ void world_restart(struct world *world);
 /* Logs the watched granules in a range that the thread has written. It must not be stopped. */
 void thread_log(loam_thread *self, const void *start, const void *end);
 
-/* In a stop: watches a logged granule again. */
-void rewatch(struct space *space, const char *logged);
+/* An entry is the address of a granule, or that of a card plus one. */
+enum { CARD = 64 * GRANULE };
+
+static inline struct extent logged_extent(char *entry) {
+    return (uintptr_t)entry & 1 ? (struct extent){entry - 1, entry - 1 + CARD}
+                                : (struct extent){entry, entry + GRANULE};
+}
+
+/* In a stop: watches what an entry names again. */
+void rewatch(struct space *space, char *entry);

@@ -5,7 +5,7 @@
 #include <limits.h>
 
 enum {
-    SOLO_WORK = 20000, /* about as long as it takes to wake a helper */
+    SOLO_WORK = 2000, /* about as long as it takes to wake a helper */
     MOST_SHARED = 2048,
     SPINS = 4000,
 };
@@ -30,6 +30,7 @@ static void share(struct crew *crew, struct marker *marker) {
 
 static bool share_if_wanted(struct marker *marker) {
     struct crew *crew = marker->context;
+    if (!allowance_lasts(crew->allowance)) return false;
     if (PEEK(crew->hungry) && !PEEK(crew->offered) && marker->stack.count > 1) share(crew, marker);
     return true;
 }
@@ -132,23 +133,33 @@ void crew_after_fork(struct crew *crew) {
     *crew = (struct crew){.helpers = crew->helpers, .pool = crew->pool};
 }
 
-static bool is_small_so_far(struct marker *lead) {
-    return lead->work < *(uint64_t *)lead->context || lead->stack.count < 2;
+static bool goes_on_alone(struct marker *lead) {
+    struct crew *crew = lead->context;
+    return (lead->work < crew->solo_until || lead->stack.count < 2) &&
+           allowance_lasts(crew->allowance);
 }
 
-static void take_over(struct marker *lead, struct marker *helper) {
+static bool drain_alone(struct crew *crew, struct marker *lead, uint64_t until) {
+    crew->solo_until = until;
+    lead->proceed = goes_on_alone;
+    return marker_drain(lead);
+}
+
+/* Returns whether the helper had finished its work. */
+static bool take_over(struct marker *lead, struct marker *helper) {
+    bool finished = !helper->stack.count;
     lead->overflowed |= helper->overflowed;
     lead->work += helper->work;
     helper->work = 0;
     VEC_FOREACH (loam_weak *, weak, &helper->discovered)
         marker_scan(lead, block_of(lead->space, *weak), (char *)*weak, 0, sizeof **weak);
     marker_reset(helper);
+    return finished;
 }
 
-static void drain_together(struct crew *crew, struct marker *lead) {
+static bool drain_together(struct crew *crew, struct marker *lead) {
     lead->shared = true;
     lead->proceed = share_if_wanted;
-    lead->context = crew;
     marker_configure(lead);
     lock_acquire(&crew->lock);
     crew->pinning = lead->pinning;
@@ -163,17 +174,18 @@ static void drain_together(struct crew *crew, struct marker *lead) {
     lock_release(&crew->lock);
     lead->shared = false;
     marker_configure(lead);
-    for (unsigned i = 0; i < crew->size; i++) take_over(lead, &crew->helpers[i].marker);
+    bool finished = true;
+    for (unsigned i = 0; i < crew->size; i++) finished &= take_over(lead, &crew->helpers[i].marker);
+    return finished;
 }
 
-void crew_drain(struct crew *crew, struct marker *lead) {
-    if (crew->size && !lead->evacuating && !lead->remembering && !lead->greying) {
-        uint64_t solo_until = lead->work + SOLO_WORK;
-        lead->proceed = is_small_so_far;
-        lead->context = &solo_until;
-        if (!marker_drain(lead)) drain_together(crew, lead);
-        lead->proceed = NULL;
-        lead->context = NULL;
-    }
-    marker_drain(lead);
+bool crew_drain(struct crew *crew, struct marker *lead, struct allowance *allowance) {
+    bool may_share = crew->size && !lead->evacuating && !lead->remembering && !lead->greying;
+    crew->allowance = allowance;
+    lead->context = crew;
+    bool drained = drain_alone(crew, lead, may_share ? lead->work + SOLO_WORK : UINT64_MAX) ||
+                   (may_share && allowance_lasts(allowance) && drain_together(crew, lead) &&
+                    drain_alone(crew, lead, UINT64_MAX));
+    lead->proceed = NULL;
+    return drained;
 }

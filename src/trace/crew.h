@@ -7,6 +7,19 @@
 
 #include "trace/marker.h"
 
+/* How long a trace may go on. Markers ask every few microseconds, and a first number of times the
+ * answer is yes however slow the machine is. Once it is no, it stays no. */
+struct allowance {
+    uint64_t deadline; /* or NEVER */
+    int64_t granted;
+};
+
+static inline bool allowance_lasts(struct allowance *allowance) {
+    return allowance->deadline == NEVER ||
+           __atomic_sub_fetch(&allowance->granted, 1, __ATOMIC_RELAXED) >= 0 || /* only a count */
+           os_now() < allowance->deadline;
+}
+
 struct helper {
     struct marker marker;
     struct crew *crew;
@@ -20,6 +33,10 @@ struct crew {
     bool tried; /* to start them */
     bool dismissed;
     uint32_t rounds; /* futex: there is a trace to join */
+
+    /* The lead sets these while nobody else is working. */
+    struct allowance *allowance;
+    uint64_t solo_until; /* its work */
 
     struct lock lock; /* guards the rest */
     struct vec pool;  /* uintptr_t */
@@ -35,5 +52,6 @@ void crew_destroy(struct crew *crew);
 /* In a forked child, where the helpers do not exist. */
 void crew_after_fork(struct crew *crew);
 
-/* Drains the lead's stack, with help if the work turns out to be worth it. */
-void crew_drain(struct crew *crew, struct marker *lead);
+/* Drains the lead's stack, with help if the work turns out to be worth it. If the
+ * allowance runs out, it returns false and some of the work is lost. */
+bool crew_drain(struct crew *crew, struct marker *lead, struct allowance *allowance);

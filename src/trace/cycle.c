@@ -4,11 +4,12 @@
  * Every minor collection during it greys the old cells that roots, survivors and logged stores
  * refer to, and what it promotes is black. So at the end of any of them, no root and no scanned
  * cell refers to a white one, and if the marker can then be drained the marking is complete.
+ * A minor collection that runs out of time leaves that scanning to the cycle, and cannot end it.
  *
  * After that, weak references are cleared and blocks are swept, again in steps. */
 #include "trace/trace.h"
 
-enum { BLOCKS_BETWEEN_CHECKS = 16, ENTRIES_BETWEEN_CHECKS = 256 };
+enum { BLOCKS_BETWEEN_CHECKS = 16, ENTRIES_BETWEEN_CHECKS = 256, PARTS_BETWEEN_CHECKS = 4 };
 
 static bool has_time(struct marker *marker) {
     const struct cycle *cycle = marker->context;
@@ -76,10 +77,51 @@ static bool keep_tenured_roots(struct trace *trace) {
     return true;
 }
 
+/* Without memory the next collection is whole, and that abandons the cycle. */
+void cycle_scan_later(struct trace *trace, struct extent part) {
+    if (!VEC_PUSH(&trace->cycle.unseen, struct extent, part.low, part.high))
+        trace->world->log_lost = true;
+}
+
+/* Greys the black cells of the last unseen part again, or scans a page of a large one. */
+static void see_some(struct cycle *cycle) {
+    struct marker *marker = &cycle->marker;
+    const struct space *space = marker->space;
+    struct extent part = VEC_AT(&cycle->unseen, struct extent, --cycle->unseen.count);
+    const struct block *block = block_of(space, part.low);
+    bool in_pieces = block->size_class == LARGE && !block->kind->trace;
+    size_t first, end;
+    granules_around(space, block, part, &first, &end);
+    FOR_EACH_BIT (granule, space->old, first, end) {
+        char *cell = granule_address(space, granule);
+        if (bit_test(space->unmarked, granule)) continue;
+        if (!in_pieces) {
+            marker_push(marker,
+                        item_for((uintptr_t)cell, page_at(space->pages, granule * GRANULE)));
+            continue;
+        }
+        if (part.high - part.low > PAGE) {
+            part.high = part.low + PAGE;
+            VEC_AT(&cycle->unseen, struct extent, cycle->unseen.count++).low = part.high;
+        }
+        if (space->checker) os_mute_checker(); /* the program may have freed it */
+        marker_scan(marker, block, cell, (size_t)(part.low - cell), (size_t)(part.high - cell));
+        if (space->checker) os_unmute_checker();
+    }
+}
+
+static bool mark_all(struct cycle *cycle) {
+    while (cycle->unseen.count) {
+        for (int i = 0; i < PARTS_BETWEEN_CHECKS && cycle->unseen.count; i++) see_some(cycle);
+        if (!marker_drain(&cycle->marker) || !has_time(&cycle->marker)) return false;
+    }
+    return weak_close(&cycle->marker, &cycle->weak);
+}
+
 static void mark_until(struct cycle *cycle, uint64_t deadline) {
     cycle->deadline = deadline;
     cycle->marker.defers_callbacks = true;
-    POKE(cycle->drained, weak_close(&cycle->marker, &cycle->weak));
+    POKE(cycle->drained, mark_all(cycle));
     cycle->marker.defers_callbacks = false;
 }
 
@@ -91,6 +133,7 @@ static void end_tracing(struct trace *trace) {
     struct cycle *cycle = &trace->cycle;
     weak_reset(&cycle->weak);
     marker_reset(&cycle->marker);
+    vec_clear(&cycle->unseen);
     trace->space->marking = false;
     /* Pairs with loam_weak_get(), which then trusts a weak cell without the lock. */
     __atomic_store_n(&trace->space->marked, false, __ATOMIC_RELEASE);
@@ -149,6 +192,10 @@ void cycle_step(struct trace *trace, uint64_t deadline) {
 void cycle_try_to_end_marking(struct trace *trace, uint64_t budget) {
     struct cycle *cycle = &trace->cycle;
     struct marker *marker = &cycle->marker;
+    if (trace->plan.untraced) {
+        POKE(cycle->drained, false);
+        return;
+    }
     cycle->deadline = budget == NEVER ? NEVER : os_now() + budget;
     bool drained = weak_close(marker, &cycle->weak);
     while (drained && marker->deferred.count) {

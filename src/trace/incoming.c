@@ -6,6 +6,9 @@
  * cell that has since died or been replaced, so each is checked against what is there now. */
 #include "trace/trace.h"
 
+/* Between looks at the allowance. */
+enum { GRANULES_AT_A_TIME = 256, BYTES_AT_A_TIME = 32 * 1024 };
+
 /* ---- Scanning old cells again ---- */
 
 /* The cycle's marker if it has passed an old cell, and so must be shown what that refers to now. In
@@ -32,20 +35,11 @@ static void rescan(struct trace *trace, const struct block *block, char *cell, s
     marker_scan(&trace->marker, block, cell, from, to);
 }
 
-static void rescan_around(struct trace *trace, const char *address, size_t size) {
+static void rescan_granule(struct trace *trace, const char *address) {
     char *cell = cell_at(trace->space, address);
     if (!cell || cell_is_doomed(trace->space, cell)) return;
     size_t from = (size_t)(address - cell);
-    rescan(trace, block_of(trace->space, cell), cell, from, from + size);
-}
-
-static void rescan_granules(struct trace *trace, const struct vec *granules) {
-    enum { AHEAD = 16 };
-    for (size_t index = 0; index < granules->count; index++) {
-        if (index + AHEAD < granules->count)
-            __builtin_prefetch(VEC_AT(granules, char *, index + AHEAD));
-        rescan_around(trace, VEC_AT(granules, char *, index), GRANULE);
-    }
+    rescan(trace, block_of(trace->space, cell), cell, from, from + GRANULE);
 }
 
 /* Where every word is a slot, neighbouring cells are one range. Those that the cycle has passed go
@@ -72,9 +66,8 @@ static void rescan_block(struct trace *trace, struct block *block, struct extent
     struct space *space = trace->space;
     if (block->condemned) return;
     block_catch_up(space, block);
-    size_t first = offset_of(space, part.low);
-    first = cell_start(page_at(space->pages, first), first) / GRANULE;
-    size_t end = min_size(granule_of(space, part.high), block_last_granule(space, block));
+    size_t first, end;
+    granules_around(space, block, part, &first, &end);
     if (block->kind->flags & KIND_EVERY_WORD) {
         rescan_words(trace, block, part, first, end, NULL);
         if (space->marking) rescan_words(trace, block, part, first, end, &trace->cycle.marker);
@@ -87,6 +80,37 @@ static void rescan_block(struct trace *trace, struct block *block, struct extent
     }
 }
 
+/* Like the next function, it returns false if the allowance ran out. */
+static bool rescan_in_pieces(struct trace *trace, struct block *block, struct extent rest) {
+    while (rest.low < rest.high) {
+        if (!allowance_lasts(&trace->allowance)) return false;
+        size_t size = (size_t)(rest.high - rest.low);
+        if (!block->kind->trace) size = min_size(size, BYTES_AT_A_TIME);
+        rescan_block(trace, block, (struct extent){rest.low, rest.low + size});
+        rest.low += size;
+    }
+    return true;
+}
+
+static bool rescan_log(struct trace *trace, const struct vec *log) {
+    enum { AHEAD = 16, GRANULES_IN_A_CARD = 16 /* by what they cost */ };
+    for (size_t index = 0, done = GRANULES_AT_A_TIME; index < log->count; index++, done++) {
+        if (done >= GRANULES_AT_A_TIME) {
+            if (!allowance_lasts(&trace->allowance)) return false;
+            done = 0;
+        }
+        if (index + AHEAD < log->count) __builtin_prefetch(VEC_AT(log, char *, index + AHEAD));
+        struct extent logged = logged_extent(VEC_AT(log, char *, index));
+        if (logged.high - logged.low == GRANULE) {
+            rescan_granule(trace, logged.low);
+        } else if (block_of(trace->space, logged.low)->live) {
+            rescan_block(trace, block_of(trace->space, logged.low), logged);
+            done += GRANULES_IN_A_CARD;
+        }
+    }
+    return true;
+}
+
 /* ---- Kinds with no barrier ---- */
 
 static bool has_no_barrier(const struct kind *kind) {
@@ -95,10 +119,6 @@ static bool has_no_barrier(const struct kind *kind) {
 
 static bool is_tracked(const struct kind *kind) {
     return has_no_barrier(kind) && (kind->flags & KIND_SELF_CONTAINED);
-}
-
-static struct extent block_extent(const struct block *block) {
-    return (struct extent){block->start, block->start + (size_t)block->pages * PAGE};
 }
 
 static void note_written(void *arg, char *start, char *end) {
@@ -117,21 +137,6 @@ static struct block *next_written(const struct space *space, struct extent *rest
         if (block->live && is_tracked(block->kind)) return block;
     }
     return NULL;
-}
-
-static void rescan_kinds_with_no_barrier(struct trace *trace) {
-    const struct space *space = trace->space;
-    struct block *block;
-    struct extent part;
-    VEC_FOREACH (struct kind *, kind, &space->kinds) {
-        if (!has_no_barrier(*kind) || (trace->written_known && is_tracked(*kind))) continue;
-        LIST_FOREACH (block, &(*kind)->blocks, kind_link)
-            rescan_block(trace, block, block_extent(block));
-    }
-    if (!trace->written_known) return;
-    VEC_FOREACH (struct extent, written, &trace->written)
-        for (struct extent rest = *written; (block = next_written(space, &rest, &part));)
-            rescan_block(trace, block, part);
 }
 
 /* The kernel's pages may be larger than the heap's, and only whole ones are protected. */
@@ -233,7 +238,7 @@ void incoming_prepare(struct trace *trace) {
     struct initialising_finder finder = {{.visit = find_initialising}, trace, NULL};
     loam_thread *thread;
     LIST_FOREACH (thread, &trace->world->threads, link) {
-        VEC_FOREACH (char *, granule, &thread->log) rewatch(space, *granule);
+        VEC_FOREACH (char *, entry, &thread->log) rewatch(space, *entry);
         if (!thread->interrupted) thread->latest = NULL;
         if (thread->interrupted && !thread->gone &&
             (trace->plan.whole ? trace->plan.aging : space->aging))
@@ -244,21 +249,78 @@ void incoming_prepare(struct trace *trace) {
     if (trace->space->tracked) os_each_written(&trace->record, space->extent, note_written, trace);
 }
 
-void incoming_visit(struct trace *trace) {
-    const struct registry *initialising = &trace->initialising[0];
-    struct increment *increment;
-    struct marker *marker = &trace->marker, *greying = marker->greying;
-    loam_thread *thread;
-    marker->postponing = true;
-    LIST_FOREACH (thread, &trace->world->threads, link) rescan_granules(trace, &thread->log);
+/* Finds the written parts of tracked blocks, and the cells that were being initialised at the last
+ * stop. It ends as soon as `take` returns false. */
+static bool each_unlogged(struct trace *trace,
+                          bool (*take)(struct trace *, struct block *, struct extent)) {
+    const struct space *space = trace->space;
+    struct block *block;
+    struct extent part;
+    for (size_t index = 0; index < registry_count(&trace->initialising[0]); index++) {
+        const struct entry *entry = registry_at(&trace->initialising[0], index);
+        char *cell = cell_at(space, entry->key);
+        if (!cell || cell_is_doomed(space, cell)) continue;
+        block = block_of(space, cell);
+        if (!take(trace, block, (struct extent){cell, cell + block->cell_size})) return false;
+    }
+    if (!trace->written_known) return true;
+    VEC_FOREACH (struct extent, written, &trace->written)
+        for (struct extent rest = *written; (block = next_written(space, &rest, &part));)
+            if (!take(trace, block, part)) return false;
+    return true;
+}
+
+static bool rescan_written(struct trace *trace) {
+    const struct increment *increment;
+    const loam_thread *thread;
+    LIST_FOREACH (thread, &trace->world->threads, link)
+        if (!rescan_log(trace, &thread->log)) return false;
     TAILQ_FOREACH (increment, &trace->space->increments, link)
-        if (increment->condemned) rescan_granules(trace, &increment->remembered);
-    for (size_t index = 0; index < registry_count(initialising); index++)
-        rescan_around(trace, ((struct entry *)registry_at(initialising, index))->key, SIZE_MAX / 2);
-    rescan_kinds_with_no_barrier(trace);
+        if (increment->condemned && !rescan_log(trace, &increment->remembered)) return false;
+    return each_unlogged(trace, rescan_in_pieces);
+}
+
+static struct marker *begin_rescanning(struct marker *marker) {
+    marker->postponing = true;
+    return marker->greying;
+}
+
+static void end_rescanning(struct marker *marker, struct marker *greying) {
     marker->postponing = false;
     marker_catch_up(marker);
     marker->greying = greying;
+}
+
+void incoming_visit_untracked(struct trace *trace) {
+    struct marker *greying = begin_rescanning(&trace->marker);
+    struct block *block;
+    VEC_FOREACH (struct kind *, kind, &trace->space->kinds) {
+        if (!has_no_barrier(*kind) || (trace->written_known && is_tracked(*kind))) continue;
+        LIST_FOREACH (block, &(*kind)->blocks, kind_link)
+            rescan_block(trace, block, block_extent(block));
+    }
+    end_rescanning(&trace->marker, greying);
+}
+
+bool incoming_visit_written(struct trace *trace) {
+    struct marker *greying = begin_rescanning(&trace->marker);
+    bool finished = rescan_written(trace);
+    end_rescanning(&trace->marker, greying);
+    return finished;
+}
+
+/* Young blocks are passed on whole. */
+static bool pass_on(struct trace *trace, struct block *block, struct extent part) {
+    if (block->live && !block->young_index) cycle_scan_later(trace, part);
+    return true;
+}
+
+void incoming_pass_on(struct trace *trace) {
+    const loam_thread *thread;
+    LIST_FOREACH (thread, &trace->world->threads, link)
+        VEC_FOREACH (char *, entry, &thread->log)
+            pass_on(trace, block_of(trace->space, *entry), logged_extent(*entry));
+    each_unlogged(trace, pass_on);
 }
 
 void incoming_forget(struct trace *trace) {

@@ -1,6 +1,9 @@
 /* One collection in a stop, from condemning to sweeping. */
 #include "trace/trace.h"
 
+/* What the work between two looks at an allowance takes, where every cell misses the cache. */
+#define SLOW_STRIDE (16 * MICROSECOND)
+
 bool trace_init(struct trace *trace, struct roots *roots) {
     trace->roots = roots;
     trace->world = roots->world;
@@ -20,6 +23,7 @@ void trace_destroy(struct trace *trace) {
     weak_destroy(&trace->weak);
     weak_destroy(&trace->cycle.weak);
     vec_free(&trace->copier.runs);
+    vec_free(&trace->cycle.unseen);
     vec_free(&trace->due);
     vec_free(&trace->written);
     registry_free(&trace->finalizers);
@@ -128,18 +132,66 @@ void trace_begin(struct trace *trace, const struct plan *plan) {
 
 /* ---- Tracing and sweeping ---- */
 
-static void trace_from_roots(struct trace *trace) {
+/* Only tracing finds the references that increments have to remember. */
+static struct allowance allowance_for(const struct trace *trace) {
+    const struct plan *plan = &trace->plan;
+    if (!plan->limit || plan->whole || !TAILQ_EMPTY(&trace->space->increments))
+        return (struct allowance){NEVER, 0};
+    return (struct allowance){os_now() + plan->limit, (int64_t)(plan->limit / SLOW_STRIDE)};
+}
+
+static bool is_allowed(struct marker *marker) {
+    return allowance_lasts(marker->context);
+}
+
+static bool close_over_ephemerons(struct trace *trace) {
+    trace->marker.proceed = is_allowed;
+    trace->marker.context = &trace->allowance;
+    bool closed = weak_close(&trace->marker, &trace->weak);
+    trace->marker.proceed = NULL;
+    return closed;
+}
+
+/* Returns false if it took too long. What the next stop would have to do again is not counted. */
+static bool mark_reachable(struct trace *trace) {
     struct marker *marker = &trace->marker;
     keep_rooted_cells(trace);
     incoming_pin(trace);
     roots_visit_exact(trace->roots, &marker->tracer);
-    if (!trace->plan.whole) incoming_visit(trace);
+    if (!trace->plan.whole) incoming_visit_untracked(trace);
+    trace->allowance = allowance_for(trace);
+    bool visited = trace->plan.whole || incoming_visit_written(trace);
     trace_notify(trace, PHASE_ROOTS_SCANNED, NULL);
-    crew_drain(&trace->crew, marker);
-    weak_close(marker, &trace->weak);
-    uint64_t reached = marker->work;
-    weak_finish(trace, marker, &trace->weak);
-    trace->resurrection_work = marker->work - reached;
+    return visited && crew_drain(&trace->crew, marker, &trace->allowance) &&
+           close_over_ephemerons(trace);
+}
+
+/* Promotes all the young cells. A cycle has to see what this stop would have shown it. */
+static void give_up_tracing(struct trace *trace) {
+    struct space *space = trace->space;
+    trace->plan.untraced = true;
+    trace_notify(trace, PHASE_GAVE_UP, NULL);
+    for (size_t index = 0; index < space->young_count; index++) {
+        struct block *block = space->young[index];
+        size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
+        memset(space->white + first / 64, 0, ((end + 63) / 64 - first / 64) * 8);
+        block->overflowed &= (uint8_t)~MARKER_OF_STOP;
+        if (trace->marker.greying && (block->kind->flags & KIND_SCANNED) &&
+            bits_find(space->allocated, first, end, true) < end)
+            cycle_scan_later(trace, block_extent(block));
+    }
+    if (trace->marker.greying) incoming_pass_on(trace);
+}
+
+static void trace_from_roots(struct trace *trace) {
+    struct marker *marker = &trace->marker;
+    if (mark_reachable(trace)) {
+        uint64_t reached = marker->work;
+        weak_finish(trace, marker, &trace->weak);
+        trace->resurrection_work = marker->work - reached;
+    } else {
+        give_up_tracing(trace);
+    }
     weak_reset(&trace->weak);
     marker_reset(marker);
 }
@@ -168,8 +220,8 @@ static void retire_copiers(struct trace *trace) {
 }
 
 void trace_complete(struct trace *trace) {
+    if (!trace->plan.untraced) trace_from_roots(trace);
     if (!trace->plan.untraced) {
-        trace_from_roots(trace);
         retire_copiers(trace);
         trace_notify(trace, PHASE_TRACED, &trace->marker);
     }

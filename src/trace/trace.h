@@ -18,6 +18,7 @@ struct plan {
     bool untraced;    /* promote all the young cells without looking at them */
     bool aging;       /* from this whole collection on, young cells may be collected alone */
     bool begin_cycle; /* with this minor collection */
+    uint64_t limit;   /* 0, or nanoseconds of tracing after which a minor becomes `untraced` */
     uint64_t budget;  /* nanoseconds that the stop may spend on ending a cycle */
 };
 
@@ -26,6 +27,7 @@ enum phase {
     PHASE_START,         /* a collection is about to stop the world */
     PHASE_STOPPED,       /* nothing is condemned yet */
     PHASE_ROOTS_SCANNED, /* and what points into the condemned part */
+    PHASE_GAVE_UP,       /* instead of the next three: the plan has become `untraced` */
     PHASE_MARKED,        /* with a marker: all that the program can reach is marked */
     PHASE_RESURRECTED,   /* with a marker: so is all that finalizers can; more may be kept */
     PHASE_TRACED,        /* with a marker: what is white now will be freed */
@@ -81,6 +83,7 @@ struct cycle {
     uint64_t deadline;
     size_t block_cursor, finalizer_cursor;
     struct marker marker;
+    struct vec unseen; /* struct extent, each in one block: black cells that are to be scanned */
     struct weak_pass weak;
 };
 
@@ -92,6 +95,7 @@ struct trace {
 
     struct plan plan;  /* of the stop under way, or of the last */
     bool nursery_only; /* it condemns no tenured cell */
+    struct allowance allowance;
     struct marker marker;
     struct weak_pass weak;
     struct crew crew;
@@ -125,7 +129,7 @@ static inline void trace_notify(struct trace *trace, enum phase phase, struct ma
 }
 
 /* One collection, in a stop, with the cycle locked. The first half needs the roots held. It may
- * turn the plan into a whole one. */
+ * turn the plan into a whole one, and the second half into an untraced one. */
 void trace_begin(struct trace *trace, const struct plan *plan);
 void trace_complete(struct trace *trace);
 
@@ -138,7 +142,14 @@ void incoming_prepare(struct trace *trace);
  * conservative cell refers to. */
 void incoming_pin(struct trace *trace);
 
-void incoming_visit(struct trace *trace);
+/* Visits the cells of which every minor collection has to scan all. */
+void incoming_visit_untracked(struct trace *trace);
+
+/* Visits what was written since the last stop. Returns false if the allowance ran out. */
+bool incoming_visit_written(struct trace *trace);
+
+/* Leaves that to the cycle instead. */
+void incoming_pass_on(struct trace *trace);
 
 /* After the sweep: forgets the stores that have been dealt with. */
 void incoming_forget(struct trace *trace);
@@ -208,7 +219,8 @@ static inline bool cycle_needs_stop(const struct cycle *cycle) {
     return cycle->stage == CYCLE_MARKING && PEEK(cycle->drained);
 }
 
-/* For trace.c, in a stop. */
+/* In a stop. */
 void cycle_begin(struct trace *trace);
+void cycle_scan_later(struct trace *trace, struct extent part); /* of a block that will stay */
 void cycle_try_to_end_marking(struct trace *trace, uint64_t budget);
 void cycle_abandon(struct trace *trace);
