@@ -35,7 +35,10 @@ bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snap
     snapshot->last_number = snapshots->last_number;
     /* Under the heap lock, so that no child is forked while this has the loader's. */
     os_list_modules(&snapshot->symbols);
+    bool pushes = snapshots->pusher && snapshots->pusher->begin();
+    if (pushes) snapshot->push_roots = snapshots->pusher->push;
     if (!heap_inspect(heap, at_point, snapshot_capture, snapshot)) snapshot->graph.failed = true;
+    if (pushes) snapshots->pusher->end();
     if (snapshot->remembers_ids) snapshots->last_number = snapshot->last_number;
     world_unlock(&heap->world);
     snapshot->graph.heap = graph_intern(&snapshot->graph, snapshots->identity);

@@ -7,10 +7,18 @@
 
 #define DEFAULT_SNAPSHOT "loam.heapsnapshot"
 
+/* Roots that a program reports only when it is asked to. All three run under the heap lock. */
+struct root_pusher {
+    bool (*begin)(void); /* before the stop; if it returns false, the others do not run */
+    void (*push)(loam_tracer *tracer); /* in the stop, unless memory runs out first */
+    void (*end)(void);                 /* after the stop */
+};
+
 struct snapshots {
-    struct registry sites; /* struct site; under the heap lock */
-    uint32_t last_number;  /* likewise */
-    char identity[48];     /* tells this heap from those of other runs */
+    struct registry sites;            /* struct site; under the heap lock */
+    uint32_t last_number;             /* likewise */
+    const struct root_pusher *pusher; /* likewise; or NULL */
+    char identity[48];                /* tells this heap from those of other runs */
 
     char path[PATH_MAX];    /* of the files that the options ask for */
     char claimed[PATH_MAX]; /* for the last snapshot; empty in a forked child */

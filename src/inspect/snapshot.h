@@ -6,7 +6,7 @@
 #include "inspect/snapshot_graph.h"
 #include "os/symbols.h"
 
-enum { ROOT_UNCOLLECTABLE = ROOT_FINALIZER + 1, ROOT_TYPES };
+enum { ROOT_UNCOLLECTABLE = ROOT_FINALIZER + 1, ROOT_PUSHED, ROOT_TYPES };
 
 struct named_root {
     uint32_t node;
@@ -31,9 +31,10 @@ struct root_slot {
 struct snapshot {
     struct trace *trace;
     const struct registry *sites;
-    uint32_t last_number; /* counts the objects that have been given ids */
-    bool remembers_ids;   /* for later snapshots */
-    const char *wanted;   /* NULL, or a cell whose node is to be found */
+    uint32_t last_number;                    /* counts the objects that have been given ids */
+    bool remembers_ids;                      /* for later snapshots */
+    const char *wanted;                      /* NULL, or a cell whose node is to be found */
+    void (*push_roots)(loam_tracer *tracer); /* NULL, or reports the roots of type ROOT_PUSHED */
 
     uint32_t wanted_node; /* 0 if it is unreachable */
     bool too_large;

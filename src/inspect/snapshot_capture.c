@@ -22,6 +22,7 @@ struct capture {
     struct registry roots; /* struct entry, keyed by type and owner; `extra` is its node */
     uint32_t unplaced;     /* counts links whose slots have no offset, in one node after another */
     uint32_t last_from;
+    bool pushing;            /* the root being visited is ROOT_PUSHED */
     struct vec weak_cells;   /* loam_weak * */
     struct vec pending;      /* struct pending_value */
     struct registry waiting; /* struct entry, keyed by a key with no node; `extra` is a chain */
@@ -152,11 +153,11 @@ static uint32_t next_index(struct capture *capture, uint32_t from) {
 static void link_from_root(struct capture *capture, const loam_word_ *slot,
                            struct graph_edge edge) {
     struct snapshot *snapshot = capture->snapshot;
-    enum root_type type = capture->walk.tracer.root;
+    unsigned type = capture->pushing ? ROOT_PUSHED : capture->walk.tracer.root;
     uint32_t from = node_for_root(capture, type);
     /* These are scanned as if they might be integers only so that their targets stay in place. */
     if (type == ROOT_PIN) edge.type = EDGE_EXACT_INDEX;
-    if (type == ROOT_STATIC || type == ROOT_RANGE || type == ROOT_CALLBACK)
+    if (type == ROOT_STATIC || type == ROOT_RANGE || type == ROOT_CALLBACK || type == ROOT_PUSHED)
         need(capture,
              VEC_PUSH(&snapshot->root_slots, struct root_slot, slot, snapshot->links.count));
     edge.label = next_index(capture, from);
@@ -203,6 +204,15 @@ static bool note_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     else
         link_from_root(capture, slot, edge);
     return true;
+}
+
+static void add_pushed_roots(struct walk *walk) {
+    struct capture *capture = (struct capture *)walk;
+    if (!capture->snapshot->push_roots) return;
+    walk->tracer.root = ROOT_CALLBACK;
+    capture->pushing = true;
+    capture->snapshot->push_roots(&walk->tracer);
+    capture->pushing = false;
 }
 
 static void add_uncollectable_cells(struct capture *capture) {
@@ -266,13 +276,14 @@ void snapshot_capture(void *arg) {
     struct snapshot *snapshot = arg;
     const struct space *space = snapshot->trace->space;
     size_t size = (space->extent / GRANULE + 1) * sizeof(uint32_t);
-    struct capture capture = {.walk = {.trace = snapshot->trace, .edge = note_edge},
-                              .snapshot = snapshot,
-                              .graph = &snapshot->graph,
-                              .space = space,
-                              .nodes = os_map(size),
-                              .roots = {.entry_size = sizeof(struct entry)},
-                              .waiting = {.entry_size = sizeof(struct entry)}};
+    struct capture capture = {
+        .walk = {.trace = snapshot->trace, .edge = note_edge, .visit_more_roots = add_pushed_roots},
+        .snapshot = snapshot,
+        .graph = &snapshot->graph,
+        .space = space,
+        .nodes = os_map(size),
+        .roots = {.entry_size = sizeof(struct entry)},
+        .waiting = {.entry_size = sizeof(struct entry)}};
     need(&capture, capture.nodes != NULL);
     if (!capture.nodes) return;
     capture_heap(&capture);

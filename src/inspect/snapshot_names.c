@@ -23,6 +23,7 @@ static const struct {
     [ROOT_PIN] = {"pins", "pinned objects"},
     [ROOT_FINALIZER] = {"finalizers", "finalizers"},
     [ROOT_UNCOLLECTABLE] = {"uncollectable", "uncollectable objects"},
+    [ROOT_PUSHED] = {"pushed", "roots from GC_push_other_roots"},
 };
 
 static void name_thread(int id, char *text, size_t size) {

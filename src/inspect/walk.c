@@ -48,6 +48,7 @@ bool walk_heap(struct walk *walk) {
     roots_visit_exact(trace->roots, &walk->tracer);
     roots_visit_ambiguous(trace->roots, &walk->tracer, false);
     finalizers_visit(trace, &walk->tracer, false);
+    if (walk->visit_more_roots) walk->visit_more_roots(walk);
     return drain(walk);
 }
 

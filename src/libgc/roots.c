@@ -134,7 +134,7 @@ static void visit_as(loam_tracer *tracer, enum strength strength, const void *lo
     tracer->strength = outer;
 }
 
-/* A record that lacks memory can only make a check or a snapshot see too few roots. */
+/* A record that lacks memory can only make a check see too few roots. */
 void GC_push_all(void *low, void *high) {
     if (!gc_tracer) return;
     visit_as(gc_tracer, AMBIGUOUS, low, high);
@@ -165,12 +165,16 @@ bool gc_push_cell(const void *cell) {
     return gc_tracer != NULL;
 }
 
-static void push_others(loam_tracer *tracer) {
+static void call_procedure(loam_tracer *tracer) {
     GC_push_other_roots_proc push = PEEK(GC_push_other_roots);
-    others = PUSHING;
     gc_tracer = tracer;
     if (push) push();
     gc_tracer = NULL;
+}
+
+static void push_others(loam_tracer *tracer) {
+    others = PUSHING;
+    call_procedure(tracer);
     others = PUSHED;
 }
 
@@ -198,7 +202,33 @@ void gc_finish_other_roots(void) {
     vec_clear(&pushed_words);
 }
 
+/* ---- Snapshots ---- */
+
+static bool snapshot_owes_push;
+
+/* The start callback comes first, as in a collection: Crystal takes a lock there, and gives it up
+ * once it has pushed. A program that has disabled collection may be in no state to push. */
+static bool begin_snapshot(void) {
+    GC_push_other_roots_proc push = PEEK(GC_push_other_roots);
+    if (!push || push == gc_push_nothing || GC_is_disabled()) return false;
+    gc.busy = snapshot_owes_push = true;
+    if (gc.on_start) gc.on_start();
+    return true;
+}
+
+static void push_for_snapshot(loam_tracer *tracer) {
+    snapshot_owes_push = false;
+    call_procedure(tracer);
+}
+
+static void end_snapshot(void) {
+    if (snapshot_owes_push) push_for_snapshot(NULL);
+    gc.busy = false;
+}
+
 bool gc_start_roots(loam_heap *heap) {
+    static const struct root_pusher pusher = {begin_snapshot, push_for_snapshot, end_snapshot};
+    heap->snapshots.pusher = &pusher;
     heap->roots.visit_segment = visit_segment;
     if (VEC_PUSH(&heap->roots.callbacks, struct root_callback, visit_others, NULL, ON_STACK))
         return true;

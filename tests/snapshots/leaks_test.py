@@ -1,6 +1,6 @@
 """`loam heap` as its users run it: the walks through docs/leaks.md, and files that are not right.
 
-LOAM_BIN is the folder that holds `loam` and `lisp`.
+LOAM_BIN is the folder that holds `loam` and `lisp`, and LOAM_PUSHER is pusher.c, built.
 """
 
 import json
@@ -38,9 +38,6 @@ class InFolder(unittest.TestCase):
         self.assertEqual((ran.returncode, ran.stderr), (0, ""))
         return json.loads(ran.stdout)
 
-
-@unittest.skipIf("thread" in SANITIZERS, "ThreadSanitizer holds signals back")
-class PlantedLeak(InFolder):
     def await_line(self, server: subprocess.Popen[str], ending: str) -> None:
         assert server.stdout
         said = ""
@@ -50,6 +47,9 @@ class PlantedLeak(InFolder):
                 self.fail(f"the server ended with {server.wait()}, having said:\n{said}")
             said += line
 
+
+@unittest.skipIf("thread" in SANITIZERS, "ThreadSanitizer holds signals back")
+class PlantedLeak(InFolder):
     def serve(self, command: list[str], options: str, loading: str) -> None:
         """Signals the server after 10,000 and 50,000 requests, while it waits for input."""
         environment = {**os.environ, "LOAM_OPTIONS": options, "XDG_CACHE_HOME": str(self.folder)}
@@ -104,6 +104,47 @@ class PlantedLeak(InFolder):
         self.assertAlmostEqual(grown["names"][0]["added_objects"], 40000, delta=1000)
         self.assertIn("scm_string_append", " ".join(site["name"] for site in grown["sites"]))
         self.assertGreater(self.findings("app.heapsnapshot")["bytes"], holders[0]["bytes"])
+
+
+@unittest.skipIf("thread" in SANITIZERS, "ThreadSanitizer holds signals back")
+class PushedRoots(InFolder):
+    def run_pusher(self, options: str = "", mode: str = "") -> None:
+        """Takes a snapshot by a signal, and another at exit."""
+        options = f"snapshot=app.heapsnapshot, snapshot-signal=USR2, {options}"
+        with subprocess.Popen([os.environ["LOAM_PUSHER"], mode], cwd=self.folder, text=True,
+                              env={**os.environ, "LOAM_OPTIONS": options}, stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as pusher:
+            self.await_line(pusher, "ready\n")
+            pusher.send_signal(signal.SIGUSR2)
+            self.await_line(pusher, "/app.1.heapsnapshot\n")
+            pusher.communicate()
+        self.assertEqual(pusher.returncode, 0)
+
+    def pushed(self, file: str) -> int:
+        """Counts the root's own links, since a stale word may hold one of the objects too."""
+        snapshot = json.loads((self.folder / file).read_bytes())
+        names, links = snapshot["nodes"][1::7], snapshot["nodes"][4::7]
+        return sum(count for name, count in zip(names, links)
+                   if snapshot["strings"][name] == "roots from GC_push_other_roots")
+
+    def test_they_are_in_a_snapshot_under_their_own_name(self) -> None:
+        for options in "", "verify", "pause=1ms":
+            with self.subTest(options):
+                self.run_pusher(options)
+                for file in "app.1.heapsnapshot", "app.heapsnapshot":
+                    self.assertEqual(self.pushed(file), 3)
+                    found = self.findings(file)
+                    self.assertGreaterEqual(found["bytes"], 300000)
+                    self.assertIn("roots from GC_push_other_roots",
+                                  [holder["root"] for holder in found["holders"]])
+                    (self.folder / file).unlink()
+
+    def test_no_callback_runs_unless_a_collection_could_push(self) -> None:
+        for mode in "disable", "push-nothing":
+            with self.subTest(mode):
+                self.run_pusher(mode=mode)
+                self.assertEqual(self.pushed("app.heapsnapshot"), 0)
+                (self.folder / "app.1.heapsnapshot").unlink()
 
 
 class Files(InFolder):
