@@ -38,7 +38,7 @@ struct reader {
     enum part part;                      /* the top-level array that is open */
     size_t quiet_bytes;                  /* since the last token */
 
-    bool has_header, given[HEADER_FIELDS];
+    bool has_header, has_version, given[HEADER_FIELDS];
     uint64_t header[HEADER_FIELDS];
     uint64_t row[NODE_FIELDS];
     size_t filled;
@@ -72,7 +72,7 @@ static void check_size(const struct reader *reader, uint64_t nodes, uint64_t edg
 
 static void check_header(const struct reader *reader) {
     const uint64_t *header = reader->header;
-    if (reader->given[VERSION] && header[VERSION] != SNAPSHOT_VERSION)
+    if (header[VERSION] != SNAPSHOT_VERSION)
         refuse(reader, "the snapshot has version %" PRIu64 ", and this loam reads version %d",
                header[VERSION], SNAPSHOT_VERSION);
     check_size(reader, header[NODE_COUNT], header[EDGE_COUNT]);
@@ -130,12 +130,15 @@ static int token(struct reader *reader, bool fits) {
     return true;
 }
 
+static bool is_at_field(const struct reader *reader, size_t field) {
+    const char *const *keys = header_keys[field];
+    return reader->depth == (keys[1] ? 3 : 2) && key_is(reader, 1, "snapshot") &&
+           key_is(reader, 2, keys[0]) && (!keys[1] || key_is(reader, 3, keys[1]));
+}
+
 static void set_header(struct reader *reader, uint64_t value) {
     for (size_t i = 0; i < HEADER_FIELDS; i++) {
-        const char *const *keys = header_keys[i];
-        if (reader->depth != (keys[1] ? 3 : 2) || !key_is(reader, 1, "snapshot") ||
-            !key_is(reader, 2, keys[0]) || (keys[1] && !key_is(reader, 3, keys[1])))
-            continue;
+        if (!is_at_field(reader, i)) continue;
         reader->header[i] = value;
         reader->given[i] = true;
     }
@@ -182,6 +185,7 @@ static int on_string(void *context, const unsigned char *text, size_t length) {
 static int on_key(void *context, const unsigned char *text, size_t length) {
     struct reader *reader = context;
     snprintf(reader->keys[reader->depth], KEY_SIZE, "%.*s", (int)length, text);
+    if (is_at_field(reader, VERSION)) reader->has_version = true;
     return token(reader, true);
 }
 
@@ -196,8 +200,9 @@ static int on_open(void *context) {
 /* V8's own snapshots have other fields and types, and would be called damaged. */
 static void require_loams(const struct reader *reader) {
     if (!reader->has_header) refuse(reader, "this is JSON, but not a heap snapshot");
-    if (!reader->given[VERSION])
+    if (!reader->has_version)
         refuse(reader, "Loam did not write this snapshot; open it in Chrome's DevTools");
+    require(reader, reader->given[VERSION], "its version is not a whole number");
 }
 
 static int on_open_array(void *context) {

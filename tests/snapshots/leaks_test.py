@@ -184,6 +184,9 @@ class Files(InFolder):
         self.refused(good[:-20], "cut off")
         self.refused(good.replace(b'"loam"', b'"other"'), "Loam did not write")
         self.refused(good.replace(b'"version":1', b'"version":2'), "version 2")
+        for version in b'"1"', b'"one"', b"null", b"true", b"-1", b"1.5", b"[1]", b"{}":
+            self.refused(good.replace(b'"version":1', b'"version":' + version),
+                         "version is not a whole number")
         self.refused(re.sub(rb'(node_count":)\d+', rb"\g<1>9000000000", good), "too large")
         self.refused(good.replace(b'"nodes":[', b'"nodes":[;'), "damaged at byte")
         for part, index, value, cause in (
