@@ -1,5 +1,6 @@
 /* loam compare: one program under several collectors. The contenders take turns, so that a change
  * in the machine's load falls on them all. */
+#include "arguments.h"
 #include "commands.h"
 #include "compare_trial.h"
 #include "settings.h"
@@ -7,7 +8,6 @@
 
 #include "inspect/units.h"
 
-#include <argp.h>
 #include <ctype.h>
 #include <error.h>
 #include <jansson.h>
@@ -54,7 +54,7 @@ struct contender {
 struct comparison {
     char **program;
     int runs;
-    bool json, has_options;
+    bool json;
     const char *tries[MOST_TRIES];
     int try_count;
     struct contender contenders[MOST_TRIES + COLLECTOR_COUNT];
@@ -64,17 +64,11 @@ struct comparison {
 static error_t parse(int key, char *arg, struct argp_state *state) {
     struct comparison *comparison = state->input;
     switch (key) {
-    case 'n': {
-        char *rest;
-        long runs = strtol(arg, &rest, 10);
-        if (*rest || runs < 1 || runs > MOST_RUNS)
-            argp_error(state, "--runs takes a number from 1 to %d, not '%s'", MOST_RUNS, arg);
-        comparison->runs = (int)runs;
+    case 'n':
+        comparison->runs = parse_flag_count(state, "--runs", arg, MOST_RUNS);
         return 0;
-    }
     case 'o':
-        (comparison->has_options ? settings_add : settings_replace)(arg);
-        comparison->has_options = true;
+        settings_take_flag(arg);
         return 0;
     case 't':
         if (comparison->try_count == MOST_TRIES)
@@ -85,15 +79,8 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     case 'j':
         comparison->json = true;
         return 0;
-    case ARGP_KEY_ARG: /* all that follows is the program's */
-        comparison->program = state->argv + state->next - 1;
-        state->next = state->argc;
-        return 0;
-    case ARGP_KEY_NO_ARGS:
-        argp_error(state, "no program was named");
-        return EINVAL;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return parse_program(key, state, &comparison->program);
     }
 }
 

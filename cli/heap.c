@@ -1,8 +1,8 @@
 /* loam heap: what holds the memory in a heap snapshot, or what grew between two. */
+#include "arguments.h"
 #include "commands.h"
 #include "heap_analysis.h"
 
-#include <argp.h>
 #include <stdlib.h>
 
 enum { DEFAULT_ROWS = 10, MOST_ROWS = 100000 };
@@ -24,18 +24,15 @@ static const struct argp_option flags[] = {
 
 struct request {
     const char *earlier, *file;
-    long rows;
+    int rows;
     bool json;
 };
 
 static error_t parse(int key, char *arg, struct argp_state *state) {
     struct request *request = state->input;
-    char *end;
     switch (key) {
     case 'n':
-        request->rows = strtol(arg, &end, 10);
-        if (*end || request->rows < 1 || request->rows > MOST_ROWS)
-            argp_error(state, "--top takes a number from 1 to %d, not '%s'", MOST_ROWS, arg);
+        request->rows = parse_flag_count(state, "--top", arg, MOST_ROWS);
         return 0;
     case 'j':
         request->json = true;

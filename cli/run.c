@@ -1,4 +1,5 @@
 /* loam run: runs a program that was built for libgc on the drop-in. */
+#include "arguments.h"
 #include "child.h"
 #include "commands.h"
 #include "drop_in.h"
@@ -7,8 +8,6 @@
 #include "collectors/snapshots.h"
 #include "inspect/output.h"
 
-#include <argp.h>
-#include <argz.h>
 #include <errno.h>
 #include <error.h>
 #include <stdlib.h>
@@ -38,8 +37,6 @@ static const struct argp_option flags[] = {
 
 struct request {
     char **program;
-    char *options; /* an argz vector of every --options */
-    size_t options_size;
     const char *trace, *snapshot, *snapshot_signal;
 };
 
@@ -47,7 +44,8 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     struct request *request = state->input;
     switch (key) {
     case 'o':
-        return argz_add(&request->options, &request->options_size, arg);
+        settings_take_flag(arg);
+        return 0;
     case 't':
         if (!*arg) argp_error(state, "--trace needs a file name");
         request->trace = arg;
@@ -59,15 +57,8 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     case SNAPSHOT_SIGNAL:
         request->snapshot_signal = arg;
         return 0;
-    case ARGP_KEY_ARG: /* all that follows is the program's */
-        request->program = state->argv + state->next - 1;
-        state->next = state->argc;
-        return 0;
-    case ARGP_KEY_NO_ARGS:
-        argp_error(state, "no program was named");
-        return EINVAL;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return parse_program(key, state, &request->program);
     }
 }
 
@@ -99,12 +90,7 @@ static void set_snapshots(const struct request *request) {
 }
 
 /* Returns the settings that the program will see. */
-static struct config set_options(struct request *request) {
-    if (request->options) {
-        argz_stringify(request->options, request->options_size, ',');
-        settings_replace(request->options);
-        free(request->options);
-    }
+static struct config set_options(const struct request *request) {
     set_snapshots(request);
     struct config config = settings_read();
     const char *trace = request->trace ? request->trace : config.trace;

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void settings_replace(const char *options) {
+static void settings_replace(const char *options) {
     if (setenv("LOAM_OPTIONS", options, 1) != 0)
         error(EXIT_OWN_FAILURE, errno, "cannot set LOAM_OPTIONS");
 }
@@ -31,6 +31,12 @@ static void join(const char *before, const char *after) {
 
 void settings_add(const char *options) {
     join(current(), options);
+}
+
+void settings_take_flag(const char *options) {
+    static bool taken;
+    join(taken ? current() : "", options);
+    taken = true;
 }
 
 void settings_suggest(const char *options) {

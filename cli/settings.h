@@ -4,7 +4,8 @@
 
 #include "os/config.h"
 
-void settings_replace(const char *options);
+/* For --options: the first replaces what the environment had, and each later one adds to it. */
+void settings_take_flag(const char *options);
 
 /* What is added overrides what was there. */
 void settings_add(const char *options);
