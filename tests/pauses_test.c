@@ -150,6 +150,55 @@ static void a_minor_gives_up_on_a_long_log(struct fixture *f) {
     assert_in_range(traced_of_a_flood(f, true), 0, LONG / 2);
 }
 
+/* Between any two minor collections it writes more than one has time for. */
+static void idle_steps_end_a_cycle_though_minors_give_up(struct fixture *f) {
+    enum { SLOTS = 1 << 20 };
+    open_exact(f, "pause=100us,min-heap=256m");
+    array *wide = new_array(f, SLOTS);
+    LOAM_LOCAL(f->self, wide);
+    loam_collect(f->self, LOAM_FULL);
+    churn(f, 40 * MIB);
+    assert_true(loam_step(f->self, 1));
+    for (int minors = 0, more = true; more; minors++) {
+        assert_in_range(minors, 0, 50);
+        for (long i = 0; i < SLOTS; i += 2) LOAM_STORE(f->self, wide, at[i], wide);
+        for (uint64_t seen = stats_of(f).collections; more && stats_of(f).collections == seen;)
+            more = loam_step(f->self, 1);
+    }
+}
+
+struct idler {
+    struct fixture *f;
+    int turn;
+};
+
+static void *idle_with_a_new_array(void *arg) {
+    struct idler *idler = arg;
+    struct fixture mine = attach_to(idler->f);
+    array *wide = new_array(&mine, 1 << 20);
+    pass_turn(&idler->turn, 1);
+    await_turn(&idler->turn, 2);
+    loam_keep_alive(wide);
+    loam_detach(mine.self);
+    return NULL;
+}
+
+/* Every stop scans that array, so giving up would gain nothing. */
+static void an_array_that_stays_new_does_not_get_garbage_promoted(struct fixture *f) {
+    need_signals();
+    open_scanned(f, "pause=100us,nursery=1m");
+    struct idler idler = {f, 0};
+    pthread_t thread = start_thread(idle_with_a_new_array, &idler);
+    await_turn(&idler.turn, 1);
+    loam_collect(f->self, LOAM_FULL);
+    uint64_t before = stats_of(f).survived_bytes;
+    churn(f, 8 * MIB);
+    uint64_t promoted = stats_of(f).survived_bytes - before;
+    pass_turn(&idler.turn, 2);
+    join_thread(f->self, thread);
+    assert_in_range(promoted, 0, MIB);
+}
+
 enum shelter { YOUNG_ARRAY, YOUNG_LIST, OLD_ARRAY, OLD_ARRAY_SCATTERED, OLD_ARRAY_UNBARRIERED };
 
 /* Rule 6. Old nodes that the marker has yet to reach are moved to where only a minor collection
@@ -352,6 +401,8 @@ int main(void) {
         TEST(a_minor_during_a_cycle_greys_old_targets, STEPS),
         TEST(a_minor_gives_up_on_a_large_young_array, STEPS),
         TEST(a_minor_gives_up_on_a_long_log, STEPS),
+        TEST(idle_steps_end_a_cycle_though_minors_give_up, STEPS),
+        TEST_UNDER(an_array_that_stays_new_does_not_get_garbage_promoted, "incremental"),
         TEST_UNDER(a_cycle_scans_the_young_array_that_a_minor_left, "incremental"),
         TEST_UNDER(a_cycle_scans_the_young_list_that_a_minor_left, "incremental"),
         TEST_UNDER(a_cycle_scans_the_cards_that_a_minor_left, "incremental"),

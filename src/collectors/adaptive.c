@@ -22,6 +22,7 @@ enum {
     NS_PER_WORK_AT_BEST = 4,
     NS_PER_CELL_MOVED = 150,
     MOST_UNTRACED = 8,
+    MOST_GIVEN_UP = 3,
     MOST_PATIENCE = 16,
 };
 
@@ -35,6 +36,7 @@ struct adaptive {
     unsigned untraced_left, untraced_streak;
     uint64_t whole_due;   /* while the heap is not aging */
     uint64_t ns_per_work; /* in the last whole collection */
+    unsigned given_up;    /* minor collections in a row */
     unsigned stressed;
     unsigned patience; /* heaps' worth of allocation before a full trace comes anyway */
 };
@@ -98,9 +100,12 @@ static uint64_t pause_aim(const loam_heap *heap) {
     return pause_goal(heap) / 5 * (heap->config.pause_ns ? 2 : 3);
 }
 
-/* Promoting without tracing is more work for the cycle, which must not fall behind for ever. */
+/* Giving up is more work for a cycle and cannot end it, so it must not go on for ever. */
 static uint64_t tracing_limit(const loam_heap *heap) {
-    return pacer_is_late(heap, heap->state) ? 0 : pause_aim(heap) / 2 * 3;
+    const struct adaptive *state = heap->state;
+    bool must_finish = (state->given_up && pacer_is_late(heap, &state->pacer)) ||
+                       (state->given_up >= MOST_GIVEN_UP && cycle_needs_stop(&heap->trace.cycle));
+    return must_finish ? 0 : pause_aim(heap) / 2 * 3;
 }
 
 /* A larger nursery gives cells time to die, until its survivors take too long to mark. */
@@ -225,6 +230,7 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct plan plan) 
     plan.name = plan.evacuating ? "evacuation" : "minor";
     plan.budget = pause_goal(heap) / 4;
     if (!heap_pause(heap, self, &plan)) return;
+    state->given_up = heap->trace.plan.untraced && !plan.untraced ? state->given_up + 1 : 0;
     if (heap->trace.plan.whole) {
         sizing_update(heap, heap->space.old_bytes);
         pacer_collected_whole(heap, pacer, old_before);

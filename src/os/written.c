@@ -138,11 +138,11 @@ static bool set_protection(struct write_record *record, uintptr_t start, uintptr
            control(&record->faults, UFFDIO_WRITEPROTECT, &request) == 0;
 }
 
-void os_each_written(struct write_record *record, size_t size,
+bool os_each_written(struct write_record *record, size_t size,
                      void (*report)(void *arg, char *start, char *end), void *arg) {
     if (is_usable(record, &record->pagemap) && is_held(&record->faults) &&
         scan(record, size, report, arg))
-        return;
+        return true;
     os_record_close(record);
     /* Some kernels leave pages marked as protected when a descriptor is closed, and do not note
      * the writes that follow. */
@@ -151,6 +151,7 @@ void os_each_written(struct write_record *record, size_t size,
         !set_protection(record, all.start, all.start + all.len, 0))
         os_record_close(record);
     if (size) report(arg, record->start, record->start + size);
+    return is_usable(record, &record->pagemap);
 }
 
 void os_protect(struct write_record *record, char *start, char *end) {

@@ -30,8 +30,9 @@ void os_record_close(struct write_record *record);
 void os_record_after_fork(struct write_record *record);
 
 /* Reports the written parts of the first `size` bytes, perhaps more than once. If the program has
- * closed the descriptors, or after a fork, it opens new ones and reports everything. */
-void os_each_written(struct write_record *record, size_t size,
+ * closed the descriptors, or after a fork, it opens new ones and reports everything. It returns
+ * false if it could not. */
+bool os_each_written(struct write_record *record, size_t size,
                      void (*report)(void *arg, char *start, char *end), void *arg);
 
 /* Forgets the writes so far to whole pages. The world is stopped. */

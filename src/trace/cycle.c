@@ -107,6 +107,7 @@ static void see_some(struct cycle *cycle) {
         if (space->checker) os_mute_checker(); /* the program may have freed it */
         marker_scan(marker, block, cell, (size_t)(part.low - cell), (size_t)(part.high - cell));
         if (space->checker) os_unmute_checker();
+        POKE(marker->work, marker->work + (size_t)(part.high - part.low) / 128);
     }
 }
 

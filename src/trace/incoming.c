@@ -246,26 +246,35 @@ void incoming_prepare(struct trace *trace) {
     }
     trace->written.count = 0;
     trace->written_known = trace->space->tracked;
-    if (trace->space->tracked) os_each_written(&trace->record, space->extent, note_written, trace);
+    if (space->tracked && !os_each_written(&trace->record, space->extent, note_written, trace))
+        trace->written_known = false;
 }
 
-/* Finds the written parts of tracked blocks, and the cells that were being initialised at the last
- * stop. It ends as soon as `take` returns false. */
-static bool each_unlogged(struct trace *trace,
-                          bool (*take)(struct trace *, struct block *, struct extent)) {
+/* Returns false to be given no more. */
+typedef bool part_fn(struct trace *trace, struct block *block, struct extent part);
+
+/* Finds the cells that were being initialised at the last stop, and that `still` are or are not. */
+static bool each_initialising(struct trace *trace, bool still, part_fn *take) {
     const struct space *space = trace->space;
-    struct block *block;
-    struct extent part;
     for (size_t index = 0; index < registry_count(&trace->initialising[0]); index++) {
         const struct entry *entry = registry_at(&trace->initialising[0], index);
         char *cell = cell_at(space, entry->key);
-        if (!cell || cell_is_doomed(space, cell)) continue;
-        block = block_of(space, cell);
+        if (!cell || cell_is_doomed(space, cell) ||
+            still != (registry_find(&trace->initialising[1], cell) != NULL))
+            continue;
+        struct block *block = block_of(space, cell);
         if (!take(trace, block, (struct extent){cell, cell + block->cell_size})) return false;
     }
+    return true;
+}
+
+static bool each_unlogged(struct trace *trace, part_fn *take) {
+    struct block *block;
+    struct extent part;
+    if (!each_initialising(trace, false, take)) return false;
     if (!trace->written_known) return true;
     VEC_FOREACH (struct extent, written, &trace->written)
-        for (struct extent rest = *written; (block = next_written(space, &rest, &part));)
+        for (struct extent rest = *written; (block = next_written(trace->space, &rest, &part));)
             if (!take(trace, block, part)) return false;
     return true;
 }
@@ -294,6 +303,7 @@ static void end_rescanning(struct marker *marker, struct marker *greying) {
 void incoming_visit_untracked(struct trace *trace) {
     struct marker *greying = begin_rescanning(&trace->marker);
     struct block *block;
+    each_initialising(trace, true, rescan_in_pieces);
     VEC_FOREACH (struct kind *, kind, &trace->space->kinds) {
         if (!has_no_barrier(*kind) || (trace->written_known && is_tracked(*kind))) continue;
         LIST_FOREACH (block, &(*kind)->blocks, kind_link)

@@ -4,6 +4,8 @@
 /* What the work between two looks at an allowance takes, where every cell misses the cache. */
 #define SLOW_STRIDE (16 * MICROSECOND)
 
+enum { MOST_GRANTED = 32 };
+
 bool trace_init(struct trace *trace, struct roots *roots) {
     trace->roots = roots;
     trace->world = roots->world;
@@ -137,7 +139,8 @@ static struct allowance allowance_for(const struct trace *trace) {
     const struct plan *plan = &trace->plan;
     if (!plan->limit || plan->whole || !TAILQ_EMPTY(&trace->space->increments))
         return (struct allowance){NEVER, 0};
-    return (struct allowance){os_now() + plan->limit, (int64_t)(plan->limit / SLOW_STRIDE)};
+    return (struct allowance){os_now() + plan->limit,
+                              (int64_t)min_size(plan->limit / SLOW_STRIDE, MOST_GRANTED)};
 }
 
 static bool is_allowed(struct marker *marker) {
@@ -158,6 +161,7 @@ static bool mark_reachable(struct trace *trace) {
     keep_rooted_cells(trace);
     incoming_pin(trace);
     roots_visit_exact(trace->roots, &marker->tracer);
+    trace->allowance = (struct allowance){NEVER, 0};
     if (!trace->plan.whole) incoming_visit_untracked(trace);
     trace->allowance = allowance_for(trace);
     bool visited = trace->plan.whole || incoming_visit_written(trace);

@@ -142,7 +142,7 @@ void incoming_prepare(struct trace *trace);
  * conservative cell refers to. */
 void incoming_pin(struct trace *trace);
 
-/* Visits the cells of which every minor collection has to scan all. */
+/* Visits the cells that the next stop will have to scan too, whether or not they are written. */
 void incoming_visit_untracked(struct trace *trace);
 
 /* Visits what was written since the last stop. Returns false if the allowance ran out. */
