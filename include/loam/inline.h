@@ -53,6 +53,11 @@ LOAM_INLINE void loam_keep_alive(const void *object) {
     __asm__ volatile("" : : "r"(object));
 }
 
+/* A later run is likely to lie there, and zeroing it should not have to wait for memory. */
+LOAM_INLINE void loam_prefetch_beyond_(const char *cell) {
+    __builtin_prefetch(cell + 4096);
+}
+
 /* Takes the next cell of a run that has one. A signal may stop the thread at any instruction, so
  * the cell's own address has to be in a register before the run gives it up. */
 LOAM_INLINE void *loam_bump_(struct loam_run_ *run, size_t cell_size) {
@@ -62,6 +67,7 @@ LOAM_INLINE void *loam_bump_(struct loam_run_ *run, size_t cell_size) {
     /* Nor may the object's first stores happen while the run still owns it. */
     __asm__ volatile("" : "+r"(cell) : "m"(run->next));
     if (!cell) __builtin_unreachable();
+    loam_prefetch_beyond_(cell);
     return cell;
 }
 

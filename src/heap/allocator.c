@@ -5,6 +5,8 @@
 /* How many available blocks a copier looks at for one in its own increment. */
 enum { COPIER_PATIENCE = 4, GROWING_BLOCKS = 3 };
 
+enum { CACHE_LINE = 64 };
+
 /* A run of fewer cells and fewer bytes than these costs more to find than a list does. */
 enum { SHORT_RUN_CELLS = 8, SHORT_RUN_BYTES = 1024 };
 
@@ -84,9 +86,10 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     if (UNLIKELY(space->checker)) os_allow(start, (size_t)(stop - start));
     if (!block->zeroed && !(block->kind->flags & LOAM_UNZEROED))
         memset(start, 0, (size_t)(stop - start));
-    /* The next run is likely to follow this one, and zeroing it should not wait for memory. */
-    for (const char *ahead = stop; ahead < stop + (stop - start); ahead += 64)
-        __builtin_prefetch(ahead, 0, 2);
+    /* Taking a cell fetches one line of a later run, which is enough only for small ones. */
+    if (size_class->size > CACHE_LINE)
+        for (const char *ahead = stop; ahead < stop + (stop - start); ahead += CACHE_LINE)
+            __builtin_prefetch(ahead, 0, 2);
     mark_allocated(allocated, size_class, from, to);
     block->cursor = (uint32_t)(to - first);
     /* In a child forked meanwhile, the run must look empty or whole. */

@@ -178,7 +178,10 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
     while (wanted >= 2 * size && (cells->next != cells->end || cells->freed ||
                                   (refills && allocator_refill(&self->allocator, cells)))) {
         char *cell = cells->next, *end = cells->end;
-        for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) last = *last = cell;
+        for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) {
+            loam_prefetch_beyond_(cell);
+            last = *last = cell;
+        }
         cells->next = cell;
         struct freed_cell *listed = cells->freed;
         for (; listed && wanted >= 2 * size; listed = listed->next, wanted -= size) {

@@ -1,6 +1,9 @@
 #include "trace/batch.h"
 
-enum { NEAR = 1024 }; /* bytes within which the hardware has fetched a cell already */
+enum {
+    NEAR = 1024,  /* bytes within which the hardware has fetched a cell already */
+    AHEAD = 2048, /* bytes by which a trail is fetched in its direction, across pages too */
+};
 
 #define CACHED_HEAP (96 * MIB) /* whose bitmaps stay in the cache */
 
@@ -163,6 +166,7 @@ ALWAYS_INLINE void follow(struct view view, struct trail *trail, size_t *found, 
             *top++ = next | shape;
             break;
         }
+        __builtin_prefetch((const char *)(next < cell ? next - AHEAD : next + AHEAD));
         cell = next;
     }
     write_back(view, &held, shared);
