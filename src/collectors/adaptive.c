@@ -290,7 +290,7 @@ static bool full_trace_is_due(loam_heap *heap) {
     if (since < state->patience * max_size(size, 4 * FIRST_NURSERY)) return false;
     state->patience = pacer->last_was_fruitful
                           ? 2
-                          : (unsigned)min_size((size_t)state->patience * 2, MOST_PATIENCE);
+                          : (unsigned)min_size((size_t)state->patience * 4, MOST_PATIENCE);
     return true;
 }
 

@@ -130,7 +130,10 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
     if (copy && strength == EXACT) *slot = word + (uintptr_t)(copy - cell);
     if (marker->pinning && strength != EXACT && bit_test(space->allocated, granule))
         POKE(block_of(space, cell)->pinned, true);
-    if (marker->remembering) remember(marker, slot, copy ? copy : cell);
+    if (copy) cell = copy;
+    /* A reference within a page stays within its increment. */
+    if (marker->remembering && (marker->traced || ((uintptr_t)slot ^ (uintptr_t)cell) >= PAGE))
+        remember(marker, slot, cell);
     return top;
 }
 
