@@ -150,6 +150,46 @@ static void a_minor_gives_up_on_a_long_log(struct fixture *f) {
     assert_in_range(traced_of_a_flood(f, true), 0, LONG / 2);
 }
 
+/* Leaves one node in eight of a list, and steps until the sparse blocks are being emptied. */
+static void begin_evacuating(struct fixture *f, node **list) {
+    *list = new_list(f, 2 * LONG);
+    loam_collect(f->self, LOAM_FULL);
+    for (node *each = *list; each; each = each->next)
+        for (int i = 0; i < 7; i++) LOAM_STORE(f->self, each, next, each->next->next);
+    loam_collect(f->self, LOAM_FULL);
+    assert_non_null(loam_alloc(f->self, LOAM_BYTES, 40 * MIB)); /* which makes a cycle worthwhile */
+    assert_true(loam_step(f->self, 1));
+    while (!stats_of(f).moved_bytes) assert_true(loam_step(f->self, 1));
+}
+
+/* Rule 8. An array that a minor collection has no time for is the only way to the sparse blocks. */
+static void a_large_young_array_puts_evacuation_off(struct fixture *f) {
+    enum { NODES = LONG / 4, SLOTS = 16 * NODES };
+    open_exact(f, "pause=100us,min-heap=256m,nursery=64m");
+    node *list = NULL;
+    LOAM_LOCAL(f->self, list);
+    begin_evacuating(f, &list);
+    array *wide = new_array(f, SLOTS);
+    LOAM_LOCAL(f->self, wide);
+    for (long i = 0; list; list = list->next)
+        for (int copy = 0; copy < 16; copy++, i++) LOAM_STORE(f->self, wide, at[i], list);
+    uint64_t moved = stats_of(f).moved_bytes;
+    finish_cycle(f);
+    assert_int_equal(stats_of(f).moved_bytes, moved);
+    for (long i = 0; i < SLOTS; i++) assert_node(f, wide->at[i], 2 * LONG - i / 16 * 8);
+}
+
+static void idle_steps_empty_the_sparse_blocks(struct fixture *f) {
+    open_exact(f, "pause=1ms,min-heap=256m,nursery=64m");
+    node *list = NULL;
+    LOAM_LOCAL(f->self, list);
+    begin_evacuating(f, &list);
+    finish_cycle(f);
+    assert_in_range(stats_of(f).moved_bytes, LONG / 8 * 32, LONG / 4 * 32);
+    for (long value = 2 * LONG; value > 0; value -= 8, list = list->next)
+        assert_node(f, list, value);
+}
+
 /* Between any two minor collections it writes more than one has time for. */
 static void idle_steps_end_a_cycle_though_minors_give_up(struct fixture *f) {
     enum { SLOTS = 1 << 20 };
@@ -401,6 +441,8 @@ int main(void) {
         TEST(a_minor_during_a_cycle_greys_old_targets, STEPS),
         TEST(a_minor_gives_up_on_a_large_young_array, STEPS),
         TEST(a_minor_gives_up_on_a_long_log, STEPS),
+        TEST_UNDER(a_large_young_array_puts_evacuation_off, "adaptive"),
+        TEST_UNDER(idle_steps_empty_the_sparse_blocks, "adaptive"),
         TEST(idle_steps_end_a_cycle_though_minors_give_up, STEPS),
         TEST_UNDER(an_array_that_stays_new_does_not_get_garbage_promoted, "incremental"),
         TEST_UNDER(a_cycle_scans_the_young_array_that_a_minor_left, "incremental"),

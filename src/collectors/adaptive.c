@@ -164,12 +164,16 @@ static void choose_sparse_blocks(loam_heap *heap) {
 /* Later increments rely on the earlier ones being emptied, so they are all given up together. */
 static void give_up_evacuating(loam_heap *heap) {
     struct space *space = &heap->space;
+    struct cycle *cycle = &heap->trace.cycle;
+    if (TAILQ_EMPTY(&space->increments)) return;
+    cycle_lock(cycle); /* its marker may be remembering */
     FOR_EACH_BLOCK (block, space) {
         if (!block->increment) continue;
         block_set_increment(block, NULL);
         block_recycle(space, block);
     }
     while (!TAILQ_EMPTY(&space->increments)) increment_free(space, TAILQ_FIRST(&space->increments));
+    cycle_unlock(cycle);
 }
 
 static bool is_evacuating(const loam_heap *heap) {
@@ -229,9 +233,15 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct plan plan) 
     uint64_t start = os_now();
     plan.name = plan.evacuating ? "evacuation" : "minor";
     plan.budget = pause_goal(heap) / 4;
+    /* Giving up would leave the sparse blocks as they are, which only an asked-for goal is worth.
+     */
+    if (!TAILQ_EMPTY(&heap->space.increments) && !heap->config.pause_ns) plan.limit = 0;
     if (!heap_pause(heap, self, &plan)) return;
-    state->given_up = heap->trace.plan.untraced && !plan.untraced ? state->given_up + 1 : 0;
-    if (heap->trace.plan.whole) {
+    const struct plan *done = &heap->trace.plan;
+    bool gave_up = done->untraced != plan.untraced || done->evacuating != plan.evacuating;
+    state->given_up = gave_up && !done->whole ? state->given_up + 1 : 0;
+    if (done->untraced) give_up_evacuating(heap);
+    if (done->whole) {
         sizing_update(heap, heap->space.old_bytes);
         pacer_collected_whole(heap, pacer, old_before);
     } else if (plan.begin_cycle) {
@@ -246,7 +256,7 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct plan plan) 
 }
 
 static void begin_cycle(loam_heap *heap, loam_thread *self, uint64_t limit) {
-    if (!TAILQ_EMPTY(&heap->space.increments)) give_up_evacuating(heap);
+    give_up_evacuating(heap);
     if (evacuation_pays(heap)) choose_sparse_blocks(heap);
     collect_minor(heap, self, (struct plan){.begin_cycle = true, .limit = limit});
 }
@@ -260,7 +270,8 @@ static void evacuate_next(loam_heap *heap, loam_thread *self) {
         return;
     }
     next->condemned = true;
-    collect_minor(heap, self, (struct plan){.evacuating = true});
+    uint64_t limit = state->given_up ? 0 : tracing_limit(heap); /* it is not put off twice */
+    collect_minor(heap, self, (struct plan){.evacuating = true, .limit = limit});
 }
 
 static bool cycle_pays(const loam_heap *heap) {

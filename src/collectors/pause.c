@@ -63,7 +63,9 @@ bool heap_pause(loam_heap *heap, loam_thread *self, const struct plan *plan) {
     }
     heap->last_work = trace->marker.work - work;
     inspector_note_survivors(&heap->inspector);
-    const char *name = trace->plan.whole && !plan->whole ? "full" : plan->name;
+    const char *name = trace->plan.whole != plan->whole             ? "full"
+                       : trace->plan.evacuating != plan->evacuating ? "minor"
+                                                                    : plan->name;
     inspector_note_pause(&heap->inspector, name, start);
     inspector_note_collection(&heap->inspector, name, trace->plan.whole, start);
     return true;

@@ -9,6 +9,8 @@
 /* Between looks at the allowance. */
 enum { GRANULES_AT_A_TIME = 256, BYTES_AT_A_TIME = 32 * 1024 };
 
+enum { MANY_CARDS = 4096 };
+
 /* ---- Scanning old cells again ---- */
 
 /* The cycle's marker if it has passed an old cell, and so must be shown what that refers to now. In
@@ -232,6 +234,18 @@ void incoming_pin(struct trace *trace) {
 }
 
 /* ---- One stop ---- */
+
+bool incoming_is_much(const struct trace *trace) {
+    const loam_thread *thread;
+    size_t cards = 0;
+    LIST_FOREACH (thread, &trace->world->threads, link) cards += thread->log.count;
+    for (size_t index = 0; index < trace->space->young_count; index++) {
+        const struct block *block = trace->space->young[index];
+        if (block->size_class == LARGE && (block->kind->flags & KIND_SCANNED))
+            cards += block->cell_size / CARD;
+    }
+    return cards > MANY_CARDS;
+}
 
 void incoming_prepare(struct trace *trace) {
     struct space *space = trace->space;

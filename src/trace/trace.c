@@ -105,8 +105,12 @@ static void settle_plan(struct trace *trace, const struct plan *wanted) {
         trace->world->log_lost = trace->marker.forgot = trace->cycle.marker.forgot = false;
         cycle_abandon(trace);
     }
+    /* Once a cell has moved, there is no giving up. */
+    bool postponed = plan->limit && plan->evacuating && !plan->whole && incoming_is_much(trace);
+    plan->evacuating &= !postponed;
     trace->nursery_only = !plan->whole;
     TAILQ_FOREACH (increment, &trace->space->increments, link) {
+        increment->condemned &= !postponed;
         if (increment->condemned && !increment->nursery) trace->nursery_only = false;
         if (plan->whole) vec_clear(&increment->remembered);
     }
@@ -134,11 +138,8 @@ void trace_begin(struct trace *trace, const struct plan *plan) {
 
 /* ---- Tracing and sweeping ---- */
 
-/* Only tracing finds the references that increments have to remember. */
-static struct allowance allowance_for(const struct trace *trace) {
-    const struct plan *plan = &trace->plan;
-    if (!plan->limit || plan->whole || !TAILQ_EMPTY(&trace->space->increments))
-        return (struct allowance){NEVER, 0};
+static struct allowance allowance_for(const struct plan *plan) {
+    if (!plan->limit || plan->whole || plan->evacuating) return (struct allowance){NEVER, 0};
     return (struct allowance){os_now() + plan->limit,
                               (int64_t)min_size(plan->limit / SLOW_STRIDE, MOST_GRANTED)};
 }
@@ -163,7 +164,7 @@ static bool mark_reachable(struct trace *trace) {
     roots_visit_exact(trace->roots, &marker->tracer);
     trace->allowance = (struct allowance){NEVER, 0};
     if (!trace->plan.whole) incoming_visit_untracked(trace);
-    trace->allowance = allowance_for(trace);
+    trace->allowance = allowance_for(&trace->plan);
     bool visited = trace->plan.whole || incoming_visit_written(trace);
     trace_notify(trace, PHASE_ROOTS_SCANNED, NULL);
     return visited && crew_drain(&trace->crew, marker, &trace->allowance) &&

@@ -9,7 +9,10 @@
 #include "os/written.h"
 #include "trace/crew.h"
 
-/* One stop's collection. The young cells and the increments marked `condemned` always are. */
+/* One stop's collection. It condemns the young cells and the increments marked `condemned`.
+ *
+ * With a `limit` it may become `untraced`, and the collector then has to dissolve all increments,
+ * whose remembered sets are incomplete. Or it may cease to be `evacuating`, and spare them. */
 struct plan {
     const char *name;
     bool whole;       /* condemn everything */
@@ -18,7 +21,7 @@ struct plan {
     bool untraced;    /* promote all the young cells without looking at them */
     bool aging;       /* from this whole collection on, young cells may be collected alone */
     bool begin_cycle; /* with this minor collection */
-    uint64_t limit;   /* 0, or nanoseconds of tracing after which a minor becomes `untraced` */
+    uint64_t limit;   /* nanoseconds that a minor collection may trace, or 0 */
     uint64_t budget;  /* nanoseconds that the stop may spend on ending a cycle */
 };
 
@@ -134,6 +137,9 @@ void trace_begin(struct trace *trace, const struct plan *plan);
 void trace_complete(struct trace *trace);
 
 /* ---- trace/incoming.c: references into the condemned part from the rest of the heap ---- */
+
+/* Whether the logs and the large young cells may be too much for a short pause. */
+bool incoming_is_much(const struct trace *trace);
 
 /* Before anything is condemned: rearms the barrier, and asks the kernel what was written. */
 void incoming_prepare(struct trace *trace);
