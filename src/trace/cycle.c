@@ -11,6 +11,8 @@
 
 enum { BLOCKS_BETWEEN_CHECKS = 16, ENTRIES_BETWEEN_CHECKS = 256, PARTS_BETWEEN_CHECKS = 4 };
 
+#define HAND_OVER (100 * MICROSECOND) /* a marker that is running answers well within this */
+
 static bool has_time(struct marker *marker) {
     const struct cycle *cycle = marker->context;
     return !PEEK(cycle->wanted) && (cycle->deadline == NEVER || os_now() < cycle->deadline);
@@ -28,7 +30,11 @@ bool cycle_prepare(struct trace *trace) {
 void cycle_lock(struct cycle *cycle) {
     if (lock_try(&cycle->lock)) return;
     POKE(cycle->wanted, true);
-    lock_acquire(&cycle->lock);
+    bool locked = false;
+    /* A thread that slept here could lose its processor for a whole time slice. */
+    for (uint64_t end = os_now() + HAND_OVER; !locked && os_now() < end;)
+        locked = lock_try_briefly(&cycle->lock);
+    if (!locked) lock_acquire(&cycle->lock);
     POKE(cycle->wanted, false);
 }
 
