@@ -72,7 +72,7 @@ def scheme(results: Results, build: Path, rounds: int) -> None:
     """The write barrier's share of the Scheme programs, as a percentage averaged over them."""
     for unit in ("instructions", "time"):
         done = subprocess.run([ROOT / "examples/lisp/barrier/measure", f"--build={build}",
-                               f"--runs={rounds}", f"--only={unit}"],
+                               f"--runs={10 * rounds}", f"--only={unit}"],
                               env=environment({}), stdout=subprocess.PIPE, text=True)
         print(done.stdout, end="")
         shares = re.findall(r"^\S+ +\S+ +(-?[\d.]+)%", done.stdout, re.MULTILINE)
