@@ -8,7 +8,10 @@
 
 #include "os/error.h"
 
-enum { CHUNK = 4096 }; /* bytes of a large cell that are emptied at a time */
+enum {
+    CHUNK = 4096, /* bytes of a large cell that are emptied at a time */
+    AHEAD = 2048, /* bytes; the heap's first page has no cells */
+};
 
 /* ---- Dying ---- */
 
@@ -71,6 +74,26 @@ static NOINLINE void dispose_slowly(loam_thread *self, char *rest) {
     if (!more && !freed) heap_free(self, cell);
 }
 
+/* drop_slots() on a thread that is alone, for a block whose cells die as soon as they lose their
+ * last count. A word that has a count belongs to a cell, so its neighbours need no lookup. */
+ALWAYS_INLINE void drop_slots_alone(const loam_heap *heap, char *cell, unsigned mask,
+                                    struct extent block, struct vec *dying) {
+    do {
+        loam_word_ *slot = (loam_word_ *)cell + __builtin_ctz(mask);
+        char *target = (char *)*slot;
+        if (!target) continue;
+        *slot = 0;
+        __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child never finds a count too low */
+        if (extent_holds(block, target) && (uintptr_t)target % GRANULE == 0 &&
+            PEEK(*count_of(heap, target)) == ONE_REFERENCE) {
+            POKE(*count_of(heap, target), DEAD);
+            (void)VEC_PUSH(dying, char *, target);
+        } else {
+            drop_word(heap, (uintptr_t)target, dying, OUTSIDE_STOP);
+        }
+    } while (mask &= mask - 1);
+}
+
 /* Disposes of the cell, and of those after it on the list for as long as they lie in the same block
  * and have nothing attached. Returns how many that was: from 1 to `most`. */
 ALWAYS_INLINE size_t dispose_quickly(loam_thread *self, char *cell, const struct block *block,
@@ -79,18 +102,25 @@ ALWAYS_INLINE size_t dispose_quickly(loam_thread *self, char *cell, const struct
     const struct space *space = &heap->space;
     struct vec *dying = &self->dying;
     struct page page = page_at(space->pages, offset_of(space, cell));
+    struct extent extent = block_extent(block);
+    bool alone = refcount_of(heap)->solo && refcount_of(heap)->plain && !PEEK(space->uncounted) &&
+                 (page.flags & (PAGE_COUNTED | PAGE_ROOTED)) == PAGE_COUNTED && page.slot_mask;
     size_t done = 0;
     suspect(heap, cell);
     for (;; dying->count--) {
-        drop_slots(heap, cell, page, dying, OUTSIDE_STOP);
+        if (alone)
+            drop_slots_alone(heap, cell, page.slot_mask, extent, dying);
+        else
+            drop_slots(heap, cell, page, dying, OUTSIDE_STOP);
+        /* What was built in one go mostly dies downwards. */
+        __builtin_prefetch(cell - AHEAD);
+        __builtin_prefetch(count_of(heap, cell) - AHEAD / GRANULE);
         POKE(*count_of(heap, cell), 0);
         suspect_in_marked_block(heap, cell);
         allocator_give(&self->allocator, cells, block, cell);
         if (++done == most || !dying->count) return done;
         cell = VEC_AT(dying, char *, dying->count - 1);
-        if ((size_t)(cell - block->start) >= (size_t)block->pages * PAGE ||
-            is_attached(space, block, cell))
-            return done;
+        if (!extent_holds(extent, cell) || is_attached(space, block, cell)) return done;
     }
 }
 

@@ -63,13 +63,16 @@ static NOINLINE bool layout_lists(const struct space *space, char *cell, size_t 
     return visitor.visited;
 }
 
-/* Whether the page's slot mask shows that a slot is counted. */
-ALWAYS_INLINE bool is_in_mask(const struct space *space, const void *slot) {
+/* Whether the page's slot mask shows that a slot is counted. To spare a multiplication, it looks
+ * for the cell's start only in the slot's own bitmap word. */
+ALWAYS_INLINE bool is_plainly_in_mask(const struct space *space, const void *slot) {
     if (!space_holds(space, slot)) return false;
-    size_t offset = offset_of(space, slot);
+    size_t offset = offset_of(space, slot), granule = offset / GRANULE;
+    uint64_t starts = PEEK(space->allocated[granule / 64]) << (63 - granule % 64);
+    if (!(starts >> 56)) return false;
+    size_t index = (size_t)__builtin_clzll(starts) * 2 + offset / WORD % 2;
     struct page page = page_at(space->pages, offset);
-    size_t index = (offset - cell_start(page, offset)) / WORD;
-    return (page.flags & PAGE_COUNTED) && index < 16 && (page.slot_mask >> index & 1);
+    return (page.flags & PAGE_COUNTED) && (page.slot_mask >> index & 1);
 }
 
 /* The program may store into any memory, and into fields that its kind does not list. */
@@ -79,8 +82,8 @@ static bool is_counted(const struct space *space, const void *slot) {
     struct page page = page_at(space->pages, offset);
     if (!(page.flags & PAGE_COUNTED)) return false;
     if (page.flags & PAGE_EVERY_WORD) return true;
-    if (page.slot_mask) return is_in_mask(space, slot);
-    size_t start = cell_start(page, offset);
+    size_t start = cell_start(page, offset), index = (offset - start) / WORD;
+    if (page.slot_mask) return index < 16 && (page.slot_mask >> index & 1);
     return layout_lists(space, space->start + start, offset - start);
 }
 
@@ -139,7 +142,7 @@ static NOINLINE void store_any(loam_thread *self, void *slot, const void *value)
 void refcount_store(loam_thread *self, void *slot, const void *value) {
     const loam_heap *heap = self->heap;
     const struct space *space = &heap->space;
-    if (UNLIKELY(!refcount_of(heap)->plain || !is_in_mask(space, slot) ||
+    if (UNLIKELY(!refcount_of(heap)->plain || !is_plainly_in_mask(space, slot) ||
                  (value && !is_cell_start(space, value)))) {
         store_any(self, slot, value);
         return;

@@ -58,6 +58,7 @@ ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size
     if (cells->next != cells->end || !cell) return loam_bump_(cells, cell_size);
     cells->freed = cell->next;
     *cell = (struct freed_cell){0};
+    loam_prefetch_beyond_((char *)cell); /* lists are mostly in order of address */
     return cell;
 }
 
