@@ -11,7 +11,7 @@ from harness.measure import Results, Wrong, environment, run
 from harness.plan import CHECKSUMS, Case
 
 ROOT = Path(__file__).resolve().parents[2]
-TIGHT_WORKLOADS = ["trees", "mixed", "relay"]
+TIGHT_WORKLOADS = ["trees", "mixed"]
 TIGHT_FACTORS = [1.25, 1.5, 2, 3]
 
 
