@@ -233,10 +233,12 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct plan plan) 
     uint64_t start = os_now();
     plan.name = plan.evacuating ? "evacuation" : "minor";
     plan.budget = pause_goal(heap) / 4;
-    /* Giving up would leave the sparse blocks as they are, which only an asked-for goal is worth.
-     */
+    /* Giving up leaves the sparse blocks as they are, which only an asked-for goal is worth. */
     if (!TAILQ_EMPTY(&heap->space.increments) && !heap->config.pause_ns) plan.limit = 0;
-    if (!heap_pause(heap, self, &plan)) return;
+    if (!heap_pause(heap, self, &plan)) {
+        if (plan.begin_cycle) give_up_evacuating(heap); /* no cycle will remember for them */
+        return;
+    }
     const struct plan *done = &heap->trace.plan;
     bool gave_up = done->untraced != plan.untraced || done->evacuating != plan.evacuating;
     state->given_up = gave_up && !done->whole ? state->given_up + 1 : 0;

@@ -7,7 +7,8 @@ foreach(name scarcity interruptions shapes)
 endforeach()
 
 target_sources(scarcity_test PRIVATE refusal.c)
-foreach(call mmap mremap munmap mprotect malloc calloc free pthread_create pthread_getattr_np)
+foreach(call mmap mremap munmap mprotect malloc calloc free pthread_create pthread_getattr_np
+             dl_iterate_phdr)
   target_link_options(scarcity_test PRIVATE LINKER:--wrap=${call})
 endforeach()
 

@@ -5,6 +5,7 @@
 #include "os/sync.h"
 
 #include <errno.h>
+#include <link.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -93,4 +94,14 @@ WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, v
  * linked in calls it too, and cannot do without. */
 WRAP(int, pthread_getattr_np, pthread_t thread, pthread_attr_t *attributes) {
     return !LOAM_SANITIZED && refuses() ? ENOMEM : real_pthread_getattr_np(thread, attributes);
+}
+
+static bool libraries_refused;
+
+void refuse_libraries(bool refused) {
+    POKE(libraries_refused, refused);
+}
+
+WRAP(int, dl_iterate_phdr, int (*each)(struct dl_phdr_info *, size_t, void *), void *arg) {
+    return PEEK(libraries_refused) ? 0 : real_dl_iterate_phdr(each, arg);
 }

@@ -11,6 +11,9 @@ void refuse_after(size_t granted, bool for_good);
 /* Grants everything again. Returns whether anything was refused. */
 bool relent(void);
 
+/* Has the loader list no libraries, which Loam takes for a lack of room to note them. */
+void refuse_libraries(bool refused);
+
 /* What has been granted and not given back. */
 struct holdings {
     size_t mapped_bytes, allocations;

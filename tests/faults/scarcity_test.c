@@ -236,6 +236,30 @@ SCARCELY(sparse_blocks_are_emptied_or_left) {
     for (size_t i = 0; i < table->length; i += ONE_IN) assert_node(f, table->at[i], (long)i);
 }
 
+/* A stop fails if there is no room to list the program's libraries. */
+static void sparse_blocks_stay_if_their_cycle_cannot_begin(struct fixture *f) {
+    enum { SIZE = 1024, MADE = 16000, ONE_IN = 8 };
+    open_scanned(f, "pause=1ms,min-heap=64m,nursery=32m");
+    array *table = new_array(f, MADE);
+    for (size_t i = 0; i < MADE; i++) {
+        node *object = loam_alloc(f->self, f->nodes, SIZE);
+        object->value = (long)i;
+        LOAM_STORE(f->self, table, at[i], object);
+    }
+    for (size_t i = 0; i < MADE; i++)
+        if (i % ONE_IN) LOAM_STORE(f->self, table, at[i], NULL);
+    loam_collect(f->self, LOAM_FULL);
+    assert_non_null(loam_alloc(f->self, LOAM_BYTES, 16 * MIB)); /* now a cycle is worthwhile */
+    uint64_t collections = stats_of(f).collections;
+    refuse_libraries(true);
+    loam_step(f->self, 1);
+    refuse_libraries(false);
+    assert_int_equal(stats_of(f).collections, collections);
+    finish_cycle(f);
+    assert_int_not_equal(stats_of(f).moved_bytes, 0);
+    for (size_t i = 0; i < MADE; i += ONE_IN) assert_node(f, table->at[i], (long)i);
+}
+
 /* ---- The mark stack ---- */
 
 enum { WIDTH = 500 };
@@ -413,6 +437,7 @@ int main(void) {
         TEST(what_was_registered_holds, ANY),
         TEST(stores_into_old_objects_hold, ANY),
         TEST(sparse_blocks_are_emptied_or_left, DEFAULT),
+        TEST(sparse_blocks_stay_if_their_cycle_cannot_begin, DEFAULT),
         TEST(a_stop_outlasts_its_mark_stack, ANY),
         TEST(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks, STEPS),
         TEST_UNDER(marking_goes_on_with_fewer_threads, "marksweep"),
