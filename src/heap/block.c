@@ -281,5 +281,5 @@ void block_trim(struct space *space, struct block *block) {
         os_release(gap, (size_t)(cell - gap));
         gap = cell + block->cell_size;
     }
-    os_release(gap, (size_t)(block->start + (size_t)block->pages * PAGE - gap));
+    os_release(gap, (size_t)(block_extent(block).high - gap));
 }

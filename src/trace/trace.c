@@ -179,7 +179,7 @@ static void give_up_tracing(struct trace *trace) {
     for (size_t index = 0; index < space->young_count; index++) {
         struct block *block = space->young[index];
         size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
-        memset(space->white + first / 64, 0, ((end + 63) / 64 - first / 64) * 8);
+        bits_fill(space->white, first, end, false);
         block->overflowed &= (uint8_t)~MARKER_OF_STOP;
         if (trace->marker.greying && (block->kind->flags & KIND_SCANNED) &&
             bits_find(space->allocated, first, end, true) < end)
