@@ -5,8 +5,8 @@
 #include "drop_in.h"
 #include "settings.h"
 
-#include "collectors/snapshots.h"
 #include "inspect/output.h"
+#include "runtime/snapshots.h"
 
 #include <errno.h>
 #include <error.h>

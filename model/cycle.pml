@@ -1,5 +1,5 @@
 /* The write barrier, LOAM_INIT, minor collections, the concurrent marker and the end of marking,
- * after include/loam/inline.h and src/trace/{trace,incoming,cycle}.c.
+ * after include/loam/inline.h and src/collect/{trace,incoming,cycle}.c.
  *
  * A thread with two registers and a root runs any program, for ever, on cells with one field. A
  * stop may come between any two of its steps. No cell that it can reach may be freed.
@@ -31,7 +31,7 @@
 mtype = { IDLE, MARKING, MARKED };
 
 byte field[CELLS + 1];
-byte allocated, old, unmarked, grey, watched, log;
+byte allocated, old, cycle_white, grey, unlogged, log;
 byte initialising; /* the cell, if any */
 mtype stage = IDLE;
 
@@ -45,8 +45,8 @@ inline tidy() {
 
 inline shade(cell) {
     if
-    :: stage == MARKING && IN(unmarked, cell) ->
-       unmarked = unmarked & ~BIT(cell);
+    :: stage == MARKING && IN(cycle_white, cell) ->
+       cycle_white = cycle_white & ~BIT(cell);
        grey = grey | BIT(cell)
     :: else
     fi
@@ -80,7 +80,7 @@ inline free(dead) {
 #ifdef LOG_DOES_NOT_GREY
 #define LOG_GREYS false
 #else
-#define LOG_GREYS !IN(unmarked, i)
+#define LOG_GREYS !IN(cycle_white, i)
 #endif
 #ifdef SURVIVORS_DO_NOT_GREY
 #define SURVIVORS_GREY false
@@ -102,20 +102,20 @@ inline free(dead) {
 #ifdef LOG_NOT_PASSED_ON
 #define UNSEEN_OLD 0
 #else
-#define UNSEEN_OLD (old & ~unmarked & (log | BIT(initialising)))
+#define UNSEEN_OLD (old & ~cycle_white & (log | BIT(initialising)))
 #endif
 
 inline promote_all_but(dead) {
     initialising = (FOUND && (IN(allocated & ~old, LATEST) || initialising == LATEST) -> LATEST : 0);
     free(dead);
 #ifdef NO_REWATCH
-    watched = watched | allocated & ~old;
+    unlogged = unlogged | allocated & ~old;
 #else
-    watched = allocated;
+    unlogged = allocated;
 #endif
     log = 0;
     old = allocated;
-    unmarked = (stage == IDLE -> old : unmarked) /* in a cycle, what is promoted is black */
+    cycle_white = (stage == IDLE -> old : cycle_white) /* in a cycle, what is promoted is black */
 }
 
 /* One that runs out of time as soon as it has seen the roots. */
@@ -179,11 +179,11 @@ active proctype collector() {
     :: d_step { stage == MARKING && !grey -> minor(ROOTS_GREY); end_marking(); tidy() }
     :: d_step {
            stage == MARKED;
-           free(unmarked);
-           old = old & ~unmarked;
-           watched = watched & old;
+           free(cycle_white);
+           old = old & ~cycle_white;
+           unlogged = unlogged & old;
            log = log & old;
-           unmarked = old;
+           cycle_white = old;
            stage = IDLE;
            tidy()
        }
@@ -201,7 +201,7 @@ active proctype marker() {
 
 /* One step, since the slow path defers the signal and then tests again. */
 inline barrier() {
-    d_step { log = log | watched & BIT(object); watched = watched & ~BIT(object) }
+    d_step { log = log | unlogged & BIT(object); unlogged = unlogged & ~BIT(object) }
 }
 
 inline allocate() {
@@ -214,8 +214,8 @@ inline allocate() {
     field[LATEST] = 0;
     EACH { RENAME(field[i]) }
     RENAME(root); RENAME(object); RENAME(initialising);
-    RENAME_IN(allocated); RENAME_IN(old); RENAME_IN(unmarked);
-    RENAME_IN(grey); RENAME_IN(watched); RENAME_IN(log);
+    RENAME_IN(allocated); RENAME_IN(old); RENAME_IN(cycle_white);
+    RENAME_IN(grey); RENAME_IN(unlogged); RENAME_IN(log);
     allocated = allocated | BIT(LATEST);
     value = LATEST
 }

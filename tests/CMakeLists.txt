@@ -1,5 +1,5 @@
-# Every NAME_test.c here is a cmocka program and a CTest test. The target `tests` builds them, and
-# every target of the folders below.
+# The folders mirror src/. In one that has no CMakeLists.txt of its own, every NAME_test.c is a
+# cmocka program and a CTest test. The target `tests` builds them, and every target of the others.
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET GLOBAL cmocka)
@@ -16,11 +16,15 @@ add_library(loam_test_support STATIC ${support})
 target_include_directories(loam_test_support PUBLIC .)
 target_link_libraries(loam_test_support PUBLIC loam_internal PkgConfig::cmocka m)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.c)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.c)
 if(NOT LOAM_COMMAND)
   list(FILTER sources EXCLUDE REGEX "/cli_test.c$")
 endif()
 foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  if(EXISTS ${folder}/CMakeLists.txt)
+    continue()
+  endif()
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE loam_test_support)

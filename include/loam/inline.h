@@ -33,8 +33,8 @@ struct loam_fast_ {
         *runs; /* LOAM_RUNS_PER_KIND_ for each kind, by granules up to the inline max */
     size_t run_count;
     uintptr_t heap_start;
-    size_t watched_granules; /* 0 where the collector needs no barrier */
-    uint64_t *watched;       /* a bit a granule: a store here has to be logged */
+    size_t barrier_granules; /* 0 where the collector needs no barrier */
+    uint64_t *unlogged;      /* a bit a granule: a store here has to be logged */
     struct loam_local_ *locals;
     uint32_t diverted; /* every store goes out of line */
     uint32_t stop_wanted;
@@ -92,8 +92,8 @@ LOAM_INLINE void *loam_malloc(loam_thread *self, size_t size) {
 LOAM_INLINE void loam_barrier_(loam_thread *self, void *slot, const void *value) {
     struct loam_fast_ *fast = loam_fast_of_(self);
     size_t granule = ((uintptr_t)slot - fast->heap_start) / LOAM_GRANULE_;
-    if (granule < fast->watched_granules) {
-        volatile uint64_t *word = &fast->watched[granule / 64];
+    if (granule < fast->barrier_granules) {
+        volatile uint64_t *word = &fast->unlogged[granule / 64];
         if (__builtin_expect((__atomic_load_n(word, __ATOMIC_RELAXED) >> granule % 64 & 1) != 0, 0))
             loam_log_slow_(self, slot);
     }

@@ -1,6 +1,6 @@
 /* The public functions that make, resize, free and look up objects. */
 #include "api/api.h"
-#include "collectors/quick.h"
+#include "runtime/quick.h"
 
 /* An allocation that fails inside the hook does not call it again. */
 static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, size_t size,

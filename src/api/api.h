@@ -1,7 +1,7 @@
 /* What the public functions share. */
 #pragma once
 
-#include "collectors/refcount.h"
+#include "collectors/refcount/refcount.h"
 #include "os/error.h"
 
 /* Takes the heap lock for a call, unless the call is a misuse. */

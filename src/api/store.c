@@ -31,7 +31,7 @@ void loam_copy(loam_thread *self, void *to, const void *from, size_t size) {
     }
     thread_enter(self);
     memmove(to, from, size);
-    if (self->fast.watched_granules && space_holds(self->allocator.space, to))
+    if (self->fast.barrier_granules && space_holds(self->allocator.space, to))
         thread_log(self, to, (char *)to + size);
     thread_leave(self);
 }

@@ -7,7 +7,7 @@
  * Kinds with no barrier are scanned again in every minor collection. Where there is too much of
  * them the heap is collected whole, unless short pauses were asked for and the kernel can say which
  * pages were written. */
-#include "collectors/pacer.h"
+#include "collect/pacer.h"
 
 #define FIRST_NURSERY (4 * MIB)
 #define LEAST_NURSERY (64 * KIB)

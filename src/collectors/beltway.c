@@ -5,7 +5,7 @@
  * born on belt 0. A collection takes the oldest increment of the lowest belt that has one; its
  * survivors go to the youngest increment of the next belt, and the top belt copies onto itself.
  * A top belt of 100% is the blocks that are in no increment, so nothing is remembered for it. */
-#include "collectors/heap.h"
+#include "runtime/heap.h"
 
 enum {
     BELT_SHIFT = 48,         /* a rank is the belt, then a serial number */

@@ -91,21 +91,21 @@ static void set_live(struct space *space, struct block *block, size_t live) {
     block->live = (uint32_t)live;
 }
 
-static void unwatch(struct space *space, struct block *block) {
+static void clear_unlogged(struct space *space, struct block *block) {
     size_t first = block_first_granule(space, block);
-    if (block->watched)
-        bits_fill(space->watched, first, first + (size_t)block->pages * PAGE / GRANULE, false);
-    block->watched = false;
+    if (block->unlogged)
+        bits_fill(space->unlogged, first, first + (size_t)block->pages * PAGE / GRANULE, false);
+    block->unlogged = false;
 }
 
 void block_release(struct space *space, struct block *block) {
     if (block->size_class == LARGE) {
-        uint64_t *bitmaps[] = {space->allocated, space->old, space->unmarked};
+        uint64_t *bitmaps[] = {space->allocated, space->old, space->cycle_white};
         size_t granule = block_first_granule(space, block);
         for (size_t i = 0; i < sizeof bitmaps / sizeof *bitmaps; i++)
             bits_fill(bitmaps[i], granule, granule + 1, false);
     }
-    unwatch(space, block);
+    clear_unlogged(space, block);
     set_live(space, block, 0);
     block_withdraw(block);
     leave_young(space, block);
@@ -193,23 +193,23 @@ static void forget_annotations(struct space *space, struct block *block) {
 
 /* A cell that starts at bit s covers the bits 2^(s + step) - 2^s, so one long subtraction spreads
  * every start over its cell. */
-static void watch_old_cells(struct space *space, struct block *block) {
+static void unlog_old_cells(struct space *space, struct block *block) {
     size_t step = block->cell_size / GRANULE, first = block_first_granule(space, block);
     if (step >= 64) {
-        if (block->size_class != LARGE) unwatch(space, block);
+        if (block->size_class != LARGE) clear_unlogged(space, block);
         FOR_EACH_CELL (granule, space->old, space, block)
-            bits_fill(space->watched, granule, granule + step, true);
+            bits_fill(space->unlogged, granule, granule + step, true);
     } else {
         uint64_t previous = 0, borrow = 0;
         size_t end = first / 64 + (size_t)block->pages * PAGE / GRANULE / 64;
         for (size_t i = first / 64; i < end; i++) {
             uint64_t starts = space->old[i], ends = starts << step | previous >> (64 - step);
-            space->watched[i] = ends - starts - borrow;
+            space->unlogged[i] = ends - starts - borrow;
             borrow = ends < starts || (ends == starts && borrow);
             previous = starts;
         }
     }
-    block->watched = true;
+    block->unlogged = true;
 }
 
 void block_sweep(struct space *space, struct block *block) {
@@ -217,7 +217,7 @@ void block_sweep(struct space *space, struct block *block) {
     uint64_t *restrict white = space->white, *restrict allocated = space->allocated;
     uint64_t *restrict old = space->old;
     size_t live = 0, bytes = (words.end - words.first) * 8;
-    if (space->careful) poison(space, block, white);
+    if (space->poisons) poison(space, block, white);
     for (size_t i = words.first; i < words.end; i++) {
         uint64_t kept = allocated[i] & ~white[i];
         allocated[i] = old[i] = kept;
@@ -226,7 +226,7 @@ void block_sweep(struct space *space, struct block *block) {
     }
     /* What survives a minor collection during a cycle is marked. */
     if (space->cycling && !space->marking && (live || block->live))
-        memcpy(space->unmarked + words.first, old + words.first, bytes);
+        memcpy(space->cycle_white + words.first, old + words.first, bytes);
     if (block->evacuating) {
         memset(space->pinned + words.first, 0, bytes);
         memset(space->moved + words.first, 0, bytes);
@@ -235,23 +235,23 @@ void block_sweep(struct space *space, struct block *block) {
     set_live(space, block, live);
     unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
     if (space->aging && live && (block->kind->flags & barriered) == barriered)
-        watch_old_cells(space, block);
+        unlog_old_cells(space, block);
     else
-        unwatch(space, block);
+        clear_unlogged(space, block);
 }
 
-/* A dead cell stays watched until the block is next swept in a stop. That only logs a few stores
+/* A dead cell stays unlogged until the block is next swept in a stop. That only logs a few stores
  * for nothing, and spares this from racing with the barrier. */
 void block_catch_up(struct space *space, struct block *block) {
     if (block->epoch == space->epoch) return;
     struct words words = words_of(space, block);
     size_t live = 0;
-    if (space->careful) poison(space, block, space->unmarked);
+    if (space->poisons) poison(space, block, space->cycle_white);
     for (size_t i = words.first; i < words.end; i++) {
-        uint64_t dead = space->unmarked[i], kept = space->old[i] & ~dead;
+        uint64_t dead = space->cycle_white[i], kept = space->old[i] & ~dead;
         POKE(space->allocated[i], space->allocated[i] & ~dead);
         POKE(space->old[i], kept);
-        POKE(space->unmarked[i], kept);
+        POKE(space->cycle_white[i], kept);
         live += (size_t)__builtin_popcountll(kept);
     }
     forget_annotations(space, block);

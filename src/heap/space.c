@@ -20,9 +20,9 @@ static void *carve(struct space *space, size_t size) {
 /* Lays the tables out over `tables`, or only measures them while that is NULL. */
 static void lay_out_tables(struct space *space) {
     size_t pages = space->reserved / PAGE;
-    uint64_t **bitmaps[CELL_BITMAPS] = {&space->allocated, &space->old,      &space->white,
-                                        &space->unmarked,  &space->watched,  &space->moved,
-                                        &space->pinned,    &space->attached, &space->freed};
+    uint64_t **bitmaps[CELL_BITMAPS] = {&space->allocated,   &space->old,      &space->white,
+                                        &space->cycle_white, &space->unlogged, &space->moved,
+                                        &space->pinned,      &space->attached, &space->freed};
     space->tables_size = 0;
     for (int i = 0; i < CELL_BITMAPS; i++)
         *bitmaps[i] = carve(space, space->reserved / BYTES_PER_BITMAP_BYTE);
@@ -35,9 +35,9 @@ static void lay_out_tables(struct space *space) {
 }
 
 void space_release_tables(struct space *space, size_t first_page, size_t pages) {
-    uint64_t *bitmaps[CELL_BITMAPS] = {space->allocated, space->old,      space->white,
-                                       space->unmarked,  space->watched,  space->moved,
-                                       space->pinned,    space->attached, space->freed};
+    uint64_t *bitmaps[CELL_BITMAPS] = {space->allocated,   space->old,      space->white,
+                                       space->cycle_white, space->unlogged, space->moved,
+                                       space->pinned,      space->attached, space->freed};
     size_t per_page = PAGE / BYTES_PER_BITMAP_BYTE;
     for (int i = 0; i < CELL_BITMAPS; i++)
         os_release((char *)bitmaps[i] + first_page * per_page, pages * per_page);
@@ -104,7 +104,7 @@ bool space_init(struct space *space, const struct config *config) {
     space->encoded = config->encoding.tags != UINT8_MAX || config->encoding.last_box != 0;
     space->checker = os_checker();
     space->decoded = space->encoded || space->checker == MEMCHECK;
-    space->careful = config->verify || config->stress || space->checker;
+    space->poisons = config->verify || config->stress || space->checker;
     space->limit = config->max_heap ? config->max_heap : SIZE_MAX;
     space->block_count = 1;
     space->lowest_freed = SIZE_MAX;

@@ -46,7 +46,7 @@ struct block {
     bool owned;         /* by an allocator */
     bool available;     /* on its kind's list */
     bool annotated;     /* may have `attached` or `freed` bits */
-    bool watched;       /* may have `watched` bits */
+    bool unlogged;      /* may have `unlogged` bits */
     bool suspected;     /* under `refcount`: may have cells with no count */
     bool condemned;     /* in this stop, its old cells as well as its young ones */
     bool evacuating;    /* in this stop */
@@ -67,15 +67,15 @@ struct space {
     uint32_t *block_ids; /* for each block's first page */
     struct block *blocks;
 
-    uint64_t *allocated; /* the cell exists, or is in a run */
-    uint64_t *old;       /* it was there at the end of a collection */
-    uint64_t *white;     /* in a stop: condemned, and not yet reached */
-    uint64_t *unmarked;  /* old, and not yet reached by the cycle under way or to come */
-    uint64_t *watched;   /* every granule of an old barriered cell, until a store to it is logged */
-    uint64_t *moved;     /* in a stop: its first word is its new address */
-    uint64_t *pinned;    /* in a stop: a conservative cell refers to it */
-    uint64_t *attached;  /* it may have a finalizer, a weak reference, a hash or a pin */
-    uint64_t *freed;     /* the program freed it, but it cannot be reused until it is collected */
+    uint64_t *allocated;   /* the cell exists, or is in a run */
+    uint64_t *old;         /* it was there at the end of a collection */
+    uint64_t *white;       /* in a stop: condemned, and not yet reached */
+    uint64_t *cycle_white; /* old, and not yet reached by the cycle under way or to come */
+    uint64_t *unlogged; /* every granule of an old barriered cell, until a store to it is logged */
+    uint64_t *moved;    /* in a stop: its first word is its new address */
+    uint64_t *pinned;   /* in a stop: a conservative cell refers to it */
+    uint64_t *attached; /* it may have a finalizer, a weak reference, a hash or a pin */
+    uint64_t *freed;    /* the program freed it, but it cannot be reused until it is collected */
 
     const struct config *config;
     struct encoding encoding;
@@ -102,14 +102,14 @@ struct space {
     size_t old_bytes, old_cells;
 
     /* Set by the collector. */
-    bool aging;         /* `watched` is kept, so that young cells can be collected alone */
-    bool cycling;       /* `unmarked` is kept too */
+    bool aging;         /* `unlogged` is kept, so that young cells can be collected alone */
+    bool cycling;       /* `cycle_white` is kept too */
     bool marking;       /* a cycle has begun, and has not begun to sweep */
     bool marked;        /* that cycle has found all that the program can reach */
     bool fresh_nursery; /* movable cells are born in empty blocks */
     bool tracked;       /* old cells with no barrier are scanned again if their page is written */
     bool frugal;        /* even a nearly full block is worth searching */
-    bool careful;       /* verify, stress or a checker: poison the dead, never reuse at once */
+    bool poisons;       /* verify, stress or a checker: poison the dead, never reuse at once */
     bool uncounted;     /* a kind or a registered root may hold references that have no count */
     uint8_t epoch;
     struct increment *birthplace; /* of new blocks, unless their kind is tenured or rooted */
@@ -254,7 +254,7 @@ static inline void granules_around(const struct space *space, const struct block
 
 /* Whether a finished cycle has found the cell dead, though it is not yet swept. */
 static inline bool cell_is_doomed(const struct space *space, const char *cell) {
-    return space->cycling && bit_test(space->unmarked, granule_of(space, cell)) &&
+    return space->cycling && bit_test(space->cycle_white, granule_of(space, cell)) &&
            (space->marked || block_of(space, cell)->epoch != space->epoch);
 }
 

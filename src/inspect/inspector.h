@@ -1,7 +1,7 @@
 /* What a heap tells about itself: statistics, events, and faults. */
 #pragma once
 
-#include "trace/trace.h"
+#include "collect/trace.h"
 
 #include <errno.h>
 

@@ -5,7 +5,7 @@
  * not know. No pattern of allocation can fall into step with that, as it could with a count. */
 #pragma once
 
-#include "trace/trace.h"
+#include "collect/trace.h"
 
 enum { SITE_DEPTH = 3 };
 

@@ -95,7 +95,7 @@ static bool skipped_barrier(const struct walk *walk, const loam_word_ *slot, con
     const struct trace *trace = walk->trace;
     const struct space *space = trace->space;
     return walk->source && space_holds(space, slot) && !trace->world->log_lost &&
-           bit_test(space->watched, granule_of(space, slot)) &&
+           bit_test(space->unlogged, granule_of(space, slot)) &&
            bit_test(space->old, granule_of(space, walk->source)) &&
            !bit_test(space->old, granule_of(space, cell)) &&
            !registry_find(&trace->initialising[0], walk->source) && !may_be_mid_store(trace, cell);

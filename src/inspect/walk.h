@@ -2,7 +2,7 @@
  * the marker and changes nothing, so it can check a collection or describe a heap. */
 #pragma once
 
-#include "trace/trace.h"
+#include "collect/trace.h"
 
 struct walk {
     loam_tracer tracer; /* says how strong the slot is, and which root it belongs to */

@@ -20,7 +20,7 @@
 #include <gc/gc_typed.h>
 #include <gc/javaxfc.h>
 
-#include "collectors/heap.h"
+#include "runtime/heap.h"
 
 /* ---- What libgc exports with no declaration in its headers ---- */
 

@@ -2,8 +2,8 @@
  *
  * The fast path bumps one of the calling thread's runs. A thread that is inside GC_do_blocking()
  * shows no runs, and one that is not attached has no handle, so both come to the slow path. */
-#include "collectors/quick.h"
 #include "libgc/adaptor.h"
+#include "runtime/quick.h"
 
 #include <errno.h>
 

@@ -1,5 +1,5 @@
 /* The log of stores into old cells. A granule is logged once between stops: the barrier clears its
- * `watched` bit, and only a stop sets it again.
+ * `unlogged` bit, and only a stop sets it again.
  *
  * Where stores are dense, or very many, a whole card is logged instead: one word of that bitmap. So
  * filling a large array makes a short log. */
@@ -35,23 +35,23 @@ static char *entry_for(const loam_thread *self, char *granule) {
 void thread_log(loam_thread *self, const void *start, const void *end) {
     struct space *space = self->allocator.space;
     size_t last = granule_of(space, (const char *)end + GRANULE - 1);
-    FOR_EACH_BIT (granule, space->watched, granule_of(space, start), last) {
+    FOR_EACH_BIT (granule, space->unlogged, granule_of(space, start), last) {
         /* Of several threads that write the granule, one logs it. */
-        if (!bit_clear_shared(space->watched, granule)) continue;
+        if (!bit_clear_shared(space->unlogged, granule)) continue;
         size_t from, to;
         char *entry = entry_for(self, granule_address(space, granule));
         logged_with(space, entry, &from, &to);
         for (size_t word = from / 64; to > from + 1 && word * 64 < to; word++)
-            __atomic_fetch_and(&space->watched[word], ~bits_within(word, from, to),
+            __atomic_fetch_and(&space->unlogged[word], ~bits_within(word, from, to),
                                __ATOMIC_RELAXED);
         if (!VEC_PUSH(&self->log, char *, entry)) POKE(self->world->log_lost, true);
     }
 }
 
-/* A card's free cells come to be watched too, which only logs a few stores for nothing. */
-void rewatch(struct space *space, char *entry) {
+/* A card's free cells come to be unlogged too, which only logs a few stores for nothing. */
+void unlog_again(struct space *space, char *entry) {
     size_t from, to;
-    if (!block_of(space, entry)->watched) return;
+    if (!block_of(space, entry)->unlogged) return;
     logged_with(space, entry, &from, &to);
-    bits_fill(space->watched, from, to, true);
+    bits_fill(space->unlogged, from, to, true);
 }

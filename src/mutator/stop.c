@@ -311,7 +311,7 @@ static bool hold_parked(struct world *world, const loam_thread *self, bool grace
             change_state(thread, PARKED, PARKED | HELD))
             continue;
         if (world->space->config->signals &&
-            (resend || (!thread->signalled && (!grace || thread->deaf))))
+            (resend || (!thread->signalled && (!grace || thread->unresponsive))))
             send_signal(thread);
         all &= thread->gone;
     }
@@ -337,7 +337,7 @@ void world_stop(struct world *world) {
     POKE(world->stopped, true);
     if (world->space->checker) blocks_allow_freed(world->space, true);
     LIST_FOREACH (thread, &world->threads, link) {
-        thread->deaf = thread->signalled && thread->interrupted && !thread->deaf;
+        thread->unresponsive = thread->signalled && thread->interrupted && !thread->unresponsive;
         allocator_suspend(&thread->allocator, thread->interrupted && !thread->gone);
     }
 }

@@ -118,15 +118,15 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
     if (self) {
         *self = (loam_thread){
             .fast = {.heap_start = (uintptr_t)space->start,
-                     .watched_granules = world->barrier ? space->reserved / GRANULE : 0,
-                     .watched = space->watched,
+                     .barrier_granules = world->barrier ? space->reserved / GRANULE : 0,
+                     .unlogged = space->unlogged,
                      .diverted = world->diverted},
             .allocator = self->allocator,
             .log = self->log,
             .dying = self->dying,
             .link = self->link,
             .heap = heap,
-            .scrutinised = space->careful || space->config->sites,
+            .scrutinised = space->poisons || space->config->sites,
             .world = world,
             .id = gettid(),
             .pthread = pthread_self(),

@@ -51,10 +51,10 @@ struct loam_thread {
     void *parker;     /* the call that will unpark it */
 
     /* The stopping thread's: */
-    bool deaf;      /* it needed a signal last time */
-    bool signalled; /* in this stop */
-    bool suspended; /* kept from running, even between stops */
-    bool gone;      /* detached or dead; a new thread may take over its runs and its log */
+    bool unresponsive; /* it needed a signal last time */
+    bool signalled;    /* in this stop */
+    bool suspended;    /* kept from running, even between stops */
+    bool gone;         /* detached or dead; a new thread may take over its runs and its log */
 
     bool reaping;               /* it is going through `dying` */
     bool finalizing, exhausted; /* it is inside a finalizer, or the exhaustion hook */
@@ -183,7 +183,7 @@ void world_restart(struct world *world);
 
 /* ---- The barrier's slow path: mutator/log.c ---- */
 
-/* Logs the watched granules in a range that the thread has written. It must not be stopped. */
+/* Logs the unlogged granules in a range that the thread has written. It must not be stopped. */
 void thread_log(loam_thread *self, const void *start, const void *end);
 
 /* An entry is the address of a granule, or that of a card plus one. */
@@ -194,5 +194,5 @@ static inline struct extent logged_extent(char *entry) {
                                 : (struct extent){entry, entry + GRANULE};
 }
 
-/* In a stop: watches what an entry names again. */
-void rewatch(struct space *space, char *entry);
+/* In a stop: sets the unlogged bits of what an entry names again. */
+void unlog_again(struct space *space, char *entry);

@@ -73,7 +73,7 @@ static void work_until_done(struct crew *crew, struct marker *marker) {
 static void *help(void *arg) {
     struct helper *helper = arg;
     struct crew *crew = helper->crew;
-    if (!helper->marker.space->careful) os_drop_descriptors(); /* faults are printed */
+    if (!helper->marker.space->poisons) os_drop_descriptors(); /* faults are printed */
     on_marking_thread = true;
     for (;;) {
         lock_acquire(&crew->lock);

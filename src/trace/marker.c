@@ -16,7 +16,7 @@ bool marker_init(struct marker *marker, struct space *space, enum marker_role ro
     marker->space = space;
     marker->role = role;
     marker->loops = best_loops();
-    marker->white = role == MARKER_OF_STOP ? space->white : space->unmarked;
+    marker->white = role == MARKER_OF_STOP ? space->white : space->cycle_white;
     marker->waiting.entry_size = sizeof(struct entry);
     marker_configure(marker);
     return vec_reserve(&marker->stack, LEAST_STACK);
@@ -116,7 +116,7 @@ ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam
     size_t granule = granule_of(space, cell);
 
     if (!bit_test(marker->white, granule)) {
-        if (marker->greying && bit_test(space->unmarked, granule))
+        if (marker->greying && bit_test(space->cycle_white, granule))
             marker_keep(marker->greying, cell);
     } else if (marker_has_moved(marker, cell)) {
         copy = *(char **)cell;

@@ -3,7 +3,7 @@
  * The blocks of each movable kind and size class form a chain in order of address, leaving out any
  * that hold a pin. A cell's new place is its rank in the chain, which is a count of `allocated`
  * bits. So every reference is rewritten first, and only then do the cells move. */
-#include "trace/trace.h"
+#include "collect/trace.h"
 
 /* Indexed like the block descriptors. */
 struct route {
@@ -149,7 +149,7 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
         if (to == from) continue;
         if (UNLIKELY(space->checker)) os_allow(to, block->cell_size);
         memcpy(to, from, block->cell_size);
-        if (space->careful) cell_poison(space, from, block->cell_size);
+        if (space->poisons) cell_poison(space, from, block->cell_size);
         bit_clear(space->allocated, granule);
         bit_set(space->allocated, granule_of(space, to));
         if (block->annotated) {

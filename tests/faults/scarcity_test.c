@@ -1,8 +1,8 @@
 /* The system refuses each request for memory or for a thread in turn: once, and from then on. A
  * call fails and says why, or the work goes on with less. No object is lost, the heap works when
  * the system relents, and destroying it gives everything back. */
-#include "collectors/heap.h"
 #include "refusal.h"
+#include "runtime/heap.h"
 #include "support/objects.h"
 
 #include <stdio.h>

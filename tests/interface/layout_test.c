@@ -37,8 +37,8 @@ static void the_fast_paths_find_their_fields(void **state) {
     FIELD(struct loam_fast_, runs, 0, 8);
     FIELD(struct loam_fast_, run_count, 8, 8);
     FIELD(struct loam_fast_, heap_start, 16, 8);
-    FIELD(struct loam_fast_, watched_granules, 24, 8);
-    FIELD(struct loam_fast_, watched, 32, 8);
+    FIELD(struct loam_fast_, barrier_granules, 24, 8);
+    FIELD(struct loam_fast_, unlogged, 32, 8);
     FIELD(struct loam_fast_, locals, 40, 8);
     FIELD(struct loam_fast_, diverted, 48, 4);
     FIELD(struct loam_fast_, stop_wanted, 52, 4);

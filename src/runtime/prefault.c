@@ -1,0 +1,93 @@
+#include "runtime/prefault.h"
+
+#include "os/limits.h"
+
+#define SLOW_FAULT (400 * MICROSECOND)
+#define SMALL_PAGES_UNTIL (96 * MIB)
+#define MOST_AHEAD (32 * MIB)
+
+/* A write that changes nothing, whoever has the page by now. */
+static void touch(char *page) {
+    uint64_t zero = 0;
+    __atomic_compare_exchange_n((uint64_t *)(void *)page, &zero, 0, false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
+}
+
+static void *run_prefaulter(void *arg) {
+    struct prefaulter *prefaulter = arg;
+    os_drop_descriptors();
+    for (;;) {
+        /* Pairs with call_prefaulter(). A stale range is harmless: the heap stays accessible. */
+        uint32_t seen = __atomic_load_n(&prefaulter->calls, __ATOMIC_ACQUIRE);
+        char *page = PEEK(prefaulter->next);
+        if (PEEK(prefaulter->dismissed)) return NULL;
+        if (page >= PEEK(prefaulter->end))
+            os_wait(&prefaulter->calls, seen, NEVER);
+        else if (__atomic_compare_exchange_n(&prefaulter->next, &page, page + HUGE_PAGE, false,
+                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            touch(page);
+    }
+}
+
+static void call_prefaulter(struct prefaulter *prefaulter) {
+    __atomic_fetch_add(&prefaulter->calls, 1, __ATOMIC_RELEASE); /* pairs with run_prefaulter() */
+    os_wake(&prefaulter->calls, 1);
+}
+
+static bool is_slow_to_touch(char *page) {
+    uint64_t start = os_now();
+    touch(page);
+    return os_now() - start > SLOW_FAULT;
+}
+
+static void answer_slow_fault(struct prefaulter *prefaulter, const struct space *space,
+                              char *next) {
+    size_t reached = offset_of(space, next), small = min_size(SMALL_PAGES_UNTIL, space->reserved);
+    if (reached < small) {
+        os_set_huge_pages(next, small - reached, false);
+        prefaulter->huge_from = space->start + small;
+        return;
+    }
+    prefaulter->tried = true;
+    prefaulter->next = next; /* the thread may see a new `end` before it sees a new `next` */
+    prefaulter->has_thread =
+        os_processor_count() > 1 &&
+        os_start_thread(&prefaulter->thread, "loam prefault", run_prefaulter, prefaulter);
+}
+
+void prefault_follow(struct prefaulter *prefaulter, struct space *space, char *cell, size_t room) {
+    char *page = (char *)round_down((uintptr_t)cell, HUGE_PAGE), *end = page + HUGE_PAGE;
+    if (end <= prefaulter->reached || page == space->start || page < prefaulter->huge_from) return;
+    prefaulter->reached = end;
+    /* A sanitizer or a checker would take the touch for a race, or for a use after free. */
+    if (!LOAM_SANITIZED && !space->checker && !prefaulter->tried && space->config->huge_pages &&
+        is_slow_to_touch(cell))
+        answer_slow_fault(prefaulter, space, end);
+    if (!prefaulter->has_thread) return;
+    size_t ahead = min_size(max_size(space->resident_bytes / 8, HUGE_PAGE), MOST_AHEAD);
+    char *last = pages_anticipate(space, end, round_down(min_size(ahead, room), HUGE_PAGE));
+    if (PEEK(prefaulter->next) < end || PEEK(prefaulter->next) > last) POKE(prefaulter->next, end);
+    POKE(prefaulter->end, last);
+    if (last > end) call_prefaulter(prefaulter);
+}
+
+void prefault_skip(struct prefaulter *prefaulter, char *end) {
+    if (prefaulter->has_thread && PEEK(prefaulter->next) < end)
+        POKE(prefaulter->next, (char *)round_up((uintptr_t)end, HUGE_PAGE));
+}
+
+void prefault_rest(struct prefaulter *prefaulter) {
+    POKE(prefaulter->end, NULL);
+    prefaulter->reached = NULL;
+}
+
+void prefault_after_fork(struct prefaulter *prefaulter) {
+    *prefaulter = (struct prefaulter){0};
+}
+
+void prefault_dismiss(struct prefaulter *prefaulter) {
+    if (!prefaulter->has_thread) return;
+    POKE(prefaulter->dismissed, true);
+    call_prefaulter(prefaulter);
+    os_join_thread(prefaulter->thread);
+}

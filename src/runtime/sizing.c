@@ -1,0 +1,129 @@
+/* How large the heap should be.
+ *
+ * Between full traces the program may allocate about as much as a trace costs, counted in bytes
+ * scanned. That keeps the collector's share of the time steady, and spends no memory on data that
+ * is cheap to keep. Where every trace stops the program, its cost in time adjusts that. A size that
+ * the heap has reached is already paid for, so it is given up slowly, unless the live data has
+ * collapsed. */
+#include "runtime/heap.h"
+
+#include "os/limits.h"
+
+#define LEAST_ROOM (4 * MIB)
+#define CHEAP_ROOM (48 * MIB)
+#define MOST_EXTRA_ROOM (8 * MIB)
+#define REST_OF_PROCESS (8 * MIB)  /* a guess */
+#define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
+#define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
+
+static size_t root_bytes(const struct roots *roots) {
+    size_t bytes = roots->cost;
+    VEC_FOREACH (struct segment, segment, &roots->segments.data)
+        bytes += (size_t)(segment->end - segment->start);
+    return bytes;
+}
+
+/* If a trace takes as long as allocating `pause_bytes`, then with room h it takes a share of
+ * pause_bytes / h of the time. The room is set where one percent more memory would save a quarter
+ * of a percent of time: h * h = 4 * pause_bytes * memory. */
+static size_t room_for_time(size_t pause_bytes, size_t live, size_t cost) {
+    size_t low = max_size(cost / 2, LEAST_ROOM), high = cost + MOST_EXTRA_ROOM;
+    while (low + 64 * KIB < high) {
+        size_t room = low + (high - low) / 2;
+        double memory = (double)(live + room + REST_OF_PROCESS);
+        *((double)room * (double)room < 4 * (double)pause_bytes * memory ? &low : &high) = room;
+    }
+    return low;
+}
+
+/* Where minor collections keep the pauses short, the time is not the size's doing. */
+void sizing_note_pauses(loam_heap *heap) {
+    struct sizing *sizing = &heap->sizing;
+    uint64_t now = os_now(), allocated = heap->space.allocated_bytes - sizing->last_allocated;
+    uint64_t paused = heap->inspector.stats.pause_ns - sizing->last_paused;
+    if (heap->space.cycling && heap->space.aging) {
+        sizing->pause_bytes = 0;
+    } else if (sizing->last_time && allocated >= MIB) {
+        uint64_t elapsed = now - sizing->last_time;
+        double share =
+            (double)paused / (double)max_size(elapsed - min_size(paused, elapsed), paused / 4 + 1);
+        size_t bytes = (size_t)((double)min_size(allocated, sizing->size) * share);
+        sizing->pause_bytes = (sizing->pause_bytes ? sizing->pause_bytes + bytes : 2 * bytes) / 2;
+    }
+    sizing->last_time = now;
+    sizing->last_allocated = heap->space.allocated_bytes;
+    sizing->last_paused += paused;
+}
+
+static size_t wanted_size(const loam_heap *heap, size_t live) {
+    double growth = heap->config.growth;
+    size_t factor = 1 + heap->collector->reserve;
+    if (growth > 0)
+        return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
+    size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
+    size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
+    /* A cycle costs the program less than a pause, and garbage goes on growing while it runs. */
+    if (heap->space.cycling && heap->space.aging) cost = min_size(cost, CHEAP_ROOM + cost / 2);
+    size_t pause_bytes = heap->sizing.pause_bytes;
+    if (pause_bytes) {
+        /* Garbage that awaits finalization grows with the room, so more room would not help. */
+        double wasted = (double)heap->trace.resurrection_work / (double)(heap->last_work + 1);
+        cost -= (size_t)((double)cost * wasted);
+        pause_bytes -= (size_t)((double)pause_bytes * wasted);
+    }
+    size_t room = pause_bytes ? room_for_time(pause_bytes, live, cost) : cost;
+    size_t size = factor * (live + max_size(room, LEAST_ROOM));
+    size_t previous = heap->sizing.size;
+    return max_size(size, min_size(previous - previous / 32, size + 2 * live));
+}
+
+void sizing_update(loam_heap *heap, size_t live) {
+    heap->sizing.size = wanted_size(heap, live);
+    heap->sizing.live = live;
+    sizing_apply_limits(heap);
+}
+
+/* The rest of the process needs some of the system's memory too, and so do the tables. */
+void sizing_apply_limits(loam_heap *heap) {
+    struct sizing *sizing = &heap->sizing;
+    size_t limit =
+        min_size(heap->config.max_heap ? heap->config.max_heap : SIZE_MAX, heap->space.reserved);
+    size_t comfortable = limit - limit / 16;
+    if (sizing->system_memory) {
+        limit = min_size(limit, sizing->system_memory / 8 * 7);
+        comfortable = min_size(comfortable, sizing->system_memory / 8 * 6);
+    }
+    heap->space.limit = limit;
+    sizing->size = min_size(max_size(sizing->size, heap->config.min_heap), comfortable);
+}
+
+void sizing_learn_limits(loam_heap *heap) {
+    if (heap->sizing.system_memory) return;
+    heap->sizing.system_memory = min_size(os_machine_memory(), os_cgroup_memory());
+    sizing_apply_limits(heap);
+}
+
+size_t sizing_room(const loam_heap *heap) {
+    size_t size = heap->sizing.size, taken = min_size(heap->space.old_bytes, size);
+    size_t trigger = size / 100 * heap->config.trigger;
+    /* Live data above the trigger, or above the size, must not cause one collection after another.
+     * Near the limit, running out of pages is what starts the next. */
+    size_t least = max_size((size - taken) / 200 * heap->config.trigger, size / 16);
+    return max_size(trigger > taken ? trigger - taken : 0, least);
+}
+
+bool sizing_release(loam_heap *heap, uint64_t deadline) {
+    size_t size = heap->sizing.size;
+    size_t keep = size - min_size(heap->space.old_bytes, size) + size / 8;
+    if (heap->space.resident_bytes - heap->space.used_bytes > keep)
+        prefault_rest(&heap->prefaulter);
+    return pages_release(&heap->space, keep, LEAST_RELEASE, deadline);
+}
+
+void sizing_release_all(loam_heap *heap) {
+    struct space *space = &heap->space;
+    prefault_rest(&heap->prefaulter);
+    pages_release(space, 0, PAGE, NEVER);
+    FOR_EACH_BLOCK (block, space)
+        if (!block->owned && block->live < block->cells) block_trim(space, block);
+}

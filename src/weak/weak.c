@@ -1,0 +1,247 @@
+/* What follows a trace: ephemerons, weak references, resurrection, ephemerons again, identities.
+ *
+ * Each step first drains the marker and then goes down a list or a table, so the work can pause
+ * anywhere. A cycle does it while the program runs, since what it changes is already unreachable.
+ */
+#include "collect/trace.h"
+
+enum { STEPS_BETWEEN_CHECKS = 64 };
+
+struct candidate {
+    char *cell;
+    enum finalizer_order order;
+    bool due;
+};
+
+static bool may_go_on(struct marker *marker, size_t progress) {
+    return progress % STEPS_BETWEEN_CHECKS || !marker->proceed || marker->proceed(marker);
+}
+
+/* ---- Weak cells ---- */
+
+static void keep_weak_cell(struct marker *marker, loam_weak *weak) {
+    marker_visit(marker, &weak->key, EXACT);
+    marker_visit(marker, &weak->value, EXACT);
+}
+
+/* Waking by key makes a chain of ephemerons cost linear time, in whatever order it is found. */
+static bool wait_for_key(struct marker *marker, loam_weak *ephemeron, char *key) {
+    struct entry *entry = registry_find(&marker->waiting, key);
+    if (!entry) entry = registry_add(&marker->waiting, key);
+    if (!entry || !VEC_PUSH(&marker->waiters, struct waiter, ephemeron, entry->extra)) return false;
+    entry->extra = (uint32_t)marker->waiters.count;
+    marker_configure(marker);
+    return true;
+}
+
+static void consider(struct marker *marker, struct weak_pass *pass, loam_weak *weak) {
+    char *key = marker_dead_key(marker, weak);
+    bool is_ephemeron = block_of(marker->space, weak)->kind->id == KIND_EPHEMERON;
+    /* A weak reference that only finalizers reach is cleared with the ephemerons. */
+    struct vec *pending = is_ephemeron || pass->step ? &pass->ephemerons : &pass->references;
+    if (!key || !VEC_PUSH(pending, loam_weak *, weak) ||
+        (weak->value && !wait_for_key(marker, weak, key)))
+        keep_weak_cell(marker, weak);
+}
+
+bool weak_close(struct marker *marker, struct weak_pass *pass) {
+    for (size_t progress = 1; marker_drain(marker); progress++) {
+        if (marker->woken) {
+            struct waiter waiter = VEC_AT(&marker->waiters, struct waiter, marker->woken - 1);
+            marker->woken = waiter.next;
+            keep_weak_cell(marker, waiter.ephemeron);
+        } else if (marker->discovered.count) {
+            consider(marker, pass,
+                     VEC_AT(&marker->discovered, loam_weak *, --marker->discovered.count));
+        } else {
+            return true;
+        }
+        if (!may_go_on(marker, progress)) break;
+    }
+    return false;
+}
+
+/* ---- The steps ---- */
+
+struct job {
+    struct trace *trace;
+    struct marker *marker;
+    struct weak_pass *pass;
+};
+
+static void clear_if_dead(struct marker *marker, loam_weak *weak) {
+    if (marker_dead_key(marker, weak))
+        *weak = (loam_weak){0};
+    else
+        marker_visit(marker, &weak->key, EXACT);
+}
+
+static void clear_reference(const struct job *job, size_t index) {
+    clear_if_dead(job->marker, VEC_AT(&job->pass->references, loam_weak *, index));
+}
+
+static void clear_ephemeron(const struct job *job, size_t index) {
+    clear_if_dead(job->marker, VEC_AT(&job->pass->ephemerons, loam_weak *, index));
+}
+
+static void find_candidate(const struct job *job, size_t index) {
+    const struct entry *entry = registry_at(&job->trace->finalizers, index);
+    if (marker_is_dead(job->marker, entry->key) &&
+        !VEC_PUSH(&job->pass->candidates, struct candidate, entry->key, entry->extra, false))
+        marker_keep(job->marker, entry->key);
+}
+
+struct self_filter {
+    loam_tracer tracer;
+    struct marker *marker;
+    const char *cell;
+};
+
+static void visit_others(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    const struct self_filter *filter = (struct self_filter *)tracer;
+    for (; slot < end; slot++)
+        if (cell_referred_to(filter->marker->space, read_slot(slot), tracer->strength) !=
+            filter->cell)
+            marker_visit(filter->marker, slot, tracer->strength);
+}
+
+/* What an ordered candidate refers to has to wait for it. */
+static void keep_what_follows(const struct job *job, size_t index) {
+    const struct candidate *candidate = &VEC_AT(&job->pass->candidates, struct candidate, index);
+    if (candidate->order == UNORDERED || !marker_is_dead(job->marker, candidate->cell)) return;
+    const struct block *block = block_of(job->trace->space, candidate->cell);
+    struct self_filter filter = {{.visit = visit_others}, job->marker, candidate->cell};
+    kind_trace(block->kind, candidate->cell, block->cell_size, 0, block->cell_size,
+               candidate->order == ORDERED ? &filter.tracer : &job->marker->tracer);
+}
+
+/* Keeping a cell marks nothing else until the next step, so the decisions are independent. */
+static void decide(const struct job *job, size_t index, bool last) {
+    struct candidate *candidate = &VEC_AT(&job->pass->candidates, struct candidate, index);
+    if ((candidate->order == UNREACHABLE) != last) return;
+    candidate->due = marker_is_dead(job->marker, candidate->cell);
+    if (candidate->due) marker_keep(job->marker, candidate->cell);
+}
+
+static void decide_first(const struct job *job, size_t index) {
+    decide(job, index, false);
+}
+
+static void decide_last(const struct job *job, size_t index) {
+    decide(job, index, true);
+}
+
+/* Without memory for the queue, the finalizer waits for a later collection. */
+static void queue_if_due(const struct job *job, size_t index) {
+    const struct candidate *candidate = &VEC_AT(&job->pass->candidates, struct candidate, index);
+    struct finalizer *finalizer =
+        candidate->due ? registry_find(&job->trace->finalizers, candidate->cell) : NULL;
+    if (finalizer) finalizer_make_due(job->trace, finalizer);
+}
+
+static void follow(const struct job *job, struct registry *registry, size_t index) {
+    struct entry *entry = registry_at(registry, index);
+    if (marker_has_moved(job->marker, entry->key))
+        registry_rekey(registry, entry, *(char **)entry->key);
+    else if (marker_is_dead(job->marker, entry->key))
+        registry_remove(registry, entry);
+}
+
+static void follow_finalizer(const struct job *job, size_t index) {
+    follow(job, &job->trace->finalizers, index);
+}
+
+static void follow_identity(const struct job *job, size_t index) {
+    follow(job, &job->trace->identities, index);
+}
+
+enum step {
+    CLEAR_REFERENCES,
+    FIND_CANDIDATES,
+    KEEP_WHAT_FOLLOWS,
+    DECIDE_FIRST,
+    DECIDE_LAST,
+    CLEAR_EPHEMERONS,
+    QUEUE_FINALIZERS,
+    FOLLOW_FINALIZERS,
+    FOLLOW_IDENTITIES,
+    STEP_COUNT
+};
+
+static void (*const actions[STEP_COUNT])(const struct job *, size_t) = {
+    clear_reference, find_candidate, keep_what_follows, decide_first,   decide_last,
+    clear_ephemeron, queue_if_due,   follow_finalizer,  follow_identity};
+
+struct span {
+    size_t low, high;
+};
+
+/* A minor collection needs only the unsettled entries, and a cycle only the settled ones. */
+static struct span table_span(const struct job *job, const struct registry *registry) {
+    if (job->marker->role == MARKER_OF_CYCLE) return (struct span){0, registry->settled};
+    return (struct span){job->trace->nursery_only ? registry->settled : 0,
+                         registry_count(registry)};
+}
+
+static struct span step_span(const struct job *job) {
+    const struct weak_pass *pass = job->pass;
+    switch (pass->step) {
+    case CLEAR_REFERENCES:
+        return (struct span){0, pass->references.count};
+    case CLEAR_EPHEMERONS:
+        return (struct span){0, pass->ephemerons.count};
+    case FIND_CANDIDATES:
+        return table_span(job, &job->trace->finalizers);
+    case FOLLOW_FINALIZERS:
+        return job->marker->evacuating ? table_span(job, &job->trace->finalizers)
+                                       : (struct span){0};
+    case FOLLOW_IDENTITIES:
+        return table_span(job, &job->trace->identities);
+    default:
+        return (struct span){0, pass->candidates.count};
+    }
+}
+
+static bool begin_step(const struct job *job) {
+    struct weak_pass *pass = job->pass;
+    if (!weak_close(job->marker, pass)) return false;
+    if (pass->step == CLEAR_REFERENCES) trace_notify(job->trace, PHASE_MARKED, job->marker);
+    if (pass->step == CLEAR_EPHEMERONS) {
+        trace_notify(job->trace, PHASE_RESURRECTED, job->marker);
+        if (!weak_close(job->marker, pass)) return false;
+    }
+    pass->begun = true;
+    pass->cursor = SIZE_MAX;
+    return true;
+}
+
+bool weak_finish(struct trace *trace, struct marker *marker, struct weak_pass *pass) {
+    const struct job job = {trace, marker, pass};
+    for (; pass->step < STEP_COUNT; pass->step++, pass->begun = false) {
+        if (!pass->begun && !begin_step(&job)) return false;
+        struct span span = step_span(&job);
+        for (pass->cursor = min_size(pass->cursor, span.high); pass->cursor > span.low;) {
+            actions[pass->step](&job, --pass->cursor);
+            if (!may_go_on(marker, pass->cursor + 1)) return false;
+        }
+    }
+    return true;
+}
+
+bool weak_is_resurrecting(const struct weak_pass *pass) {
+    return pass->step < CLEAR_EPHEMERONS || (pass->step == CLEAR_EPHEMERONS && !pass->begun);
+}
+
+void weak_reset(struct weak_pass *pass) {
+    vec_clear(&pass->references);
+    vec_clear(&pass->ephemerons);
+    vec_clear(&pass->candidates);
+    pass->step = 0;
+    pass->begun = false;
+}
+
+void weak_destroy(struct weak_pass *pass) {
+    vec_free(&pass->references);
+    vec_free(&pass->ephemerons);
+    vec_free(&pass->candidates);
+}
