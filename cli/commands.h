@@ -1,4 +1,4 @@
-/* The subcommands of `loam`. Each has a file of its own and a row in main.c. */
+/* The subcommands of `loam`. Each has a folder of its own and a row in main.c. */
 #pragma once
 
 /* Exit codes beyond 0 and 1. The last three are those of env(1). */

@@ -1,6 +1,6 @@
 /* What a snapshot holds, and what is concluded from it. Each goes through a file. */
-#include "heap_analysis.h"
-#include "heap_read.h"
+#include "heap/analysis.h"
+#include "heap/read.h"
 
 #include "support/objects.h"
 #include "support/random.h"

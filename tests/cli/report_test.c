@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define SAMPLE "'" LOAM_SOURCE_DIR "/tests/observing/version-1.json'"
+#define SAMPLE "'" LOAM_SOURCE_DIR "/tests/cli/samples/version-1.json'"
 #define EDITED(edit) "sed '" edit "' " SAMPLE " >t && \"$LOAM\" report t"
 #define MIB 1048576.0
 

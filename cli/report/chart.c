@@ -1,4 +1,4 @@
-#include "report_chart.h"
+#include "chart.h"
 
 #include "inspect/units.h"
 

@@ -1,9 +1,9 @@
 /* Listing objects by retained size alone would show one leak many times: each object on the way to
  * it, and each cell of a list. So this goes down the dominator tree to where the memory fans out,
  * and lists that object, the holder. With two snapshots, it goes by growth instead of size. */
-#include "heap_analysis.h"
+#include "analysis.h"
 
-#include "heap_read.h"
+#include "read.h"
 
 #include "os/memory.h"
 

@@ -1,13 +1,13 @@
 /* Both sides record their pauses while they are timed: Loam in a trace, and libgc in its log. This
  * process keeps little in memory, since a child's peak counts what it inherited. */
-#include "compare_trial.h"
+#include "trial.h"
 
-#include "child.h"
 #include "commands.h"
-#include "drop_in.h"
-#include "settings.h"
-#include "text.h"
-#include "trace_file.h"
+#include "common/child.h"
+#include "common/drop_in.h"
+#include "common/settings.h"
+#include "common/text.h"
+#include "common/trace_file.h"
 
 #include "os/sync.h"
 

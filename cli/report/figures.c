@@ -1,6 +1,6 @@
 /* From a trace's records to the figures of a report. */
+#include "common/trace_file.h"
 #include "report.h"
-#include "trace_file.h"
 
 #include <errno.h>
 #include <error.h>

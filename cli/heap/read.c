@@ -1,6 +1,6 @@
 /* The parts of the file may come in any order, so they are checked against each other at the end.
  * Keys that this version does not know are skipped. */
-#include "heap_read.h"
+#include "read.h"
 
 #include "os/limits.h"
 #include "os/memory.h"

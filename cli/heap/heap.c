@@ -1,7 +1,7 @@
 /* loam heap: what holds the memory in a heap snapshot, or what grew between two. */
-#include "arguments.h"
+#include "analysis.h"
 #include "commands.h"
-#include "heap_analysis.h"
+#include "common/arguments.h"
 
 #include <stdlib.h>
 

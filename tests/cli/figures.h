@@ -1,4 +1,5 @@
-/* What the tests in this folder share. Each test runs in an empty folder, with $SUBJECT set. */
+/* For tests that read what the command prints. Each test runs in an empty folder, with $SUBJECT
+ * set. */
 #pragma once
 
 #include "support/shell.h"

@@ -15,7 +15,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 SERVER = HERE.parents[1] / "examples/leaks/server.scm"
-SAMPLE = HERE / "version-1.heapsnapshot"
+SAMPLE = HERE / "samples/version-1.heapsnapshot"
 LOAM, LISP = (str(Path(os.environ["LOAM_BIN"], name)) for name in ("loam", "lisp"))
 SANITIZERS = os.environ.get("LOAM_SANITIZE", "")
 

@@ -1,7 +1,7 @@
 /* Lengauer and Tarjan's algorithm with path compression, which takes O(E log N) on any graph.
  * Nothing recurses, since a list is as deep as it is long. A vertex is a node's number in a
  * depth-first search, counted from 1 so that 0 means none. */
-#include "heap_dominators.h"
+#include "dominators.h"
 
 #include <error.h>
 #include <stdlib.h>

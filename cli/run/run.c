@@ -1,9 +1,9 @@
 /* loam run: runs a program that was built for libgc on the drop-in. */
-#include "arguments.h"
-#include "child.h"
 #include "commands.h"
-#include "drop_in.h"
-#include "settings.h"
+#include "common/arguments.h"
+#include "common/child.h"
+#include "common/drop_in.h"
+#include "common/settings.h"
 
 #include "inspect/output.h"
 #include "runtime/snapshots.h"

@@ -1,7 +1,7 @@
 /* What stands out in a run, in plain sentences. Each rule states the evidence that it saw, and
  * suggests an option only where that option acts on the cause. */
+#include "common/text.h"
 #include "report.h"
-#include "text.h"
 
 #include "inspect/units.h"
 #include "os/memory.h"

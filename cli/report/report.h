@@ -52,7 +52,7 @@ struct report {
     unsigned finding_count;
 };
 
-/* ---- report_figures.c ---- */
+/* ---- figures.c ---- */
 
 /* Fills a zeroed report, but for its findings. Returns NULL, or what is wrong with the file. */
 const char *report_load(struct report *report, const char *path);
@@ -67,10 +67,10 @@ double least_utilisation(const struct report *report, double window);
 /* Returns an empty share for a name that is not there. */
 struct share tally_find(const struct tally *tally, const char *name);
 
-/* ---- report_findings.c ---- */
+/* ---- findings.c ---- */
 
 void report_find(struct report *report);
 
-/* ---- report_page.c ---- */
+/* ---- page.c ---- */
 
 void report_write_page(const struct report *report, FILE *page);

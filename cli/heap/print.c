@@ -1,6 +1,6 @@
 /* The findings of `loam heap`, as text and as JSON. Names come last on a line, so that their width
  * cannot upset a column. */
-#include "heap_analysis.h"
+#include "analysis.h"
 
 #include "inspect/json_out.h"
 #include "inspect/units.h"

@@ -1,10 +1,10 @@
 /* loam compare: one program under several collectors. The contenders take turns, so that a change
  * in the machine's load falls on them all. */
-#include "arguments.h"
 #include "commands.h"
-#include "compare_trial.h"
-#include "settings.h"
-#include "text.h"
+#include "common/arguments.h"
+#include "common/settings.h"
+#include "common/text.h"
+#include "trial.h"
 
 #include "inspect/units.h"
 

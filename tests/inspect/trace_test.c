@@ -1,5 +1,5 @@
 /* The options stats, log and trace, and the names of the files that they write. */
-#include "figures.h"
+#include "cli/figures.h"
 
 #include "os/config.h"
 

@@ -1,7 +1,7 @@
 /* What `loam heap` finds in a snapshot, or in what has changed since an earlier one. */
 #pragma once
 
-#include "heap_dominators.h"
+#include "dominators.h"
 
 #include "inspect/path.h"
 
@@ -42,7 +42,7 @@ struct findings {
 void heap_analyse(const char *earlier, const char *file, size_t most, struct findings *findings);
 void heap_forget(struct findings *findings);
 
-/* ---- heap_print.c ---- */
+/* ---- print.c ---- */
 
 void heap_print_text(const struct findings *findings);
 void heap_print_json(const struct findings *findings);

@@ -1,7 +1,7 @@
 /* A report as one HTML page, with no script and nothing fetched. Every string that came from the
  * trace goes through write_escaped(). */
+#include "chart.h"
 #include "report.h"
-#include "report_chart.h"
 
 #include "inspect/units.h"
 
