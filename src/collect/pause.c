@@ -12,41 +12,32 @@ struct pause {
     const struct plan *plan;
     void (*inspect)(void *);
     void *arg;
-    bool stopped;
 };
 
-/* The loader's lock is shared by all heaps, so it is held no longer than static data is needed. */
-static void with_roots_held(void *arg) {
+static void inspect_in_place(void *arg) {
     struct pause *pause = arg;
-    loam_heap *heap = pause->heap;
-    if (pause->plan) trace_notify(&heap->trace, PHASE_START, NULL);
-    world_stop(&heap->world);
-    pause->stopped = true;
-    if (!pause->plan) {
-        pause->inspect(pause->arg);
-        return;
-    }
-    trace_begin(&heap->trace, pause->plan);
-    if (heap->config.verify) trace_complete(&heap->trace);
-}
-
-static void run_pause(void *arg) {
-    struct pause *pause = arg;
-    loam_heap *heap = pause->heap;
-    if (!roots_hold(&heap->roots, with_roots_held, pause)) return;
-    if (pause->plan && !heap->config.verify) trace_complete(&heap->trace);
-    world_restart(&heap->world);
-    if (pause->plan) trace_notify(&heap->trace, PHASE_END, NULL);
+    world_stop(&pause->heap->world);
+    pause->inspect(pause->arg);
 }
 
 static bool stop_for(struct pause *pause, loam_thread *self) {
     loam_heap *heap = pause->heap;
     cycle_lock(&heap->trace.cycle);
     os_mute_checker(); /* stacks have gaps that Memcheck allows nobody to read */
-    world_call_stopper(&heap->world, self, run_pause, pause);
+    stopper_begin(&heap->world, self);
+    if (pause->plan) trace_notify(&heap->trace, PHASE_START, NULL);
+    bool stopped = pause->plan ? roots_stop_world(&heap->roots)
+                               : roots_hold(&heap->roots, inspect_in_place, pause);
+    if (stopped && pause->plan) {
+        trace_begin(&heap->trace, pause->plan);
+        trace_complete(&heap->trace);
+    }
+    if (stopped) world_restart(&heap->world);
+    if (pause->plan) trace_notify(&heap->trace, stopped ? PHASE_END : PHASE_CANCELLED, NULL);
+    stopper_end(&heap->world);
     os_unmute_checker();
     cycle_unlock(&heap->trace.cycle);
-    return pause->stopped;
+    return stopped;
 }
 
 bool heap_pause(loam_heap *heap, loam_thread *self, const struct plan *plan) {

@@ -28,6 +28,7 @@ struct plan {
 /* Those from STOPPED to SWEPT come with the world stopped, but see `weak_in_stop`. */
 enum phase {
     PHASE_START,         /* a collection is about to stop the world */
+    PHASE_CANCELLED,     /* instead of all the rest: it could not */
     PHASE_STOPPED,       /* nothing is condemned yet */
     PHASE_ROOTS_SCANNED, /* and what points into the condemned part */
     PHASE_GAVE_UP,       /* instead of the next three: the plan has become `untraced` */
@@ -131,7 +132,7 @@ static inline void trace_notify(struct trace *trace, enum phase phase, struct ma
         observer->notice(observer, phase, marker);
 }
 
-/* One collection, in a stop, with the cycle locked. The first half needs the roots held. It may
+/* One collection, in a stop, with the cycle locked. The first half may
  * turn the plan into a whole one, and the second half into an untraced one. */
 void trace_begin(struct trace *trace, const struct plan *plan);
 void trace_complete(struct trace *trace);

@@ -1,4 +1,4 @@
-/* A plain breadth-first walk from the roots, in a stop with the roots held. It shares no state with
+/* A plain breadth-first walk from the roots, in a stop. It shares no state with
  * the marker and changes nothing, so it can check a collection or describe a heap. */
 #pragma once
 

@@ -38,6 +38,8 @@ static void after_stop(void) {
     announce_threads(GC_EVENT_THREAD_SUSPENDED);
     announce(GC_EVENT_POST_STOP_WORLD);
     announce(GC_EVENT_MARK_START);
+    /* Those callbacks may have stored references in static data. */
+    if (gc.on_event || gc.on_thread_event) roots_drop_copy(&gc.heap->roots);
 }
 
 static void before_restart(void) {
@@ -65,11 +67,21 @@ static void after_restart(void) {
     gc.busy = false;
 }
 
+/* A program may have taken a lock in its start callback, to give it up once it has pushed. */
+static void cancel(void) {
+    gc_finish_other_roots();
+    announce(GC_EVENT_END);
+    gc.busy = false;
+}
+
 static void notice(struct observer *observer, enum phase phase, struct marker *marker) {
     (void)observer;
     switch (phase) {
     case PHASE_START:
         before_stop();
+        break;
+    case PHASE_CANCELLED:
+        cancel();
         break;
     case PHASE_STOPPED:
         after_stop();

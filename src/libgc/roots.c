@@ -26,24 +26,19 @@ static size_t first_exclusion_reaching(const char *address) {
 }
 
 static bool is_scanned(const struct segment *segment) {
-    if (!segment->object) return true;
-    if (!gc.heap->config.statics ||
-        extent_holds((struct extent){segment->start, segment->end}, &exclusions))
-        return false;
+    if (extent_holds((struct extent){segment->start, segment->end}, &exclusions)) return false;
     return !gc.filter ||
            gc.filter(segment->object, segment->start, (size_t)(segment->end - segment->start));
 }
 
-static void visit_segment(loam_tracer *tracer, const struct segment *segment) {
-    if (!is_scanned(segment)) return;
-    char *from = segment->start;
-    for (size_t i = first_exclusion_reaching(from); i < exclusions.count; i++) {
+static void visit_range(loam_tracer *tracer, struct extent range) {
+    for (size_t i = first_exclusion_reaching(range.low); i < exclusions.count; i++) {
         struct extent excluded = VEC_AT(&exclusions, struct extent, i);
-        if (excluded.low >= segment->end) break;
-        tracer_visit(tracer, from, excluded.low);
-        from = excluded.high;
+        if (excluded.low >= range.high) break;
+        tracer_visit(tracer, range.low, excluded.low);
+        range.low = excluded.high;
     }
-    tracer_visit(tracer, from, segment->end);
+    tracer_visit(tracer, range.low, range.high);
 }
 
 void GC_exclude_static_roots(void *low, void *high) {
@@ -109,7 +104,7 @@ static void find_segment(void *pointer) {
     const void **address = pointer;
     VEC_FOREACH (struct segment, segment, &gc.heap->roots.segments.data)
         if (extent_holds((struct extent){segment->start, segment->end}, *address) &&
-            is_scanned(segment))
+            !segment->ignored)
             return;
     *address = NULL;
 }
@@ -119,7 +114,7 @@ int GC_is_tmp_root(void *address) {
     struct roots *roots = &gc_heap()->roots;
     LOCK_SCOPE();
     gc_apply_settings();
-    return roots_hold(roots, find_segment, &address) && address;
+    return gc.heap->config.statics && roots_hold(roots, find_segment, &address) && address;
 }
 
 /* ---- What the program pushes ---- */
@@ -229,7 +224,8 @@ static void end_snapshot(void) {
 bool gc_start_roots(loam_heap *heap) {
     static const struct root_pusher pusher = {begin_snapshot, push_for_snapshot, end_snapshot};
     heap->snapshots.pusher = &pusher;
-    heap->roots.visit_segment = visit_segment;
+    heap->roots.is_scanned = is_scanned;
+    heap->roots.visit_range = visit_range;
     if (VEC_PUSH(&heap->roots.callbacks, struct root_callback, visit_others, NULL, ON_STACK))
         return true;
     set_error("out of memory for a heap");

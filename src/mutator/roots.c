@@ -2,14 +2,17 @@
 
 #include "os/tls.h"
 
-void roots_init(struct roots *roots, struct world *world) {
-    *roots = (struct roots){.world = world,
-                            .ranges = {.entry_size = sizeof(struct root_range)},
-                            .pins = {.entry_size = sizeof(struct entry)}};
+/* Room for most programs is made now, so that a collection needs no memory to begin. */
+bool roots_init(struct roots *roots, struct world *world) {
+    roots->world = world;
+    roots->ranges.entry_size = sizeof(struct root_range);
+    roots->pins.entry_size = sizeof(struct entry);
+    return !world->space->config->statics || os_reserve_segments(&roots->segments);
 }
 
 void roots_destroy(struct roots *roots) {
     os_free_segments(&roots->segments);
+    vec_free(&roots->library_words);
     registry_free(&roots->ranges);
     registry_free(&roots->pins);
     vec_free(&roots->callbacks);
@@ -55,23 +58,9 @@ bool roots_unpin(struct roots *roots, char *cell) {
     return pin != NULL;
 }
 
-bool roots_hold(struct roots *roots, void (*fn)(void *), void *arg) {
-    if (roots->world->space->config->statics) return os_hold_segments(&roots->segments, fn, arg);
-    fn(arg);
-    return true;
-}
-
 static void label(loam_tracer *tracer, enum root_type type, enum strength strength) {
     tracer->root = type;
     tracer->strength = strength;
-}
-
-static void visit_segment(const struct roots *roots, loam_tracer *tracer,
-                          const struct segment *segment) {
-    if (roots->visit_segment)
-        roots->visit_segment(tracer, segment);
-    else
-        tracer_visit(tracer, segment->start, segment->end);
 }
 
 static void visit_registered(struct roots *roots, loam_tracer *tracer, bool exact) {
@@ -79,7 +68,7 @@ static void visit_registered(struct roots *roots, loam_tracer *tracer, bool exac
         const struct root_range *range = registry_at(&roots->ranges, index);
         label(tracer, ROOT_RANGE, range->entry.extra);
         if ((tracer->strength == EXACT) == exact)
-            visit_segment(roots, tracer, &(struct segment){range->entry.key, range->end, NULL});
+            roots_visit_range(roots, tracer, (struct extent){range->entry.key, range->end});
     }
     VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
         label(tracer, ROOT_CALLBACK, callback->strength);
@@ -132,11 +121,8 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
         label(tracer, ROOT_FIBER, ON_STACK);
         LIST_FOREACH (fiber, &roots->world->fibers, link) fiber_visit_stack(fiber, tracer);
     }
-    VEC_FOREACH (struct segment, segment, &roots->segments.data) {
-        label(tracer, ROOT_STATIC, AMBIGUOUS);
-        tracer->object = segment->object;
-        visit_segment(roots, tracer, segment);
-    }
+    label(tracer, ROOT_STATIC, AMBIGUOUS);
+    if (config->statics) roots_visit_statics(roots, tracer);
     visit_registered(roots, tracer, false);
     label(tracer, ROOT_PIN, AMBIGUOUS);
     for (size_t index = nursery_only ? roots->pins.settled : 0;

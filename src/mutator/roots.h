@@ -18,20 +18,33 @@ struct root_callback {
     enum strength strength;
 };
 
+/* How a stop reads the static data of libraries, which a thread that is not stopped may unload. */
+enum library_access {
+    IN_PLACE,  /* the loader's lock is held */
+    FROM_COPY, /* which was made under that lock */
+    BY_PEEKING /* through the kernel, which is slow but needs no memory */
+};
+
 struct roots {
     struct world *world;
     struct segments segments;
-    struct registry ranges; /* struct root_range */
-    struct vec callbacks;   /* struct root_callback */
-    struct registry pins;   /* struct entry, keyed by cell; `extra` counts */
+    enum library_access library_access;
+    struct vec library_words; /* uintptr_t: the copy, of those words that point into the heap */
+    struct registry ranges;   /* struct root_range */
+    struct vec callbacks;     /* struct root_callback */
+    struct registry pins;     /* struct entry, keyed by cell; `extra` counts */
     /* What the stacks and ranges cost the last stop, as bytes scanned. Every stop pays it. */
     size_t cost;
-    /* If set, it stands in for tracer_visit() on static data, and on ranges, which have no object.
-     */
-    void (*visit_segment)(loam_tracer *tracer, const struct segment *segment);
+
+    /* The drop-in's filters, or NULL. The first is asked under the loader's lock. The second stands
+     * in for tracer_visit() on static data and on ranges. */
+    bool (*is_scanned)(const struct segment *segment);
+    void (*visit_range)(loam_tracer *tracer, struct extent range);
+
+    uintptr_t peeked[2048]; /* enough that copying takes longer than the system call */
 };
 
-void roots_init(struct roots *roots, struct world *world);
+bool roots_init(struct roots *roots, struct world *world);
 void roots_destroy(struct roots *roots);
 
 bool roots_add_range(struct roots *roots, void *start, void *end, enum strength strength);
@@ -41,9 +54,30 @@ bool roots_remove_callback(struct roots *roots, loam_roots_fn *report, void *dat
 bool roots_pin(struct roots *roots, char *cell);
 bool roots_unpin(struct roots *roots, char *cell);
 
-/* Runs `fn`, which may stop the world and visit ambiguous roots, while no library can be unloaded.
- * Returns false, without running it, for want of memory. */
+/* ---- mutator/statics.c: each of the first two fails only for want of memory ---- */
+
+/* Stops the world, so that the roots can be visited until it restarts. The loader's lock is shared
+ * by all heaps and may be wanted by the program's callbacks, so it is not held on return. */
+bool roots_stop_world(struct roots *roots);
+
+/* Runs `fn` under the loader's lock instead. It may stop the world, and visit the roots in place.
+ */
 bool roots_hold(struct roots *roots, void (*fn)(void *), void *arg);
+
+/* In a stop: static data may have been written since the world stopped. */
+void roots_drop_copy(struct roots *roots);
+
+void roots_visit_statics(struct roots *roots, loam_tracer *tracer);
+
+static inline void roots_visit_range(const struct roots *roots, loam_tracer *tracer,
+                                     struct extent range) {
+    if (roots->visit_range)
+        roots->visit_range(tracer, range);
+    else
+        tracer_visit(tracer, range.low, range.high);
+}
+
+/* ---- mutator/roots.c: in a stop ---- */
 
 /* Ambiguous roots pin, so they are visited before anything moves. With `nursery_only`, pins of
  * tenured cells are left out. */

@@ -18,16 +18,6 @@
 int stop_signal = SIGPWR;
 static struct sigaction earlier_action;
 
-/* Which of the caller's handles a call parks, and how. Its address marks them. */
-struct parking {
-    loam_thread *at_point;
-    loam_thread *only;   /* NULL for all that are running */
-    loam_thread *except; /* or NULL */
-    void *(*fn)(void *);
-    void *arg;
-    char *stack_pointer;
-};
-
 static bool change_state(loam_thread *thread, uint32_t from, uint32_t to) {
     return __atomic_compare_exchange_n(&thread->state, &from, to, false, __ATOMIC_SEQ_CST,
                                        __ATOMIC_SEQ_CST);
@@ -223,41 +213,33 @@ void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
     return result;
 }
 
-struct stopper_call {
-    struct parking parking;
-    loam_thread *self;
-    void (*fn)(void *);
-    void *arg;
-};
-
-static void *run_stopper(void *arg) {
-    struct stopper_call *call = arg;
-    loam_thread *self = call->self;
-    if (self && !self->parker) {
-        self->interrupted = self != call->parking.at_point;
-        note_stack(self, call->parking.stack_pointer);
-    }
-    call->fn(call->arg);
-    return NULL;
-}
-
 /* Addresses that a collection leaves below the stack pointer would turn up in later frames. */
 static NOINLINE void scrub_stack(void) {
     char below[3 * KIB];
     explicit_bzero(below, sizeof below);
 }
 
-void world_call_stopper(struct world *world, loam_thread *at_point, void (*fn)(void *), void *arg) {
+NOINLINE void world_note_stopper(struct world *world, loam_thread *at_point) {
+    struct stopper *stopper = &world->stopper;
     loam_thread *self = world_self(world);
-    struct stopper_call call = {
-        {.at_point = at_point, .except = self, .fn = run_stopper, .arg = &call}, self, fn, arg};
-    int saved_errno = errno, cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    call_parked(&call.parking);
-    pthread_setcancelstate(cancel_state, NULL);
+    *stopper = (struct stopper){
+        {.at_point = at_point, .except = self, .stack_pointer = __builtin_frame_address(0)},
+        .error = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &stopper->cancel_state);
+    transition(&stopper->parking, true);
+    if (self && !self->parker) {
+        self->interrupted = self != at_point;
+        note_stack(self, stopper->parking.stack_pointer);
+    }
+}
+
+void world_forget_stopper(struct world *world) {
+    struct stopper *stopper = &world->stopper;
+    transition(&stopper->parking, false);
+    pthread_setcancelstate(stopper->cancel_state, NULL);
     scrub_stack();
     thread_yield(NULL);
-    errno = saved_errno;
+    errno = stopper->error;
 }
 
 /* The kernel has saved the registers on this stack, above the handler's frame. */

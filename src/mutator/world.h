@@ -68,6 +68,22 @@ struct loam_thread {
     LIST_ENTRY(loam_thread) link;
 };
 
+/* Which of the caller's handles a call parks, and how. Its address marks them. */
+struct parking {
+    loam_thread *at_point;
+    loam_thread *only;   /* NULL for all that are running */
+    loam_thread *except; /* or NULL */
+    void *(*fn)(void *);
+    void *arg;
+    char *stack_pointer;
+};
+
+/* The thread that may stop the world, and what it has put aside of the program's. */
+struct stopper {
+    struct parking parking;
+    int error, cancel_state;
+};
+
 struct world {
     struct lock lock;
     void *holder; /* the thread pointer of whoever has the lock */
@@ -78,6 +94,7 @@ struct world {
     uint32_t arrivals; /* futex: a thread has parked for the stop */
     uint32_t restarts; /* futex: a stop has ended */
     uint32_t leaving;  /* exiting threads that have yet to detach */
+    struct stopper stopper;
     bool stopped;
     bool barrier;  /* new threads run the write barrier */
     bool diverted; /* new threads' stores go out of line */
@@ -173,9 +190,21 @@ ALWAYS_INLINE void thread_leave(loam_thread *self) {
 void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg);
 void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg);
 
-/* With the heap lock held, runs `fn`, which may stop the world. Meanwhile the caller's own stack
- * can be scanned, and it is parked in its other heaps. */
-void world_call_stopper(struct world *world, loam_thread *at_point, void (*fn)(void *), void *arg);
+void world_note_stopper(struct world *world, loam_thread *at_point);
+void world_forget_stopper(struct world *world);
+
+/* Between these two, the holder of the heap lock may stop the world. Its own stack can be scanned,
+ * and it is parked in its other heaps. One function calls both, since its frame keeps every
+ * register that may hold a reference. */
+ALWAYS_INLINE void stopper_begin(struct world *world, loam_thread *at_point) {
+    __builtin_unwind_init();
+    world_note_stopper(world, at_point);
+}
+
+ALWAYS_INLINE void stopper_end(struct world *world) {
+    world_forget_stopper(world);
+    __asm__ volatile("" : : : "memory"); /* not a tail call */
+}
 
 /* Between these, every other thread is held and all allocators are suspended. */
 void world_stop(struct world *world);

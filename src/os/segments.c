@@ -34,7 +34,8 @@ static bool add_data(struct segments *segments, const struct dl_phdr_info *objec
                      size_t end) {
     return start >= end ||
            VEC_PUSH(&segments->data, struct segment, (char *)(object->dlpi_addr + start),
-                    (char *)(object->dlpi_addr + end), object->dlpi_name);
+                    (char *)(object->dlpi_addr + end), object->dlpi_name, *object->dlpi_name != 0,
+                    false);
 }
 
 /* Such a library has many megabytes of static data, and no references. */

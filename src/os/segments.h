@@ -9,6 +9,8 @@
 struct segment {
     char *start, *end;
     const char *object; /* the file that it was loaded from; "" for the program */
+    bool of_library;    /* which may be unloaded, and its name with it */
+    bool ignored;       /* for the caller to set */
 };
 
 struct tls_module {

@@ -118,9 +118,7 @@ static bool start(loam_heap *heap) {
     if (!space_init(&heap->space, &heap->config)) return false;
     heap->world.space = &heap->space;
     heap->world.barrier = heap->collector->barrier;
-    roots_init(&heap->roots, &heap->world);
-    if (trace_init(&heap->trace, &heap->roots) &&
-        (!heap->config.statics || os_reserve_segments(&heap->roots.segments))) {
+    if (roots_init(&heap->roots, &heap->world) && trace_init(&heap->trace, &heap->roots)) {
         inspector_init(&heap->inspector, &heap->trace, collector_names[heap->config.collector]);
         if (!inspector_open(&heap->inspector)) return false;
         if (heap->config.stats || *heap->config.trace) POKE(reports_at_exit, true);

@@ -151,8 +151,9 @@ static void note_progress(struct intruder *intruder) {
     intruder->ran_in_stop = __atomic_load_n(&intruder->in_stop, __ATOMIC_ACQUIRE);
 }
 
-static void give_turn(struct intruder *intruder) {
+static void await_unloading(struct intruder *intruder) {
     pass_turn(&intruder->turn, 2);
+    await_turn(&intruder->turn, 3);
 }
 
 static void *unload(void *arg) {
@@ -160,15 +161,18 @@ static void *unload(void *arg) {
     pass_turn(&intruder->turn, 1);
     await_turn(&intruder->turn, 2);
     dlclose(intruder->library);
-    note_progress(intruder);
+    pass_turn(&intruder->turn, 3);
     return NULL;
 }
 
-static void a_thread_that_is_not_attached_cannot_unload_what_is_being_scanned(struct fixture *f) {
-    open_scanned(f, "");
-    struct intruder intruder = {.f = f, .provoke = give_turn, .library = dlopen(PLUGIN, RTLD_NOW)};
+/* `verify` visits the roots again once the library has gone. */
+static void a_thread_that_is_not_attached_may_unload_a_library_in_a_stop(struct fixture *f) {
+    open_scanned(f, "verify");
+    struct intruder intruder = {
+        .f = f, .provoke = await_unloading, .library = dlopen(PLUGIN, RTLD_NOW)};
     assert_non_null(intruder.library);
     intrude(&intruder, unload);
+    assert_null(dlopen(PLUGIN, RTLD_NOW | RTLD_NOLOAD));
     collect_every_way(f);
 }
 
@@ -319,7 +323,7 @@ int main(void) {
         TEST(a_fork_waits_for_the_collection, ANY),
         TEST(a_child_finishes_the_cycle_that_it_was_forked_in, STEPS),
         TEST(libraries_come_and_go, ANY),
-        TEST(a_thread_that_is_not_attached_cannot_unload_what_is_being_scanned, ANY),
+        TEST(a_thread_that_is_not_attached_may_unload_a_library_in_a_stop, ANY),
         TEST(a_stopped_thread_is_cancelled_after_the_stop, ANY),
         TEST(a_blocked_thread_cleans_up_after_the_stop, ANY),
         TEST(a_storm_of_profiling_signals_loses_nothing, ANY),

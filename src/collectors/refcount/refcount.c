@@ -37,16 +37,13 @@ static void choose_modes(loam_heap *heap) {
                                     space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
 }
 
-static void end_solo(void *arg) {
-    loam_heap *heap = arg;
+static void attach(loam_heap *heap) {
+    if (!refcount_of(heap)->solo || attached_threads(&heap->world) <= 1) return;
+    stopper_begin(&heap->world, NULL);
     world_stop(&heap->world);
     refcount_of(heap)->solo = false;
     world_restart(&heap->world);
-}
-
-static void attach(loam_heap *heap) {
-    if (refcount_of(heap)->solo && attached_threads(&heap->world) > 1)
-        world_call_stopper(&heap->world, NULL, end_solo, heap);
+    stopper_end(&heap->world);
 }
 
 /* ---- The two sorts of stop ---- */

@@ -1,0 +1,103 @@
+/* The static data of the program and its libraries.
+ *
+ * The world is stopped under the loader's lock, so that no stopped thread holds it. Before that
+ * lock is let go, the few words of the libraries' data that point into the heap are copied. The
+ * program's own data cannot be unloaded, and is always read in place. */
+#include "mutator/roots.h"
+
+#include "os/probe.h"
+
+/* A table of more references than this is read by peeking, rather than held twice in memory. */
+enum { MOST_COPIED = 1 << 18 };
+
+struct hold {
+    struct roots *roots;
+    void (*fn)(void *);
+    void *arg;
+};
+
+static void filter_and_run(void *arg) {
+    const struct hold *hold = arg;
+    struct roots *roots = hold->roots;
+    VEC_FOREACH (struct segment, segment, &roots->segments.data)
+        segment->ignored = roots->is_scanned && !roots->is_scanned(segment);
+    roots->library_access = IN_PLACE;
+    hold->fn(hold->arg);
+}
+
+bool roots_hold(struct roots *roots, void (*fn)(void *), void *arg) {
+    if (roots->world->space->config->statics)
+        return os_hold_segments(&roots->segments, filter_and_run, &(struct hold){roots, fn, arg});
+    fn(arg);
+    return true;
+}
+
+static void visit_segments(const struct roots *roots, loam_tracer *tracer, bool of_libraries) {
+    VEC_FOREACH (const struct segment, segment, &roots->segments.data) {
+        if (segment->ignored || segment->of_library != of_libraries) continue;
+        tracer->object = segment->object;
+        roots_visit_range(roots, tracer, (struct extent){segment->start, segment->end});
+    }
+}
+
+/* Stands between the libraries' data and whoever wants it. */
+struct reader {
+    loam_tracer tracer;
+    struct roots *roots;
+    loam_tracer *client;
+};
+
+static void copy_words(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct roots *roots = ((struct reader *)tracer)->roots;
+    const struct space *space = roots->world->space;
+    for (; slot < end && roots->library_access == FROM_COPY; slot++) {
+        uintptr_t word = read_slot(slot);
+        if (UNLIKELY(space_holds(space, decode(space, word, AMBIGUOUS))) &&
+            (roots->library_words.count == MOST_COPIED ||
+             !VEC_PUSH(&roots->library_words, uintptr_t, word)))
+            roots_drop_copy(roots);
+    }
+}
+
+static void stop_and_copy(void *arg) {
+    struct roots *roots = arg;
+    world_stop(roots->world);
+    roots->library_access = FROM_COPY;
+    roots->library_words.count = 0;
+    if (roots->world->space->config->statics)
+        visit_segments(roots, &(struct reader){{.visit = copy_words}, roots, NULL}.tracer, true);
+}
+
+bool roots_stop_world(struct roots *roots) {
+    return roots_hold(roots, stop_and_copy, roots);
+}
+
+void roots_drop_copy(struct roots *roots) {
+    roots->library_access = BY_PEEKING;
+}
+
+/* What cannot be read has been unloaded. */
+static void peek_words(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    const struct reader *reader = (struct reader *)tracer;
+    uintptr_t *peeked = reader->roots->peeked;
+    const size_t most = sizeof reader->roots->peeked / sizeof *peeked;
+    for (size_t count; (count = min_size((size_t)(end - slot), most)); slot += count)
+        if (os_peek(peeked, slot, count * sizeof *peeked))
+            tracer_visit(reader->client, peeked, peeked + count);
+}
+
+void roots_visit_statics(struct roots *roots, loam_tracer *tracer) {
+    const uintptr_t *words = roots->library_words.items;
+    visit_segments(roots, tracer, false);
+    switch (roots->library_access) {
+    case IN_PLACE:
+        visit_segments(roots, tracer, true);
+        break;
+    case FROM_COPY:
+        if (words) tracer_visit(tracer, words, words + roots->library_words.count);
+        break;
+    case BY_PEEKING:
+        visit_segments(roots, &(struct reader){{.visit = peek_words}, roots, tracer}.tracer, true);
+        break;
+    }
+}
