@@ -21,6 +21,7 @@ if(LOAM_DROP_IN)
 endif()
 if(LOAM_COMMAND)
   install(TARGETS loam_cli)
+  install(TARGETS loam_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/loam)
   install(FILES cli/loam.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 

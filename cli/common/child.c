@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,17 +40,18 @@ static bool should_pass_on(const siginfo_t *info, pid_t child) {
     return info->si_signo != SIGCHLD && info->si_pid != child;
 }
 
-static int supervise(pid_t child, const sigset_t *taken) {
+static struct ending supervise(pid_t child, const sigset_t *taken) {
     int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
+    struct rusage usage = {0};
+    while (wait4(child, &status, WNOHANG, &usage) == 0) {
         siginfo_t info;
         if (sigwaitinfo(taken, &info) > 0 && should_pass_on(&info, child))
             kill(child, info.si_signo);
     }
-    return status;
+    return (struct ending){child, status, usage.ru_maxrss * 1024};
 }
 
-bool child_run(char **argv, int *status) {
+bool child_run(char **argv, struct ending *ending) {
     /* Job control has to stop this process too, or the shell would wait for ever. */
     sigset_t taken;
     sigfillset(&taken);
@@ -70,7 +72,7 @@ bool child_run(char **argv, int *status) {
     bool started = child > 0 && read(report[0], &cause, sizeof cause) == 0;
     close(report[0]);
 
-    if (child > 0) *status = supervise(child, &taken);
+    if (child > 0) *ending = supervise(child, &taken);
     errno = cause;
     return started;
 }

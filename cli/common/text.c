@@ -15,3 +15,11 @@ char *text(const char *format, ...) {
     va_end(arguments);
     return result;
 }
+
+char *printable(char *words) {
+    for (unsigned char *c = (unsigned char *)words; *c; c++) {
+        if (c[0] == 0xc2 && c[1] && c[1] < 0xa0) c[0] = c[1] = '?';
+        if (*c < ' ' || *c == 0x7f) *c = '?';
+    }
+    return words;
+}

@@ -2,6 +2,8 @@
  * that a trace needs no closing bracket and is never in memory as a whole. */
 #include "trace_file.h"
 
+#include "files.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <jansson.h>
@@ -189,12 +191,12 @@ static bool read_opening(struct reader *reader) {
     struct stat status;
     if (fstat(fileno(reader->file), &status) == 0 && !within_limit(reader, status.st_size))
         return false;
-    accept(reader, "\xef\xbb\xbf");
+    size_t size = ready(reader);
+    const char *disguise = disguise_of(reader->window, size);
+    if (disguise) return refuse(reader, "%s", disguise);
+    accept(reader, BYTE_ORDER_MARK);
     if (peek(reader) == EOF)
         return refuse(reader, "is empty: no program made a heap on Loam while it was recorded");
-    if (accept(reader, "\xff\xfe") || accept(reader, "\xfe\xff"))
-        return refuse(reader, "is UTF-16; save it as UTF-8");
-    if (accept(reader, "\x1f\x8b")) return refuse(reader, "is compressed; unpack it with gunzip");
     return accept(reader, "[") ||
            refuse(reader, "is not a trace of Loam's: it does not begin with [");
 }

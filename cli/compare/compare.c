@@ -106,7 +106,12 @@ static char *describe_failure(const struct trial *trial) {
 static bool uses_libgc(char **program) {
     fprintf(stderr, "warming up\n");
     struct trial trial = trial_run(program, "");
-    if (trial.used_drop_in || trial.made_heap) return trial.used_drop_in;
+    bool libgc = trial.reach.used;
+    trial.reach.used |= trial.made_heap;
+    bool explained = reach_explain(&trial.reach, program[0]);
+    reach_free(&trial.reach);
+    if (libgc || trial.made_heap) return libgc;
+    if (explained) exit(EXIT_FAILURE);
     int code = WIFEXITED(trial.status) ? WEXITSTATUS(trial.status) : 0;
     if (code >= EXIT_OWN_FAILURE && code <= EXIT_NOT_FOUND)
         error(code, 0, "cannot run '%s': %s", program[0], plain(trial.complaint));
@@ -133,9 +138,10 @@ static void choose_contenders(struct comparison *comparison, bool libgc) {
 
 static void run_once(const struct comparison *comparison, struct contender *contender) {
     struct trial trial = trial_run(comparison->program, contender->options);
+    reach_free(&trial.reach);
     if (trial.status) {
         contender->failure = describe_failure(&trial);
-    } else if (trial.used_drop_in && !contender->options) {
+    } else if (trial.reach.used && !contender->options) {
         contender->failure = text("it loaded Loam's libgc.so.1; see LD_LIBRARY_PATH");
     } else {
         if (!contender->runs) contender->first_output = trial.output;

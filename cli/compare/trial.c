@@ -4,7 +4,6 @@
 
 #include "commands.h"
 #include "common/child.h"
-#include "common/drop_in.h"
 #include "common/settings.h"
 #include "common/text.h"
 #include "common/trace_file.h"
@@ -177,7 +176,7 @@ struct trial trial_run(char **program, const char *options) {
     child = 0;
     trial.time = (double)(os_now() - start);
     trial.memory = (double)usage.ru_maxrss * 1024;
-    trial.used_drop_in = drop_in_was_loaded();
+    trial.reach = drop_in_reach();
     if (interruption) {
         remove_folder();
         child_mirror(W_EXITCODE(0, interruption));

@@ -1,6 +1,8 @@
 /* One measured run of a program, for `loam compare`. A failure of this process's own ends it. */
 #pragma once
 
+#include "common/drop_in.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -8,7 +10,8 @@ struct trial {
     int status;                       /* as from wait() */
     double time, memory, worst_pause; /* nanoseconds and bytes; a pause that is not known is NAN */
     uint64_t output;                  /* a hash of what it wrote to standard output */
-    bool used_drop_in, made_heap;     /* it, or a child */
+    bool made_heap;                   /* it, or a child */
+    struct reach reach;               /* for the caller to free */
     char complaint[256];              /* the last line of its standard error */
 };
 

@@ -2,6 +2,8 @@
  * Keys that this version does not know are skipped. */
 #include "read.h"
 
+#include "common/files.h"
+
 #include "os/limits.h"
 #include "os/memory.h"
 
@@ -231,10 +233,11 @@ static int on_close(void *context) {
 
 static void parse(struct reader *reader, FILE *in, yajl_handle parser) {
     static unsigned char chunk[CHUNK];
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     size_t total = 0;
     for (size_t count; (count = fread(chunk, 1, CHUNK, in)) > 0; total += count) {
-        size_t skip = !total && count >= 3 && !memcmp(chunk, byte_order_mark, 3) ? 3 : 0;
+        const char *disguise = total ? NULL : disguise_of((char *)chunk, count);
+        if (disguise) refuse(reader, "the file %s", disguise);
+        size_t skip = !total && count >= 3 && !memcmp(chunk, BYTE_ORDER_MARK, 3) ? 3 : 0;
         reader->quiet_bytes += count;
         if (yajl_parse(parser, chunk + skip, count - skip) != yajl_status_ok) {
             char *problem = (char *)yajl_get_error(parser, false, NULL, 0);

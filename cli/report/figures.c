@@ -1,4 +1,5 @@
 /* From a trace's records to the figures of a report. */
+#include "common/text.h"
 #include "common/trace_file.h"
 #include "report.h"
 
@@ -12,15 +13,8 @@ static void need_memory(bool got) {
     if (!got) error(EXIT_FAILURE, ENOMEM, "cannot hold the trace");
 }
 
-/* A terminal would act on control characters, of which some take two bytes. */
-static char *printable_copy(const char *text) {
-    unsigned char *copy = (unsigned char *)strdup(text);
-    need_memory(copy != NULL);
-    for (unsigned char *c = copy; *c; c++) {
-        if (c[0] == 0xc2 && c[1] < 0xa0) c[0] = c[1] = '?';
-        if (*c < ' ' || *c == 0x7f) *c = '?';
-    }
-    return (char *)copy;
+static char *printable_copy(const char *words) {
+    return printable(text("%s", words));
 }
 
 static unsigned index_of(const struct tally *tally, const char *name) {

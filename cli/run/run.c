@@ -116,17 +116,22 @@ int command_run(int argc, char **argv) {
     drop_in_enable();
 
     drop_in_watch();
-    int status;
-    bool started = child_run(request.program, &status);
+    struct ending ending;
+    bool started = child_run(request.program, &ending);
     int cause = errno;
-    bool loaded = drop_in_was_loaded();
+    struct reach reach = drop_in_reach();
 
     const char *name = request.program[0];
     if (!started) {
         error(0, cause, "cannot run '%s'", name);
         return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
-    if (!loaded && !was_written(config.trace) && !was_written(config.snapshot))
-        error(0, 0, "'%s' never loaded libgc.so.1, so it did not run on the drop-in", name);
-    child_mirror(status);
+    reach.used |= was_written(config.trace) || was_written(config.snapshot);
+    if (!reach_explain(&reach, name) && !reach.used)
+        error(0, 0,
+              "'%s' never loaded libgc.so.1, so it did not run on the drop-in. If it starts a "
+              "program that uses libgc, put `loam run` directly before that one",
+              name);
+    reach_free(&reach);
+    child_mirror(ending.status);
 }

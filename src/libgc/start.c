@@ -16,8 +16,8 @@ enum { DEFAULT_DIVISOR = 3 };
 
 static struct config options;
 
-/* Tells `loam run` that the program has loaded the library. */
-__attribute__((constructor)) static void leave_mark(void) {
+/* Tells `loam run` that the program uses the library. */
+static void leave_mark(void) {
     const char *path = secure_getenv("LOAM_RUN_MARK");
     int file = path ? open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC) : -1;
     if (file < 0) return;
@@ -69,6 +69,7 @@ static __attribute__((noreturn)) void give_up(void) {
 }
 
 static void make_heap(void) {
+    leave_mark();
     gc_read_environment();
     options_default(&options);
     if (!options_apply(&options, NULL)) give_up();

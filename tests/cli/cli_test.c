@@ -58,9 +58,11 @@ static void the_drop_in_is_found_from_where_the_command_is(void **state) {
     expect("cd \"$TMPDIR\" && mkdir -p 'a b/bin' 'a b/lib/loam' && cp \"$LOAM\" 'a b/bin' &&"
            "ln -s 'a b/bin/loam' link && ./link run true",
            125, "cannot find libgc.so.1");
-    expect(
-        "cd \"$TMPDIR\" && touch 'a b/lib/loam/libgc.so.1' && ./link run printenv LD_LIBRARY_PATH",
-        0, "/a b/lib/loam");
+    expect("cd \"$TMPDIR\" && touch 'a b/lib/loam/libgc.so.1' && ./link run true", 125,
+           "/a b/lib/loam/libloam-run.so: No such file");
+    expect("cd \"$TMPDIR\" && cp '" LOAM_BUILD_DIR "/lib/loam/libloam-run.so' 'a b/lib/loam' &&"
+           "./link run printenv LD_LIBRARY_PATH",
+           0, "/a b/lib/loam");
 }
 
 static void the_exit_status_is_the_programs(void **state) {
@@ -88,7 +90,7 @@ static void signals_reach_the_program(void **state) {
 static void it_says_when_libgc_was_never_loaded(void **state) {
     (void)state;
     expect("\"$LOAM\" run true", 0, "'true' never loaded libgc");
-    expect("\"$LOAM\" run sh -c 'cd /; (printf x >>\"$LOAM_RUN_MARK\")'", 0, "");
+    expect("\"$LOAM\" run sh -c 'cd /; (printf + >>\"$LOAM_RUN_MARK\")'", 0, "");
     assert_string_equal(script_output, "");
     expect("ls \"$TMPDIR\" | grep -c loam-run", 1, "0\n");
 }
