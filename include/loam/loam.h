@@ -53,16 +53,24 @@ LOAM_API const char *loam_options_help(void);
 typedef bool loam_exhaustion_fn(loam_thread *self, size_t size, void *data);
 LOAM_API void loam_on_exhaustion(loam_heap *heap, loam_exhaustion_fn *hook, void *data);
 
-/* Called with each misuse that Loam sees and each finding of `verify`, perhaps while the world is
- * stopped, so it must not take a lock. Without a hook, misuse only fails the call; under `verify`
- * misuse and findings are written to standard error, and the program aborts. */
+/* Called with each misuse that Loam sees, each finding of `verify` and each thread that will not
+ * stop, perhaps while the world is stopped, so it must not take a lock. Without a hook, misuse only
+ * fails the call; under `verify` misuse and findings are written to standard error, and the program
+ * aborts. */
 typedef void loam_fault_fn(const char *message, void *data);
 LOAM_API void loam_on_fault(loam_heap *heap, loam_fault_fn *hook, void *data);
 
 /* ---- Threads ---- */
 
 /* Attaches the calling thread, or returns the handle that it already has. A handle belongs to one
- * OS thread, so a fiber that migrates calls this again. A thread that exits is detached. */
+ * OS thread, so a fiber that migrates calls this again. A thread that exits is detached.
+ *
+ * A collection stops a thread that does not answer with SIGPWR, which attaching unblocks. Outside
+ * loam_blocking(), an attached thread must not block or wait for that signal, and the program must
+ * not replace its handler; one that was there first still gets every SIGPWR that is not Loam's.
+ * Under `signals=off` a thread has to reach a collection point instead. After three seconds a
+ * collection names the thread and the cause to the fault hook, or else on standard error, and goes
+ * on waiting. */
 LOAM_API loam_thread *loam_attach(loam_heap *heap);
 LOAM_API void loam_detach(loam_thread *self);
 
@@ -220,8 +228,7 @@ LOAM_API bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report
 #define LOAM_LOCAL(self, variable) LOAM_LOCAL_(self, variable, __COUNTER__)
 
 /* longjmp() skips the ends of blocks: take loam_locals() before setjmp(), and unwind to it before
- * the jump. So do pthread_exit() and cancellation, unless the program is compiled with
- * -fexceptions. */
+ * the jump. pthread_exit() and cancellation need nothing: the thread's stack is scanned instead. */
 LOAM_INLINE void *loam_locals(loam_thread *self);
 LOAM_INLINE void loam_unwind(loam_thread *self, void *locals);
 

@@ -58,6 +58,7 @@ loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size) {
     }
     fiber->stack = (struct extent){stack, (char *)stack + size};
     world_lock(self->world, NULL);
+    if (extent_holds(self->home.stack, stack)) POKE(self->has_inner_stack, true);
     LIST_INSERT_HEAD(&self->world->fibers, fiber, link);
     world_unlock(self->world);
     return fiber;

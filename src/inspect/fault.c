@@ -7,6 +7,22 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+static void print_fault(const char *message) {
+    char prefix[] = "loam: ", newline = '\n';
+    struct iovec parts[] = {
+        {prefix, strlen(prefix)}, {(char *)message, strlen(message)}, {&newline, 1}};
+    (void)!writev(STDERR_FILENO, parts, 3);
+}
+
+void report_warning(const struct inspector *inspector, const char *message) {
+    struct undisturbed program = leave_undisturbed();
+    if (inspector->on_fault)
+        inspector->on_fault(message, inspector->fault_data);
+    else
+        print_fault(message);
+    restore_undisturbed(program);
+}
+
 void report_fault(const struct inspector *inspector, const char *format, ...) {
     char message[512];
     va_list arguments;
@@ -17,10 +33,7 @@ void report_fault(const struct inspector *inspector, const char *format, ...) {
     if (inspector->on_fault) {
         inspector->on_fault(message, inspector->fault_data);
     } else if (inspector->trace->space->config->verify) {
-        char prefix[] = "loam: ", newline = '\n';
-        struct iovec parts[] = {
-            {prefix, strlen(prefix)}, {message, strlen(message)}, {&newline, 1}};
-        (void)!writev(STDERR_FILENO, parts, 3);
+        print_fault(message);
         abort();
     }
     restore_undisturbed(program);

@@ -88,6 +88,9 @@ void print_summary(const struct inspector *inspector);
 __attribute__((format(printf, 2, 3))) void report_fault(const struct inspector *inspector,
                                                         const char *format, ...);
 
+/* The same for what is no reason to abort, and has to be said even without a hook. */
+void report_warning(const struct inspector *inspector, const char *message);
+
 /* ---- inspect/verify.c ---- */
 
 void verifier_notice(struct observer *observer, enum phase phase, struct marker *marker);

@@ -68,6 +68,11 @@ static __attribute__((noreturn)) void give_up(void) {
     _exit(EXIT_FAILURE);
 }
 
+static void warn(loam_heap *heap, const char *message) {
+    (void)heap;
+    gc_warn(WARNING("%s"), (GC_word)message);
+}
+
 static void make_heap(void) {
     leave_mark();
     gc_read_environment();
@@ -81,6 +86,7 @@ static void make_heap(void) {
     if (!heap) give_up();
     world_lock(&heap->world, NULL); /* a signal may already ask for a snapshot */
     if (!gc_make_first_kinds(heap) || !gc_start_roots(heap)) give_up();
+    heap->world.warn = warn;
     heap->space.executable = gc.executable;
     gc_start_observing(heap);
     GC_least_plausible_heap_addr = heap->space.start;

@@ -27,6 +27,7 @@ void gc_thread_attached(loam_thread *self) {
     LOCK_SCOPE();
     if (!*bottom) *bottom = self->home.stack.high;
     self->stack_bottom = bottom;
+    self->first_bottom = *bottom;
     self->tls = tls; /* GC_no_dls may change */
 }
 
@@ -47,6 +48,7 @@ void GC_allow_register_threads(void) {
 int GC_register_my_thread(const struct GC_stack_base *base) {
     if (own_threads) return GC_DUPLICATE;
     if (!gc_attach()) return GC_NO_MEMORY;
+    POKE(own_threads->first_bottom, (char *)base->mem_base);
     GC_set_stackbottom(NULL, base);
     return GC_SUCCESS;
 }
@@ -82,6 +84,7 @@ void *GC_get_my_stackbottom(struct GC_stack_base *base) {
 void GC_set_stackbottom(void *handle, const struct GC_stack_base *base) {
     loam_thread *thread = handle ? handle : own_threads;
     char **own = GC_is_init_called() ? &declared_bottom : &GC_stackbottom;
+    if (thread && thread_is_inner_top(thread, base->mem_base)) POKE(thread->has_inner_stack, true);
     POKE(*(thread ? (char **)thread->stack_bottom : own), (char *)base->mem_base);
 }
 

@@ -111,15 +111,18 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
         if (thread->gone) continue;
         tracer->thread_id = thread->id;
         label(tracer, ROOT_STACK, ON_STACK);
-        if (config->stacks || thread->interrupted) thread_visit_stacks(thread, tracer);
+        if (config->stacks || thread->interrupted || thread->unwinding)
+            thread_visit_stacks(thread, tracer);
         label(tracer, ROOT_THREAD_DATA, ON_STACK);
         if (config->statics)
-            os_each_tls_range(thread->tls, &roots->segments, visit_thread_data, tracer);
+            os_each_tls_range(thread->tls, thread_latest_frames(thread), &roots->segments,
+                              visit_thread_data, tracer);
     }
     if (config->stacks) {
         loam_fiber *fiber;
         label(tracer, ROOT_FIBER, ON_STACK);
-        LIST_FOREACH (fiber, &roots->world->fibers, link) fiber_visit_stack(fiber, tracer);
+        LIST_FOREACH (fiber, &roots->world->fibers, link)
+            fiber_visit_stack(roots->world, fiber, tracer);
     }
     label(tracer, ROOT_STATIC, AMBIGUOUS);
     if (config->statics) roots_visit_statics(roots, tracer);
@@ -141,7 +144,7 @@ void roots_visit_exact(struct roots *roots, loam_tracer *tracer) {
     loam_fiber *fiber;
     label(tracer, ROOT_LOCAL, EXACT);
     LIST_FOREACH (thread, &roots->world->threads, link) {
-        if (thread->gone) continue;
+        if (thread->gone || thread->unwinding) continue; /* its stack was scanned instead */
         tracer->thread_id = thread->id;
         visit_locals(thread->fast.locals, tracer);
         visit_locals(thread->home.locals, tracer);

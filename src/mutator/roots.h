@@ -88,7 +88,11 @@ void roots_visit_exact(struct roots *roots, loam_tracer *tracer);
 
 /* Visits the stack that a stopped thread is on, and its own if that is another. */
 void thread_visit_stacks(const loam_thread *thread, loam_tracer *tracer);
-void fiber_visit_stack(const loam_fiber *fiber, loam_tracer *tracer);
+
+/* Where an interrupted thread has its registers and its latest frames. Not all may be mapped. */
+struct extent thread_latest_frames(const loam_thread *thread);
+
+void fiber_visit_stack(const struct world *world, const loam_fiber *fiber, loam_tracer *tracer);
 
 /* Calls `swap` with the fiber suspended. */
 void fiber_suspend(loam_thread *self, loam_fiber *fiber, void (*swap)(void *), void *arg);

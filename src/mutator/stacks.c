@@ -1,11 +1,29 @@
 /* Which parts of which stacks are in use.
  *
  * A suspended fiber is in use from where it was suspended. A stopped thread may be anywhere: on its
- * own stack, on a fiber, in a signal handler, or on a coroutine that nobody declared. Whatever is
- * unknown is scanned whole, and nothing is read that is not known to be mapped. */
+ * own stack, on a fiber, in a signal handler, or on a coroutine that nobody declared. The last two
+ * may be arrays on one of the first two, with live frames below them. A thread that is on either is
+ * *astray*: nothing says where it left the stack before, so each that it may have left is scanned
+ * whole. Nothing is read that is not known to be mapped. */
 #include "mutator/roots.h"
 
+#include "os/frames.h"
 #include "os/probe.h"
+
+enum {
+    /* A fiber's own base lies this near its top, below whatever its library keeps there. */
+    FIBER_HEADER = 8 * 1024,
+    /* How many signal stacks, each entered from the one before, are followed. */
+    MOST_HOPS = 8,
+};
+
+struct scan {
+    const struct world *world;
+    loam_tracer *tracer;
+    void *fake_stack;
+    char *in_use;      /* on the stack that is being scanned */
+    char *interrupted; /* where a signal came that led to that stack, or NULL */
+};
 
 /* A function whose variables are on a fake stack keeps their address in its real frame. */
 static void visit_frames(loam_tracer *tracer, const char *low, const char *high, void *fake_stack) {
@@ -27,51 +45,134 @@ static const loam_fiber *fiber_at(const struct world *world, const char *address
     return NULL;
 }
 
-/* The top of a stack that is not the thread's own. */
-static char *foreign_stack_top(const loam_thread *thread) {
-    const struct space *space = thread->world->space;
-    char *in_use = thread->stack_pointer;
-    if (extent_holds(thread->signal_stack, in_use)) return thread->signal_stack.high;
-    const loam_fiber *fiber = fiber_at(thread->world, in_use);
-    if (fiber) return fiber->stack.high;
+static void visit_whole(const struct scan *scan, const loam_fiber *fiber, const char *high) {
+    visit_frames(scan->tracer, os_stack_low_water(fiber->stack), high, scan->fake_stack);
+}
+
+static void visit_used_range(void *arg, char *low, char *high) {
+    struct scan *scan = arg;
+    const char *floor = scan->in_use - min_size((uintptr_t)scan->in_use - 1, 4 * GIB);
+    visit_frames(scan->tracer, low, high, scan->fake_stack);
+    for (struct stack_base base = {0}; !scan->interrupted; low = base.at + sizeof(void *)) {
+        base = os_find_stack_base((struct extent){low, high}, floor, scan->in_use);
+        if (!base.at) break;
+        scan->interrupted = base.interrupted;
+    }
+}
+
+/* `top` is what the program or the kernel says of it, or NULL. */
+static void visit_undeclared(struct scan *scan, char *in_use, char *top) {
+    const struct space *space = scan->world->space;
     char *cell = cell_at(space, in_use);
-    if (cell) return cell + block_of(space, cell)->cell_size;
+    scan->in_use = in_use;
+    scan->interrupted = NULL;
+    tracer_visit(scan->tracer, &scan->in_use, &scan->in_use + 1); /* it may itself be an object */
+    if (cell)
+        visit_used_range(scan, in_use, cell + block_of(space, cell)->cell_size);
+    else
+        os_each_used_range(in_use, top, visit_used_range, scan);
+}
+
+/* Whether the frames from `in_use` up may be those of a smaller stack inside the fiber's. */
+static bool is_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, char *in_use) {
+    struct extent rest = {in_use, fiber->stack.high};
+    bool nested = false, own_base = is_home;
+    for (struct stack_base base; (base = os_find_stack_base(rest, fiber->stack.low, in_use)).at;
+         rest.low = base.at + sizeof(void *)) {
+        if (base.interrupted) {
+            scan->interrupted = base.interrupted;
+            return true;
+        }
+        if (!own_base && rest.high - base.at <= FIBER_HEADER) {
+            own_base = true;
+        } else if (!nested) {
+            const loam_fiber *owner = is_home ? fiber_at(scan->world, base.at) : NULL;
+            nested = !owner || extent_holds(owner->stack, in_use);
+        }
+    }
+    return nested;
+}
+
+/* Visits a stack that was left, or is being used, at `in_use`. Returns whether that is astray. */
+static bool visit_declared(struct scan *scan, const loam_fiber *fiber, bool is_home, char *in_use) {
+    if (!extent_holds(fiber->stack, in_use)) {
+        visit_undeclared(scan, in_use, NULL);
+        visit_whole(scan, fiber, fiber->stack.high);
+        return true;
+    }
+    visit_frames(scan->tracer, in_use, fiber->stack.high, scan->fake_stack);
+    bool nested = is_nested(scan, fiber, is_home, in_use);
+    if (nested) visit_whole(scan, fiber, in_use);
+    return nested;
+}
+
+/* Whether the program has told libgc's interface of a stack inside the thread's own. */
+static bool has_declared_inner_stack(const loam_thread *thread) {
+    return thread->stack_bottom && (PEEK(thread->has_inner_stack) ||
+                                    thread_is_inner_top(thread, PEEK(*thread->stack_bottom)));
+}
+
+/* Visits what a thread that is astray may have come from, apart from its own stack. */
+static void visit_origins(struct scan *scan, const loam_fiber *home) {
+    for (int hops = 0; hops < MOST_HOPS && scan->interrupted; hops++) {
+        if (extent_holds(home->stack, scan->interrupted) ||
+            fiber_at(scan->world, scan->interrupted))
+            break;
+        visit_undeclared(scan, scan->interrupted, NULL);
+    }
+    const loam_fiber *fiber;
+    LIST_FOREACH (fiber, &scan->world->fibers, link)
+        if (!fiber->suspended_at) visit_whole(scan, fiber, fiber->stack.high);
+}
+
+static void visit_registers(void *arg, char *start, char *end) {
+    const struct scan *scan = arg;
+    visit_frames(scan->tracer, start, end, scan->fake_stack);
+}
+
+/* Visits the stack that a thread is on. Returns it, or NULL if the thread is astray. */
+static const loam_fiber *visit_current(struct scan *scan, const loam_thread *thread) {
+    const loam_fiber *home = &thread->home, *fiber = NULL;
+    char *in_use = thread->stack_pointer;
+    bool at_home = extent_holds(home->stack, in_use);
+    if (!at_home || home->suspended_at || PEEK(thread->has_inner_stack))
+        fiber = fiber_at(thread->world, in_use);
+    if (!fiber && at_home) fiber = home;
+    if (fiber == home && has_declared_inner_stack(thread)) return NULL;
+    if (fiber) return visit_declared(scan, fiber, fiber == home, in_use) ? NULL : fiber;
     /* The thread may have been stopped between declaring a stack and switching to it. */
     char *declared = thread->stack_bottom ? PEEK(*thread->stack_bottom) : NULL;
-    char *mapped = os_mapping_end(in_use);
-    return declared > in_use && (declared <= mapped || !mapped) ? declared : mapped;
+    bool handling = extent_holds(thread->signal_stack, in_use);
+    visit_undeclared(scan, in_use, handling ? thread->signal_stack.high : declared);
+    return NULL;
 }
 
 void thread_visit_stacks(const loam_thread *thread, loam_tracer *tracer) {
     const loam_fiber *home = &thread->home;
-    char *in_use = thread->stack_pointer;
-    bool handling = extent_holds(thread->signal_stack, in_use);
-    if (extent_holds(home->stack, in_use)) {
-        visit_frames(tracer, in_use, home->stack.high, thread->fake_stack);
-        /* A coroutine's stack may be an array on this one, with live frames below it. */
-        if (home->suspended_at && home->suspended_at < in_use)
-            visit_frames(tracer, home->suspended_at, in_use, home->fake_stack);
-        return;
-    }
-    visit_frames(tracer, in_use, foreign_stack_top(thread), thread->fake_stack);
-    /* This also keeps a stack that is itself an object. */
-    tracer_visit(tracer, &thread->stack_pointer, &thread->stack_pointer + 1);
-    visit_frames(tracer,
-                 home->suspended_at && !handling ? home->suspended_at
-                                                 : os_stack_low_water(home->stack),
-                 home->stack.high, home->suspended_at ? home->fake_stack : thread->fake_stack);
-    if (!handling) return;
-    /* The handler may have interrupted any fiber that is running. */
-    loam_fiber *fiber;
-    LIST_FOREACH (fiber, &thread->world->fibers, link)
-        if (!fiber->suspended_at)
-            visit_frames(tracer, os_stack_low_water(fiber->stack), fiber->stack.high,
-                         thread->fake_stack);
+    struct scan scan = {.world = thread->world, .tracer = tracer, .fake_stack = thread->fake_stack};
+    if (thread->registers) os_each_register_range(thread->registers, visit_registers, &scan);
+    const loam_fiber *current = visit_current(&scan, thread);
+    /* This keeps a stack that is itself an object. */
+    if (current != home) tracer_visit(tracer, &thread->stack_pointer, &thread->stack_pointer + 1);
+    bool astray = !current;
+    if (home->suspended_at) scan.fake_stack = home->fake_stack;
+    if (home->suspended_at) astray |= visit_declared(&scan, home, true, home->suspended_at);
+    if (!current || (current != home && !home->suspended_at))
+        visit_whole(&scan, home, home->stack.high);
+    scan.fake_stack = thread->fake_stack;
+    if (astray) visit_origins(&scan, home);
 }
 
-void fiber_visit_stack(const loam_fiber *fiber, loam_tracer *tracer) {
-    if (fiber->suspended_at)
-        visit_frames(tracer, fiber->suspended_at, fiber->stack.high, fiber->fake_stack);
+struct extent thread_latest_frames(const loam_thread *thread) {
+    enum { DEEPER_THAN_A_SIGNAL_AND_MALLOC = 16 * 1024 };
+    if (!thread->interrupted) return (struct extent){0};
+    return (struct extent){thread->registers ? (char *)thread->registers : thread->stack_pointer,
+                           thread->stack_pointer + DEEPER_THAN_A_SIGNAL_AND_MALLOC};
+}
+
+void fiber_visit_stack(const struct world *world, const loam_fiber *fiber, loam_tracer *tracer) {
+    struct scan scan = {.world = world, .tracer = tracer, .fake_stack = fiber->fake_stack};
+    if (fiber->suspended_at) visit_declared(&scan, fiber, false, fiber->suspended_at);
 }
 
 /* The fences keep each step whole for a stop by signal. In between, the locals are in both places,

@@ -5,9 +5,10 @@
  * also publishes what the thread wrote to the heap, and what the stop did. */
 #include "mutator/world.h"
 
+#include "os/frames.h"
+#include "os/tls.h"
+
 #include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define SHARED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define SHARED_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
@@ -15,16 +16,19 @@
 #define GRACE (30 * MICROSECOND)  /* for a thread to answer before it is signalled */
 #define RESEND (20 * MILLISECOND) /* which finds out about a thread that died meanwhile */
 
-int stop_signal = SIGPWR;
-static struct sigaction earlier_action;
+/* Three seconds, counted in waits so that time spent under SIGSTOP or a debugger is left out. */
+enum { RESENDS_BEFORE_WARNING = 150 };
 
 static bool change_state(loam_thread *thread, uint32_t from, uint32_t to) {
     return __atomic_compare_exchange_n(&thread->state, &from, to, false, __ATOMIC_SEQ_CST,
                                        __ATOMIC_SEQ_CST);
 }
 
-static void note_stack(loam_thread *thread, char *stack_pointer) {
+static void note_stack(loam_thread *thread, const struct parking *parking) {
+    char *interrupted = parking->context ? os_interrupted_stack(parking->context) : NULL;
+    char *stack_pointer = interrupted ? interrupted : parking->stack_pointer;
     thread->stack_pointer = stack_pointer;
+    thread->registers = interrupted ? parking->context : NULL;
     thread->fake_stack = os_fake_stack();
     thread->signal_stack = extent_holds(thread->home.stack, stack_pointer)
                                ? (struct extent){0}
@@ -63,7 +67,7 @@ static void park(struct parking *parking) {
             continue;
         thread->parker = parking;
         thread->interrupted = thread != parking->at_point;
-        note_stack(thread, parking->stack_pointer);
+        note_stack(thread, parking);
         become_parked(thread);
     }
 }
@@ -133,14 +137,6 @@ static NOINLINE void *call_parked(struct parking *parking) {
     void *result = run_parked(parking);
     __asm__ volatile("" : : : "memory"); /* not a tail call */
     return result;
-}
-
-/* A parked thread must not run the program's handlers, which may move references about. Signals
- * that end the process or report a fault stay open. */
-static void quiet_signals(sigset_t *set) {
-    static const int open[] = {SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGSEGV, SIGBUS};
-    sigfillset(set);
-    for (size_t i = 0; i < sizeof open / sizeof *open; i++) sigdelset(set, open[i]);
 }
 
 static void wait_parked(struct parking *parking) {
@@ -229,7 +225,7 @@ NOINLINE void world_note_stopper(struct world *world, loam_thread *at_point) {
     transition(&stopper->parking, true);
     if (self && !self->parker) {
         self->interrupted = self != at_point;
-        note_stack(self, stopper->parking.stack_pointer);
+        note_stack(self, &stopper->parking);
     }
 }
 
@@ -243,45 +239,24 @@ void world_forget_stopper(struct world *world) {
 }
 
 /* The kernel has saved the registers on this stack, above the handler's frame. */
-static void on_stop_signal(int number, siginfo_t *info, void *context) {
-    int saved_errno = errno;
-    bool busy = false;
+bool thread_answer_signal(const void *context) {
+    bool busy = false, wanted = false;
     for (loam_thread *thread = own_threads; thread; thread = thread->next_heap) {
         if (thread->busy) thread->deferred = 1;
         busy |= thread->busy != 0;
+        wanted |= SHARED_LOAD(thread->fast.stop_wanted) != 0;
     }
-    while (!busy && is_wanted()) call_parked(&(struct parking){0});
-    /* A second copy of Loam in the process, as with the drop-in, shares the signal. */
-    if (earlier_action.sa_flags & SA_SIGINFO)
-        earlier_action.sa_sigaction(number, info, context);
-    else if (info->si_code != SI_TKILL && earlier_action.sa_handler != SIG_DFL &&
-             earlier_action.sa_handler != SIG_IGN)
-        earlier_action.sa_handler(number);
-    errno = saved_errno;
-}
-
-static void install_handler(void) {
-    struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    quiet_signals(&action.sa_mask);
-    /* Inside a blocking system call, cancellation would unwind through the handler at once. glibc
-     * cancels with the first real-time signal, which sigaddset() refuses to name. */
-    *(unsigned long *)&action.sa_mask |= 1UL << (__SIGRTMIN - 1);
-    sigaction(stop_signal, &action, &earlier_action);
-}
-
-void stop_signal_prepare(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_handler);
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, stop_signal);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    while (!busy && is_wanted()) call_parked(&(struct parking){.context = context});
+    return wanted;
 }
 
 static void send_signal(loam_thread *thread) {
     thread->signalled = true;
-    if (syscall(SYS_tgkill, getpid(), thread->id, stop_signal) != 0 && errno == ESRCH)
-        thread->gone = true;
+    if (stop_signal_send(thread->id) == ESRCH) thread->gone = true;
+}
+
+static bool is_awaited(const loam_thread *thread, const loam_thread *self) {
+    return thread != self && !thread->gone && !(SHARED_LOAD(thread->state) & HELD);
 }
 
 /* Holds the threads that have parked, and returns whether that is all of them. */
@@ -289,9 +264,7 @@ static bool hold_parked(struct world *world, const loam_thread *self, bool grace
     bool all = true;
     loam_thread *thread;
     LIST_FOREACH (thread, &world->threads, link) {
-        if (thread == self || thread->gone || SHARED_LOAD(thread->state) & HELD ||
-            change_state(thread, PARKED, PARKED | HELD))
-            continue;
+        if (!is_awaited(thread, self) || change_state(thread, PARKED, PARKED | HELD)) continue;
         if (world->space->config->signals &&
             (resend || (!thread->signalled && (!grace || thread->unresponsive))))
             send_signal(thread);
@@ -300,25 +273,42 @@ static bool hold_parked(struct world *world, const loam_thread *self, bool grace
     return all;
 }
 
-void world_stop(struct world *world) {
-    loam_thread *self = world_self(world), *thread;
-    LIST_FOREACH (thread, &world->threads, link) {
-        thread->signalled = false;
-        if (thread != self && !thread->gone) SHARED_STORE(thread->fast.stop_wanted, 1);
-    }
+static void await_others(struct world *world, const loam_thread *self) {
+    unsigned resends = 0;
     for (uint64_t start = os_now(), sent = start, now = start;; now = os_now()) {
         uint32_t seen = SHARED_LOAD(world->arrivals);
         bool grace = now - start < GRACE, resend = now - sent >= RESEND;
-        if (hold_parked(world, self, grace, resend)) break;
+        if (hold_parked(world, self, grace, resend)) return;
         if (resend) sent = now;
+        if (resend && ++resends == RESENDS_BEFORE_WARNING) {
+            const loam_thread *thread;
+            LIST_FOREACH (thread, &world->threads, link)
+                if (is_awaited(thread, self)) warn_of_late_thread(thread);
+        }
         if (grace)
             os_spin();
         else
             os_wait(&world->arrivals, seen, RESEND);
     }
+}
+
+void world_stop(struct world *world) {
+    loam_thread *self = world_self(world), *thread;
+    bool others = false;
+    LIST_FOREACH (thread, &world->threads, link) {
+        thread->signalled = false;
+        if (thread == self || thread->gone) continue;
+        SHARED_STORE(thread->fast.stop_wanted, 1);
+        others = true;
+    }
+    if (others) await_others(world, self);
+    /* The threads that are held cannot answer a second copy of Loam. If that stopped this thread
+     * too, it would wait for them for ever. */
+    world->holds_signal = others && stop_signal_hold();
     POKE(world->stopped, true);
     if (world->space->checker) blocks_allow_freed(world->space, true);
     LIST_FOREACH (thread, &world->threads, link) {
+        thread->unwinding = !thread->gone && os_is_exiting(thread->pthread);
         thread->unresponsive = thread->signalled && thread->interrupted && !thread->unresponsive;
         allocator_suspend(&thread->allocator, thread->interrupted && !thread->gone);
     }
@@ -339,4 +329,5 @@ void world_restart(struct world *world) {
     }
     __atomic_fetch_add(&world->restarts, 1, __ATOMIC_SEQ_CST); /* pairs with await_restart() */
     if (held) os_wake(&world->restarts, 2);
+    if (world->holds_signal) stop_signal_allow();
 }

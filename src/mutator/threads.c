@@ -4,6 +4,7 @@
  * that is destroyed leaves other threads' handles behind, and they free them. */
 #include "mutator/world.h"
 #include "os/error.h"
+#include "os/frames.h"
 #include "os/tls.h"
 
 #include <limits.h>
@@ -111,6 +112,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
         return NULL;
     }
     void *tls = space->config->statics ? os_tls_self() : NULL;
+    os_learn_frames();
     if (space->config->signals) stop_signal_prepare();
 
     world_lock(world, NULL);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "heap/allocator.h"
+#include "mutator/stop_signal.h"
 #include "os/stack.h"
 
 #include <signal.h>
@@ -43,6 +44,7 @@ struct loam_thread {
     bool waiting;
     /* Written before it parks: */
     char *stack_pointer;
+    const void *registers; /* the stop signal's context, if that lies below `stack_pointer` */
     void *fake_stack;
     struct extent signal_stack;
     bool interrupted; /* not at a collection point, so it may hold references anywhere */
@@ -54,6 +56,7 @@ struct loam_thread {
     bool unresponsive; /* it needed a signal last time */
     bool signalled;    /* in this stop */
     bool suspended;    /* kept from running, even between stops */
+    bool unwinding;    /* exiting or cancelled, so its chain of locals may lead into dead frames */
     bool gone;         /* detached or dead; a new thread may take over its runs and its log */
 
     bool reaping;               /* it is going through `dying` */
@@ -64,6 +67,8 @@ struct loam_thread {
     void *tls;
     struct loam_fiber home;    /* its own stack */
     char *const *stack_bottom; /* NULL, or where the program keeps the top of its current stack */
+    char *first_bottom;        /* what that was when the thread registered */
+    bool has_inner_stack;      /* a stack has been declared inside its own */
     loam_thread *next_heap;    /* the same OS thread's handle for another heap */
     LIST_ENTRY(loam_thread) link;
 };
@@ -76,6 +81,7 @@ struct parking {
     void *(*fn)(void *);
     void *arg;
     char *stack_pointer;
+    const void *context; /* of the stop signal, or NULL */
 };
 
 /* The thread that may stop the world, and what it has put aside of the program's. */
@@ -95,10 +101,13 @@ struct world {
     uint32_t restarts; /* futex: a stop has ended */
     uint32_t leaving;  /* exiting threads that have yet to detach */
     struct stopper stopper;
+    /* Tells the program of a thread that keeps a stop waiting. */
+    void (*warn)(loam_heap *heap, const char *message);
     bool stopped;
-    bool barrier;  /* new threads run the write barrier */
-    bool diverted; /* new threads' stores go out of line */
-    bool log_lost; /* a store went unlogged, so only a whole collection is safe */
+    bool holds_signal; /* the stopper has blocked the stop signal */
+    bool barrier;      /* new threads run the write barrier */
+    bool diverted;     /* new threads' stores go out of line */
+    bool log_lost;     /* a store went unlogged, so only a whole collection is safe */
 };
 
 /* The calling thread's handles, chained by next_heap. */
@@ -131,6 +140,11 @@ void world_after_fork(struct world *world);
 /* In a stop, once their runs and logs have been taken: frees the threads that are gone. */
 void world_reap(struct world *world);
 
+/* Whether a stack with this top lies inside the thread's own, rather than being it. */
+static inline bool thread_is_inner_top(const loam_thread *thread, const char *top) {
+    return extent_holds(thread->home.stack, top) && top < PEEK(thread->first_bottom);
+}
+
 /* Shows the inline allocator the run table, after that may have grown. */
 static inline void thread_publish_runs(loam_thread *self) {
     self->fast.runs = self->allocator.runs.items;
@@ -138,12 +152,6 @@ static inline void thread_publish_runs(loam_thread *self) {
 }
 
 /* ---- Parking and stopping: mutator/stop.c ---- */
-
-/* The signal that stops threads; it may be changed until the first thread attaches. */
-extern __attribute__((visibility("hidden"))) int stop_signal;
-
-/* Installs the handler if nobody has, and unblocks the signal in the calling thread. */
-void stop_signal_prepare(void);
 
 /* Parks, then sleeps for a lock. `at_point` is the caller's handle if this is a collection point
  * for its heap, and otherwise NULL. */
@@ -168,6 +176,10 @@ static inline void world_unlock(struct world *world) {
 
 /* Parks until no stop wants the calling thread. */
 void thread_yield(loam_thread *at_point);
+
+/* The same in the stop signal's handler, or later if the thread is busy. Returns whether any stop
+ * wanted it. */
+bool thread_answer_signal(const void *context);
 
 /* Between these two the thread is not stopped. What they enclose is short, and never waits. */
 ALWAYS_INLINE void thread_enter(loam_thread *self) {

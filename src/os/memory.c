@@ -1,5 +1,6 @@
 #include "os/memory.h"
 
+#include "os/owned.h"
 #include "os/sync.h"
 
 #include <string.h>
@@ -16,7 +17,9 @@ static void *map(size_t size, int protection) {
 }
 
 void *os_map(size_t size) {
-    return map(size, PROT_READ | PROT_WRITE);
+    void *start = map(size, PROT_READ | PROT_WRITE);
+    os_own(start);
+    return start;
 }
 
 /* ThreadSanitizer does not see mremap(), and takes the next use of the old addresses for a race. */
@@ -31,12 +34,16 @@ static void *remap_by_copying(void *start, size_t old_size, size_t new_size) {
 void *os_remap(void *start, size_t old_size, size_t new_size) {
     if (!start) return os_map(new_size);
     if (LOAM_SANITIZED) return remap_by_copying(start, old_size, new_size);
+    os_disown(start);
     void *moved = mremap(start, old_size, new_size, MREMAP_MAYMOVE);
+    os_own(moved == MAP_FAILED ? start : moved);
     return moved == MAP_FAILED ? NULL : moved;
 }
 
 void os_unmap(void *start, size_t size) {
-    if (start && size) munmap(start, size);
+    if (!start || !size) return;
+    os_disown(start);
+    munmap(start, size);
 }
 
 void *os_reserve(size_t size) {
@@ -45,6 +52,7 @@ void *os_reserve(size_t size) {
     size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
     os_unmap(start, lead);
     os_unmap(start + lead + size, HUGE_PAGE - lead);
+    os_own(start + lead);
     return start + lead;
 }
 

@@ -12,10 +12,26 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+enum answer { NO, YES, REFUSED };
+
 /* Asked to move no waiters, the kernel does nothing but read the word. */
-static bool is_readable(uintptr_t word) {
-    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0L, 0L, word, 0L) >= 0 ||
-           errno != EFAULT;
+static enum answer ask_futex(uintptr_t word) {
+    if (syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0L, 0L, word, 0L) >= 0) return YES;
+    return errno == EAGAIN ? YES : errno == EFAULT ? NO : REFUSED;
+}
+
+static enum answer ask_to_copy(void *to, const void *from, size_t size) {
+    struct iovec local = {to, size};
+    struct iovec remote = {(void *)(uintptr_t)from, size};
+    /* The process's id would stop working once its first thread had exited. */
+    long copied = syscall(SYS_process_vm_readv, (long)gettid(), &local, 1L, &remote, 1L, 0L);
+    return copied == (long)size ? YES : copied >= 0 || errno == EFAULT ? NO : REFUSED;
+}
+
+bool os_can_read(uintptr_t address) {
+    uintptr_t word;
+    enum answer answer = ask_futex(address);
+    return (answer == REFUSED ? ask_to_copy(&word, (void *)address, sizeof word) : answer) != NO;
 }
 
 /* For qemu-user and sandboxes, which refuse process_vm_readv(). This is second best, since a thread
@@ -24,19 +40,15 @@ __attribute__((no_sanitize("address", "thread"))) static bool
 check_and_copy(uintptr_t *to, const volatile uintptr_t *from, size_t words) {
     for (size_t i = 0; i < words; i++) {
         uintptr_t address = (uintptr_t)&from[i];
-        if ((i == 0 || address % SMALLEST_PAGE == 0) && !is_readable(address)) return false;
+        if ((i == 0 || address % SMALLEST_PAGE == 0) && ask_futex(address) == NO) return false;
         to[i] = from[i];
     }
     return true;
 }
 
 bool os_peek(void *to, const void *from, size_t size) {
-    struct iovec local = {to, size};
-    struct iovec remote = {(void *)(uintptr_t)from, size};
-    /* The process's id would stop working once its first thread had exited. */
-    long copied = syscall(SYS_process_vm_readv, (long)gettid(), &local, 1L, &remote, 1L, 0L);
-    if (copied >= 0 || errno == EFAULT) return copied == (long)size;
-    return check_and_copy(to, from, size / sizeof(uintptr_t));
+    enum answer answer = ask_to_copy(to, from, size);
+    return answer == REFUSED ? check_and_copy(to, from, size / sizeof(uintptr_t)) : answer == YES;
 }
 
 int os_open(const char *path) {
@@ -47,34 +59,40 @@ void os_close(int descriptor) {
     if (descriptor >= 0) syscall(SYS_close, descriptor);
 }
 
-static void visit_lines(int file, bool (*visit)(void *arg, char *line), void *arg) {
-    char text[SMALLEST_PAGE];
-    size_t held = 0;
+/* The text is on the stack until a line is too long for that. Returns the page that it moved to. */
+static char *visit_lines(int file, bool (*visit)(void *arg, char *line), void *arg) {
+    char small[512], *text = small, *page = NULL;
+    size_t room = sizeof small - 1, held = 0;
     bool cut = false; /* the text begins with the rest of a line that was too long */
     long got;
-    while ((got = syscall(SYS_read, file, text + held, sizeof text - 1 - held)) > 0) {
+    while ((got = syscall(SYS_read, file, text + held, room - held)) > 0) {
         char *line = text;
         char *end = text + held + got;
         for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
             *stop = '\0';
-            if (!cut && !visit(arg, line)) return;
+            if (!cut && !visit(arg, line)) return page;
             cut = false;
         }
         held = (size_t)(end - line);
+        if (held == room && !page && (page = os_map(SMALLEST_PAGE))) {
+            text = page;
+            room = SMALLEST_PAGE - 1;
+        }
         memmove(text, line, held);
         text[held] = '\0';
-        if (held == sizeof text - 1) {
-            if (!cut && !visit(arg, text)) return;
+        if (held == room) {
+            if (!cut && !visit(arg, text)) return page;
             cut = true;
             held = 0;
         }
     }
     if (got == 0 && held && !cut) visit(arg, text);
+    return page;
 }
 
 void os_each_line(const char *path, bool (*visit)(void *arg, char *line), void *arg) {
     int file = os_open(path);
     if (file < 0) return;
-    visit_lines(file, visit, arg);
+    os_unmap(visit_lines(file, visit, arg), SMALLEST_PAGE);
     os_close(file);
 }

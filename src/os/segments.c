@@ -5,6 +5,7 @@
 
 #include "os/checker.h"
 #include "os/memory.h"
+#include "os/tls.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -77,10 +78,12 @@ static int add_listed(struct dl_phdr_info *object, size_t size, void *segments) 
 
 static bool add_isolated(struct segments *segments, struct link_map *map) {
     struct dl_phdr_info object = {.dlpi_addr = map->l_addr, .dlpi_name = map->l_name};
+    void *pending = os_set_dlerror_aside();
     int headers = dlinfo(map, DLINFO_HEADERS, (void *)&object.dlpi_phdr);
+    if (headers > 0) dlinfo(map, RTLD_DI_TLS_MODID, &object.dlpi_tls_modid);
+    os_put_dlerror_back(pending);
     if (headers <= 0) return true;
     object.dlpi_phnum = (Elf64_Half)headers;
-    dlinfo(map, RTLD_DI_TLS_MODID, &object.dlpi_tls_modid);
     return add_object(segments, &object);
 }
 

@@ -3,7 +3,9 @@
 #include "os/stack.h"
 
 #include "os/memory.h"
+#include "os/owned.h"
 #include "os/probe.h"
+#include "os/sync.h"
 #include "os/tls.h"
 
 #include <errno.h>
@@ -13,6 +15,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,7 +23,13 @@
 /* The stack pointer with which the program started. */
 extern void *initial_stack_pointer __asm__("__libc_stack_end");
 
-enum { PAGES_AT_ONCE = 256 };
+enum { PAGES_AT_ONCE = 64 };
+
+/* No frame has so much blank memory in it: that would be 32 whole stacks of the usual size. */
+#define LONGEST_BLANK (256 * MIB)
+
+/* How far a stack that has overflowed may have got into its guard, as the kernel reckons it. */
+#define LONGEST_GUARD MIB
 
 /* Linux 6.11's struct procmap_query. */
 struct mapping_query {
@@ -35,7 +44,17 @@ enum { MAPPING_READABLE = 1, MAPPING_WRITABLE = 2 };
 struct span {
     uintptr_t address, end;
     bool complete;
+    bool has_file; /* so a page may hold data though the process has no entry for it */
 };
+
+/* A window on the kernel's table of the process's pages. */
+struct pagemap {
+    int file;
+    uintptr_t first, count; /* in pages */
+    uint64_t entries[PAGES_AT_ONCE];
+};
+
+enum page_state { UNTOUCHED, TOUCHED, UNKNOWN };
 
 static uintptr_t main_stack_top(void) {
     return round_up((uintptr_t)initial_stack_pointer + 1, os_page_size());
@@ -68,38 +87,48 @@ bool os_own_stack(struct extent *stack) {
     return found;
 }
 
-/* Where the main stack ends for now. Unlike a read, mincore() does not make it grow. */
+/* Unlike a read, this does not make the main stack grow. With MS_ASYNC it only checks the range. */
+static bool is_mapped(uintptr_t low, uintptr_t high) {
+    return syscall(SYS_msync, low, high - low, (long)MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+/* Where the main stack ends for now, or `low` if the kernel does not say. */
 static uintptr_t lowest_mapped(uintptr_t low, uintptr_t high) {
-    unsigned char resident[PAGES_AT_ONCE];
-    for (size_t pages = PAGES_AT_ONCE; pages && high > low;) {
-        size_t size = min_size(pages * os_page_size(), high - low);
-        if (syscall(SYS_mincore, high - size, size, resident) == 0)
-            high -= size;
+    size_t page = os_page_size();
+    if (!is_mapped(high - page, high)) return low; /* a filter is answering */
+    while (low < high) {
+        uintptr_t middle = round_down(low + (high - low) / 2, page);
+        if (is_mapped(middle, high))
+            high = middle;
         else
-            pages /= 2;
+            low = middle + page;
     }
     return high;
 }
 
-/* The first page that is in memory or in swap, or `low` if the kernel does not say. */
-static uintptr_t lowest_touched(int pagemap, uintptr_t low, uintptr_t high) {
-    const uint64_t present_or_swapped = (uint64_t)3 << 62;
-    uint64_t entries[PAGES_AT_ONCE];
-    size_t page = os_page_size();
-    for (uintptr_t at = low; at < high;) {
-        size_t count = min_size(PAGES_AT_ONCE, (high - at) / page);
-        size_t size = count * sizeof *entries;
-        if (syscall(SYS_pread64, pagemap, entries, size, at / page * sizeof *entries) != (long)size)
-            break;
-        for (size_t i = 0; i < count; i++, at += page)
-            if (entries[i] & present_or_swapped) return at;
-    }
-    return low;
+static int open_pagemap(void) {
+    return os_open("/proc/thread-self/pagemap");
 }
 
-static bool can_read(uintptr_t page) {
-    uintptr_t word;
-    return os_peek(&word, (const void *)page, sizeof word);
+/* A page has been touched if it is in memory or in swap. A guard region counts as swapped. */
+static enum page_state state_of(struct pagemap *map, uintptr_t address) {
+    const uint64_t present_or_swapped = (uint64_t)3 << 62;
+    uintptr_t number = address / os_page_size();
+    if (map->file >= 0 && number - map->first >= map->count) {
+        long size = syscall(SYS_pread64, map->file, map->entries, sizeof map->entries,
+                            number * sizeof *map->entries);
+        map->first = number;
+        map->count = size > 0 ? (size_t)size / sizeof *map->entries : 0;
+    }
+    if (number - map->first >= map->count) return UNKNOWN;
+    return map->entries[number - map->first] & present_or_swapped ? TOUCHED : UNTOUCHED;
+}
+
+static NOINLINE uintptr_t lowest_touched(uintptr_t low, uintptr_t high) {
+    struct pagemap map = {.file = open_pagemap()};
+    while (low < high && state_of(&map, low) == UNTOUCHED) low += os_page_size();
+    os_close(map.file);
+    return low;
 }
 
 char *os_stack_low_water(struct extent stack) {
@@ -108,14 +137,10 @@ char *os_stack_low_water(struct extent stack) {
     uintptr_t high = round_up((uintptr_t)stack.high, page);
     bool grows = (uintptr_t)stack.high == main_stack_top();
     if (grows) bottom = lowest_mapped(min_size(bottom, (uintptr_t)main_stack().low), high);
-
-    uintptr_t low = round_down(bottom, page);
-    int pagemap = os_open("/proc/thread-self/pagemap");
-    if (pagemap >= 0) low = lowest_touched(pagemap, low, high);
-    os_close(pagemap);
+    uintptr_t low = lowest_touched(round_down(bottom, page), high);
 
     /* Some runtimes put guard pages inside the stack that they were given. */
-    while (high > low && can_read(high - page)) high -= page;
+    while (high > low && os_can_read(high - page)) high -= page;
     return (char *)min_size(max_size(high, bottom), (uintptr_t)stack.high);
 }
 
@@ -134,8 +159,10 @@ static bool extend(struct span *span, const struct mapping_query *mapping) {
                                  (mapping->flags & MAPPING_WRITABLE)
                            : mapping->start <= span->address;
     span->complete = !joins || !(mapping->flags & MAPPING_READABLE);
-    if (!span->complete) span->end = mapping->end;
-    return !span->complete;
+    if (span->complete) return false;
+    span->end = mapping->end;
+    span->has_file |= mapping->inode != 0;
+    return true;
 }
 
 static void query_mappings(int maps, struct span *span) {
@@ -166,15 +193,45 @@ static bool parse_mapping(void *span, char *line) {
     return extend(span, &mapping);
 }
 
-char *os_mapping_end(const void *address) {
+static NOINLINE struct span span_at(const void *address) {
     struct span span = {.address = (uintptr_t)address};
     int maps = os_open("/proc/self/maps");
     if (maps >= 0) query_mappings(maps, &span);
     os_close(maps);
     if (!span.complete) os_each_line("/proc/self/maps", parse_mapping, &span);
-    if (span.complete) return (char *)span.end;
+    return span;
+}
 
-    uintptr_t end = max_size(span.end, round_down(span.address, os_page_size()));
-    while (can_read(end)) end += os_page_size();
-    return end > span.address ? (char *)end : NULL;
+__attribute__((no_sanitize("address", "thread"))) static bool is_zero(uintptr_t page) {
+    const volatile uintptr_t *word = (const void *)page,
+                             *end = word + os_page_size() / sizeof *word;
+    while (word < end && !*word) word++;
+    return word == end;
+}
+
+void os_each_used_range(char *in_use, char *guess, range_fn *report, void *arg) {
+    size_t page = os_page_size();
+    uintptr_t start = (uintptr_t)in_use, at = round_down(start, page);
+    for (; !os_can_read(at); start = at += page)
+        if (at > (uintptr_t)in_use + LONGEST_GUARD) return;
+
+    struct span span = span_at((char *)start);
+    char *top = span.complete ? (char *)span.end : (char *)round_down(UINTPTR_MAX, page);
+    top = os_first_owned((char *)start, guess > (char *)start && guess < top ? guess : top);
+
+    struct pagemap map = {.file = span.has_file ? -1 : open_pagemap()};
+    for (size_t blank = 0; at < (uintptr_t)top && blank < LONGEST_BLANK; at += page) {
+        enum page_state state = state_of(&map, at);
+        if (state != UNTOUCHED && !os_can_read(at)) break;
+        if (state == UNTOUCHED || is_zero(at)) {
+            if (start < at) report(arg, (char *)start, (char *)at);
+            start = at + page;
+            blank += page;
+        } else {
+            blank = 0;
+        }
+    }
+    os_close(map.file);
+    at = min_size(at, (uintptr_t)top);
+    if (start < at) report(arg, (char *)start, (char *)at);
 }

@@ -11,6 +11,8 @@ static inline bool extent_holds(struct extent extent, const void *address) {
     return (const char *)address >= extent.low && (const char *)address < extent.high;
 }
 
+typedef void range_fn(void *arg, char *start, char *end);
+
 /* The stack that the system gave the calling thread, whichever it runs on now. For the main thread
  * `low` is as far as it may grow, and no file is read. May use malloc, and calls os_tls_self(). */
 bool os_own_stack(struct extent *stack);
@@ -23,6 +25,7 @@ char *os_stack_low_water(struct extent stack);
 /* The calling thread's signal stack if it is running on it, or an empty extent. Signal-safe. */
 struct extent os_active_signal_stack(void);
 
-/* The end of the readable mapping that holds `address`, and of the anonymous, writable ones that
- * follow it with no gap; or NULL. Takes no lock. */
-char *os_mapping_end(const void *address);
+/* For a stack that nobody declared, whose top may be `guess`: reports all that may be frames, from
+ * `in_use` up. That leaves out blank pages, and ends at one that cannot be read or is Loam's. Takes
+ * no lock. */
+void os_each_used_range(char *in_use, char *guess, range_fn *report, void *arg);

@@ -114,9 +114,14 @@ static void free_heap(loam_heap *heap) {
     os_unmap(heap, mapped_size(heap->collector));
 }
 
+static void warn(loam_heap *heap, const char *message) {
+    report_warning(&heap->inspector, message);
+}
+
 static bool start(loam_heap *heap) {
     if (!space_init(&heap->space, &heap->config)) return false;
     heap->world.space = &heap->space;
+    heap->world.warn = warn;
     heap->world.barrier = heap->collector->barrier;
     if (roots_init(&heap->roots, &heap->world) && trace_init(&heap->trace, &heap->roots)) {
         inspector_init(&heap->inspector, &heap->trace, collector_names[heap->config.collector]);

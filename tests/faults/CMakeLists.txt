@@ -1,6 +1,6 @@
 # Tests that need more than a source file: a system that refuses, libraries to load, the shapes.
 
-foreach(name scarcity interruptions shapes)
+foreach(name scarcity interruptions shapes signals)
   add_executable(${name}_test ${name}_test.c)
   target_link_libraries(${name}_test PRIVATE loam_test_support)
   add_test(NAME ${name}_test COMMAND ${name}_test)
@@ -17,3 +17,6 @@ add_dependencies(interruptions_test os_plugin_small)
 
 target_sources(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench/shapes/shapes.c)
 target_include_directories(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
+
+target_compile_definitions(signals_test PRIVATE SECOND_COPY="$<TARGET_FILE:loam>")
+add_dependencies(signals_test loam)

@@ -8,6 +8,7 @@
 struct search {
     struct segments segments;
     void *thread;
+    struct extent frames;
     uintptr_t value;
     bool found;
 };
@@ -21,7 +22,7 @@ search_range(void *arg, char *start, char *end) {
 
 static inline void search_thread(void *arg) {
     struct search *search = arg;
-    os_each_tls_range(search->thread, &search->segments, search_range, search);
+    os_each_tls_range(search->thread, search->frames, &search->segments, search_range, search);
 }
 
 static inline bool thread_holds(void *thread, uintptr_t value) {

@@ -1,10 +1,13 @@
 /* Stacks are found from wherever a thread runs, with or without a free descriptor. */
 #include "helpers.h"
 #include "os/memory.h"
+#include "os/owned.h"
+#include "os/probe.h"
 #include "os/stack.h"
 
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -92,7 +95,7 @@ static void low_water_follows_the_main_stack_without_growing_it(void **state) {
     char *blind = os_stack_low_water(stack);
     set_limit(RLIMIT_NOFILE, files);
     assert_in_range(blind, stack.low, deep);
-    assert_non_null(os_mapping_end(blind));
+    assert_true(os_can_read((uintptr_t)blind));
 }
 
 static void low_water_skips_untouched_pages_and_stops_at_a_guard(void **state) {
@@ -113,22 +116,69 @@ static void low_water_skips_untouched_pages_and_stops_at_a_guard(void **state) {
     os_unmap(low, 8 * MIB);
 }
 
-static void a_mapping_ends_where_reading_would_fault(void **state) {
-    (void)state;
-    char *start = os_reserve(4 * MIB);
-    /* Different rights keep the kernel from merging the two. */
-    assert_true(os_commit(start + MIB, MIB, false) && os_commit(start + 2 * MIB, MIB, true));
-    assert_ptr_equal(os_mapping_end(start + MIB + 1), start + 3 * MIB);
-    assert_null(os_mapping_end(start + 1));
-    assert_null(os_mapping_end(NULL));
+struct reported {
+    char *end;
+    size_t bytes;
+};
 
-    rlim_t files = set_limit(RLIMIT_NOFILE, 0);
-    char *end = os_mapping_end(start + MIB + 1);
-    char *none = os_mapping_end(start + 1);
-    set_limit(RLIMIT_NOFILE, files);
-    assert_ptr_equal(end, start + 3 * MIB);
-    assert_null(none);
-    os_unmap(start, 4 * MIB);
+static void add_up(void *arg, char *start, char *end) {
+    struct reported *reported = arg;
+    *reported = (struct reported){end, reported->bytes + (size_t)(end - start)};
+}
+
+static void assert_used(char *in_use, const char *end, size_t bytes) {
+    for (int blind = 0; blind <= 1; blind++) {
+        struct reported reported = {0};
+        rlim_t files = blind ? set_limit(RLIMIT_NOFILE, 0) : 0;
+        os_each_used_range(in_use, NULL, add_up, &reported);
+        if (blind) set_limit(RLIMIT_NOFILE, files);
+        assert_ptr_equal(reported.end, end);
+        assert_int_equal(reported.bytes, bytes);
+    }
+}
+
+static void an_unknown_stack_ends_where_reading_would_fault(void **state) {
+    (void)state;
+    char *start = os_reserve(8 * MIB);
+    /* Different rights keep the kernel from merging the two. */
+    assert_true(os_commit(start + 2 * MIB, MIB, false) && os_commit(start + 3 * MIB, MIB, true));
+    memset(start + 2 * MIB, 1, 2 * MIB);
+    assert_used(start + 2 * MIB + 8, start + 4 * MIB, 2 * MIB - 8);
+    assert_used(start + 2 * MIB - 64, start + 4 * MIB, 2 * MIB); /* it has overflowed */
+    assert_used(start + 8, NULL, 0);
+    enum { GUARD_INSTALL = 102 }; /* Linux 6.13 */
+    if (madvise(start + 3 * MIB, os_page_size(), GUARD_INSTALL) == 0 &&
+        !os_can_read((uintptr_t)start + 3 * MIB))
+        assert_used(start + 2 * MIB, start + 3 * MIB, MIB);
+    os_unmap(start, 8 * MIB);
+}
+
+static void an_unknown_stack_spans_blank_pages_but_not_gigabytes(void **state) {
+    (void)state;
+    size_t page = os_page_size();
+    char *start = os_map(2 * GIB);
+    os_set_huge_pages(start, 2 * GIB, false);
+    start[0] = start[16 * MIB] = start[GIB] = 1;
+    assert_used(start, start + 16 * MIB + page, 2 * page);
+    os_unmap(start, 2 * GIB);
+}
+
+static void an_unknown_stack_ends_below_loams_own_memory(void **state) {
+    (void)state;
+    enum { MANY = 1200 }; /* more than the first table lists */
+    size_t page = os_page_size();
+    char *start = memset(os_map((MANY + 1) * page), 1, (MANY + 1) * page);
+    for (size_t i = MANY; i > 0; i--) os_own(start + i * page);
+    assert_used(start, start + page, page);
+    for (size_t i = 1; i < MANY; i++) os_disown(start + i * page);
+    assert_used(start, start + MANY * page, MANY * page);
+    os_disown(start + MANY * page);
+
+    char *grown = os_remap(os_map(page), page, 64 * MIB);
+    assert_ptr_equal(os_first_owned(grown - 1, grown + 1), grown);
+    os_unmap(grown, 64 * MIB);
+    assert_ptr_equal(os_first_owned(grown - 1, grown + 1), grown + 1);
+    os_unmap(start, (MANY + 1) * page);
 }
 
 int main(void) {
@@ -138,7 +188,9 @@ int main(void) {
         cmocka_unit_test(a_child_forked_by_a_thread_has_that_threads_stack),
         cmocka_unit_test(low_water_follows_the_main_stack_without_growing_it),
         cmocka_unit_test(low_water_skips_untouched_pages_and_stops_at_a_guard),
-        cmocka_unit_test(a_mapping_ends_where_reading_would_fault),
+        cmocka_unit_test(an_unknown_stack_ends_where_reading_would_fault),
+        cmocka_unit_test(an_unknown_stack_spans_blank_pages_but_not_gigabytes),
+        cmocka_unit_test(an_unknown_stack_ends_below_loams_own_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

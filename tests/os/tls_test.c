@@ -122,6 +122,45 @@ static void a_stale_block_of_a_smaller_module_does_not_fault(void **state) {
     dlclose(library);
 }
 
+/* The second word of the thread control block on x86-64, and the first on aarch64. */
+static char **vector_of_caller(void) {
+#ifdef __x86_64__
+    return (char **)__builtin_thread_pointer() + 1;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
+
+static char **keepers_vector;
+static keep_fn *keep_in_library;
+
+static void keep_and_show_vector(uintptr_t value) {
+    keep_in_library(value);
+    keepers_vector = vector_of_caller();
+}
+
+/* As when a thread is stopped on its way out of realloc(), and the old vector has been reused. */
+static void a_vector_that_is_being_moved_is_found(void **state) {
+    (void)state;
+    void *library = dlopen(PLUGINS "small.so", RTLD_NOW);
+    struct keeper keeper;
+    keep_in_library = keeper_in(library);
+    start_keeper(&keeper, keep_and_show_vector);
+    char *moved = *keepers_vector, *reused[64] = {0}, *frames[] = {NULL, moved - 16, NULL};
+    struct search search = {.thread = keeper.self,
+                            .frames = {(char *)frames, (char *)(frames + 3)},
+                            .value = keeper.value};
+    *keepers_vector = (char *)&reused[2];
+    bool found_blindly = thread_holds(keeper.self, keeper.value);
+    os_hold_segments(&search.segments, search_thread, &search);
+    *keepers_vector = moved;
+    os_free_segments(&search.segments);
+    end_keeper(&keeper);
+    dlclose(library);
+    assert_false(found_blindly);
+    assert_true(search.found);
+}
+
 static void peeking_stops_at_an_unreadable_page(void **state) {
     (void)state;
     size_t page = os_page_size();
@@ -144,6 +183,7 @@ int main(void) {
         cmocka_unit_test(variables_of_loaded_libraries_are_found),
         cmocka_unit_test(variables_in_another_namespace_are_found),
         cmocka_unit_test(a_stale_block_of_a_smaller_module_does_not_fault),
+        cmocka_unit_test(a_vector_that_is_being_moved_is_found),
         cmocka_unit_test(peeking_stops_at_an_unreadable_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

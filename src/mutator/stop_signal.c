@@ -1,0 +1,145 @@
+/* Sending and handling the stop signal, which Loam shares with the program and with any second copy
+ * of itself. Each copy tags what it sends, keeps that to itself, and passes on all the rest. */
+#include "mutator/world.h"
+
+#include "os/probe.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int stop_signal = SIGPWR;
+
+static struct sigaction earlier_action; /* its address is this copy's tag */
+static bool installed;
+static bool sends_untagged; /* the system refuses to send a tag */
+
+/* A parked thread must not run the program's handlers, which may move references about. Signals
+ * that end the process or report a fault stay open. */
+void quiet_signals(sigset_t *set) {
+    static const int open[] = {SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGSEGV, SIGBUS};
+    sigfillset(set);
+    for (size_t i = 0; i < sizeof open / sizeof *open; i++) sigdelset(set, open[i]);
+}
+
+/* Inside a blocking system call, cancellation would unwind through the handler at once. glibc
+ * cancels with the first real-time signal, which sigaddset() refuses to name. */
+#define CANCEL_BIT (1UL << (__SIGRTMIN - 1))
+
+/* No other handler blocks cancellation and leaves SIGTERM open. */
+static bool is_loams(const struct sigaction *action) {
+    return (*(const unsigned long *)&action->sa_mask & CANCEL_BIT) &&
+           !sigismember(&action->sa_mask, SIGTERM);
+}
+
+static bool is_own(const siginfo_t *info, bool wanted) {
+    if (!info) return wanted; /* from a later handler that has none to pass on */
+    if (info->si_code == SI_QUEUE) return info->si_value.sival_ptr == &earlier_action;
+    if (is_loams(&earlier_action)) return false; /* it can tell as well as this one */
+    if (info->si_code == SI_TKILL) return PEEK(sends_untagged) && info->si_pid == getpid();
+    /* Past RLIMIT_SIGPENDING the kernel drops the tag, and the sender with it. */
+    return wanted && info->si_code == SI_USER && !info->si_pid;
+}
+
+static void on_stop_signal(int number, siginfo_t *info, void *context) {
+    int saved_errno = errno;
+    bool wanted = thread_answer_signal(context);
+    if (earlier_action.sa_handler != SIG_DFL && earlier_action.sa_handler != SIG_IGN &&
+        !is_own(info, wanted)) {
+        if (earlier_action.sa_flags & SA_SIGINFO)
+            earlier_action.sa_sigaction(number, info, context);
+        else
+            earlier_action.sa_handler(number);
+    }
+    errno = saved_errno;
+}
+
+static void install_handler(void) {
+    struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    quiet_signals(&action.sa_mask);
+    *(unsigned long *)&action.sa_mask |= CANCEL_BIT;
+    POKE(installed, sigaction(stop_signal, &action, &earlier_action) == 0);
+}
+
+/* Returns whether the signal was open before. */
+static bool change_mask(int how) {
+    sigset_t set, before;
+    sigemptyset(&set);
+    sigaddset(&set, stop_signal);
+    return pthread_sigmask(how, &set, &before) == 0 && !sigismember(&before, stop_signal);
+}
+
+bool stop_signal_hold(void) {
+    return change_mask(SIG_BLOCK);
+}
+
+void stop_signal_allow(void) {
+    change_mask(SIG_UNBLOCK);
+}
+
+void stop_signal_prepare(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_handler);
+    stop_signal_allow();
+}
+
+static bool is_handled(void) {
+    struct sigaction action;
+    return sigaction(stop_signal, NULL, &action) == 0 ? is_loams(&action) : PEEK(installed);
+}
+
+int stop_signal_send(int thread_id) {
+    siginfo_t info = {.si_signo = stop_signal, .si_code = SI_QUEUE};
+    info.si_pid = getpid();
+    info.si_value.sival_ptr = &earlier_action;
+    /* With no handler, the signal would end the process without a word. */
+    struct sigaction action;
+    if (sigaction(stop_signal, NULL, &action) == 0 ? action.sa_handler == SIG_DFL
+                                                   : !PEEK(installed))
+        return EINVAL;
+    if (syscall(SYS_rt_tgsigqueueinfo, info.si_pid, thread_id, stop_signal, &info) == 0) return 0;
+    if (errno == ESRCH || errno == EAGAIN) return errno;
+    POKE(sends_untagged, true);
+    return syscall(SYS_tgkill, info.si_pid, thread_id, stop_signal) == 0 ? 0 : errno;
+}
+
+/* ---- Why a thread does not stop ---- */
+
+struct status {
+    char name[20];
+    bool blocks;
+};
+
+static bool read_status(void *arg, char *line) {
+    struct status *status = arg;
+    const char *field = strsep(&line, "\t");
+    if (line && strcmp(field, "Name:") == 0) strncat(status->name, line, sizeof status->name - 1);
+    if (!line || strcmp(field, "SigBlk:") != 0) return true;
+    status->blocks = strtoull(line, NULL, 16) >> (stop_signal - 1) & 1;
+    return false;
+}
+
+static const char *cause_for(const loam_thread *thread, const struct status *status) {
+    if (!thread->world->space->config->signals)
+        return "under signals=off it has to call loam_poll() or loam_blocking()";
+    if (!is_handled())
+        return "Loam's handler for the stop signal has been replaced, or was refused";
+    if (status->blocks) return "it blocks the stop signal";
+    if (stop_signal_send(thread->id) != 0) return "the system refuses to send it the stop signal";
+    return "it does not answer the stop signal, which it may be blocking or waiting for";
+}
+
+void warn_of_late_thread(const loam_thread *thread) {
+    char text[200];
+    struct status status = {0};
+    snprintf(text, sizeof text, "/proc/self/task/%d/status", thread->id);
+    os_each_line(text, read_status, &status);
+    int length = snprintf(text, sizeof text, "a collection is waiting for thread %d \"%s\": %s",
+                          thread->id, status.name, cause_for(thread, &status));
+    const char *name = sigabbrev_np(stop_signal);
+    if (thread->world->space->config->signals && name)
+        snprintf(text + length, sizeof text - (size_t)length, " (SIG%s)", name);
+    thread->world->warn(thread->heap, text);
+}

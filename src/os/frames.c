@@ -1,0 +1,164 @@
+/* Reads signal frames as Linux lays them out, in the headers asm/sigcontext.h and asm/ucontext.h.
+ *
+ * A frame records the signal stack that was set when the signal came, even under SS_AUTODISARM,
+ * when sigaltstack() no longer tells. makecontext() has a coroutine's first function return to a
+ * trampoline in the C library, whose address therefore lies at the base of its stack. */
+#include "os/frames.h"
+
+#include "os/checker.h"
+#include "os/memory.h"
+#include "os/sync.h"
+
+#include <signal.h>
+#include <ucontext.h>
+
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+enum {
+    SMALLEST_SIGNAL_STACK = 2048, /* the kernel refuses less */
+    LARGEST_FRAME = 512 * 1024,   /* arm64 allows 256 KiB of registers */
+};
+
+#define AUTODISARM (1U << 31)
+
+/* Negated, so that no copy of it on a stack looks like a coroutine's base. */
+static uintptr_t minus_trampoline;
+
+static void report_bytes(range_fn *report, void *arg, const void *start, size_t size) {
+    report(arg, (char *)start, (char *)start + size);
+}
+
+#ifdef __x86_64__
+
+#include <cpuid.h>
+
+enum { RED_ZONE = 128 };
+
+/* The XSAVE area. Its first two components lie in the older FXSAVE layout. */
+enum { SOFTWARE_BYTES = 464, IN_USE_BITS = 512, FIRST_EXTENDED = 2, COMPONENTS = 32 };
+
+static struct { uint32_t offset, size; } components[COMPONENTS];
+
+static void learn_registers(void) {
+    unsigned present, unused;
+    if (!__get_cpuid_count(0xd, 0, &present, &unused, &unused, &unused)) return;
+    for (unsigned i = FIRST_EXTENDED; i < COMPONENTS; i++)
+        if (present >> i & 1)
+            __cpuid_count(0xd, i, components[i].size, components[i].offset, unused, unused);
+}
+
+UNCHECKED static uintptr_t stack_pointer_of(const ucontext_t *context) {
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
+static uintptr_t *return_address_of(ucontext_t *made) {
+    return (uintptr_t *)stack_pointer_of(made);
+}
+
+UNCHECKED static bool has_known_registers(const ucontext_t *context) {
+    const char *area = (const char *)context->uc_mcontext.fpregs;
+    return area && *(const uint32_t *)(area + SOFTWARE_BYTES) == FP_XSTATE_MAGIC1;
+}
+
+UNCHECKED void os_each_register_range(const void *context, range_fn *report, void *arg) {
+    const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
+    const char *area = (const char *)machine->fpregs;
+    report_bytes(report, arg, machine->gregs, REG_RIP * sizeof(greg_t));
+    report_bytes(report, arg, machine->fpregs->_st,
+                 sizeof machine->fpregs->_st + sizeof machine->fpregs->_xmm);
+    uint32_t in_use = *(const uint32_t *)(area + IN_USE_BITS);
+    for (unsigned i = FIRST_EXTENDED; i < COMPONENTS; i++)
+        if (in_use >> i & 1)
+            report_bytes(report, arg, area + components[i].offset, components[i].size);
+}
+
+#else
+
+enum { RED_ZONE = 0, LINK_REGISTER = 30 };
+
+static void learn_registers(void) {}
+
+UNCHECKED static uintptr_t stack_pointer_of(const ucontext_t *context) {
+    return context->uc_mcontext.sp;
+}
+
+static uintptr_t *return_address_of(ucontext_t *made) {
+    return (uintptr_t *)&made->uc_mcontext.regs[LINK_REGISTER];
+}
+
+UNCHECKED static bool has_known_registers(const ucontext_t *context) {
+    return ((const struct _aarch64_ctx *)context->uc_mcontext.__reserved)->magic == FPSIMD_MAGIC;
+}
+
+/* The other registers are a list of records, which may go on in more space. */
+UNCHECKED void os_each_register_range(const void *context, range_fn *report, void *arg) {
+    const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
+    report_bytes(report, arg, machine->regs, sizeof machine->regs);
+    for (const struct _aarch64_ctx *record = (const void *)machine->__reserved; record->magic;
+         record = (const void *)((const char *)record + record->size)) {
+        const struct extra_context *extra = (const void *)record;
+        if (record->magic == EXTRA_MAGIC)
+            report_bytes(report, arg, (const void *)extra->datap, extra->size);
+        else
+            report_bytes(report, arg, record, record->size);
+    }
+}
+
+#endif
+
+static void learn(void) {
+    /* Static, since a context is large. The coroutine is never run. */
+    static ucontext_t made;
+    static uintptr_t stack[16];
+    made.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&made, learn, 0);
+    minus_trampoline = -*return_address_of(&made);
+    *return_address_of(&made) = 0;
+    learn_registers();
+}
+
+void os_learn_frames(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, learn);
+}
+
+/* If `slot` is `uc_stack` in the frame with which a thread entered that signal stack, returns the
+ * stack pointer that the thread had before. */
+UNCHECKED static uintptr_t entered_from(const char *slot, struct extent range) {
+    const ucontext_t *context = (const void *)(slot - offsetof(ucontext_t, uc_stack));
+    enum { READ_OF_THE_CONTEXT = offsetof(ucontext_t, uc_mcontext) + 34 * sizeof(void *) };
+    if ((const char *)context < range.low || (char *)context + READ_OF_THE_CONTEXT > range.high)
+        return 0;
+    uintptr_t low = (uintptr_t)context->uc_stack.ss_sp, size = context->uc_stack.ss_size;
+    bool is_frame = !context->uc_link && size >= SMALLEST_SIGNAL_STACK &&
+                    !((unsigned)context->uc_stack.ss_flags & ~(AUTODISARM | SS_ONSTACK)) &&
+                    low + size - (uintptr_t)context - READ_OF_THE_CONTEXT < LARGEST_FRAME;
+    return is_frame && stack_pointer_of(context) - low >= size ? stack_pointer_of(context) : 0;
+}
+
+UNCHECKED struct stack_base os_find_stack_base(struct extent range, const char *floor,
+                                               const char *in_use) {
+    const volatile uintptr_t *slot = (const void *)round_up((uintptr_t)range.low, sizeof *slot);
+    const volatile uintptr_t *end = (const void *)round_down((uintptr_t)range.high, sizeof *slot);
+    uintptr_t below = (uintptr_t)in_use - (uintptr_t)floor, minus = minus_trampoline;
+    for (; slot < end; slot++) {
+        uintptr_t word = *slot, sum = word + minus;
+        __asm__("" : "+r"(sum)); /* or the compiler would keep the address itself in a register */
+        if (UNLIKELY(!sum)) return (struct stack_base){(char *)slot, NULL};
+        if (LIKELY(word - (uintptr_t)floor > below)) continue;
+        uintptr_t before = entered_from((const char *)slot, range);
+        if (before > RED_ZONE) return (struct stack_base){(char *)slot, (char *)before - RED_ZONE};
+    }
+    return (struct stack_base){0};
+}
+
+/* A handler that calls another may pass on no context, or run on a signal stack. Valgrind keeps the
+ * registers elsewhere in its frames. */
+char *os_interrupted_stack(const void *context) {
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    if ((uintptr_t)context - here >= LARGEST_FRAME || os_checker() == MEMCHECK) return NULL;
+    uintptr_t in_use = stack_pointer_of(context) - RED_ZONE;
+    return in_use - (uintptr_t)context < LARGEST_FRAME && has_known_registers(context)
+               ? (char *)in_use
+               : NULL;
+}

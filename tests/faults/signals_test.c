@@ -1,0 +1,184 @@
+/* The stop signal in a process that has its own uses for it, and threads that do not answer. Each
+ * scenario has a process of its own, since the handler is installed only once. */
+#include "support/objects.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static int turn;
+
+static void in_child(int (*scenario)(void *), struct fixture *f) {
+    need_threads_across_fork();
+    assert_int_equal(status_of_child(scenario, f), 0);
+}
+
+static void *spin(void *f) {
+    struct fixture own = attach_to(f);
+    node *volatile list = new_list(&own, 100);
+    pass_turn(&turn, 1);
+    await_turn(&turn, 2);
+    assert_list(&own, list, 100);
+    return NULL;
+}
+
+static void stop_a_spinning_thread(struct fixture *f) {
+    open_scanned(f, "");
+    turn = 0;
+    pthread_t thread = start_thread(spin, f);
+    await_turn(&turn, 1);
+    for (int i = 0; i < 5; i++) loam_collect(f->self, LOAM_FULL);
+    pass_turn(&turn, 2);
+    join_thread(f->self, thread);
+}
+
+/* ---- Earlier handlers ---- */
+
+static struct sigaction earlier;
+static volatile sig_atomic_t handled;
+
+static void count_plainly(int number) {
+    handled += number == SIGPWR;
+}
+
+static void count_with_info(int number, siginfo_t *info, void *context) {
+    handled += number == SIGPWR && info->si_signo == SIGPWR && context;
+}
+
+static int share_the_signal(void *f) {
+    bool counts = earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN;
+    sigaction(SIGPWR, &earlier, NULL);
+    stop_a_spinning_thread(f);
+    assert_int_equal(handled, 0);
+    assert_int_equal(raise(SIGPWR), 0);
+    assert_int_equal(kill(getpid(), SIGPWR), 0);
+    assert_int_equal(sigqueue(getpid(), SIGPWR, (union sigval){7}), 0);
+    /* Only now can the kernel no longer say who sent a signal. */
+    assert_int_equal(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, 0}), 0);
+    stop_a_spinning_thread(f);
+    assert_int_equal(handled, counts ? 3 : 0);
+    return 0;
+}
+
+static void an_earlier_handler_gets_every_signal_but_loams(struct fixture *f) {
+    const struct sigaction actions[] = {
+        {.sa_handler = count_plainly},
+        {.sa_sigaction = count_with_info, .sa_flags = SA_SIGINFO},
+        {.sa_handler = SIG_IGN, .sa_flags = SA_SIGINFO},
+        {.sa_handler = SIG_DFL, .sa_flags = SA_SIGINFO},
+    };
+    for (size_t i = 0; i < COUNT(actions); i++) {
+        earlier = actions[i];
+        in_child(share_the_signal, f);
+    }
+}
+
+/* ---- A second copy of Loam ---- */
+
+static struct {
+    loam_heap *heap;
+    __typeof__(loam_attach) *attach;
+    __typeof__(loam_collect) *collect;
+} copy;
+
+static int arrived, finished;
+
+static void *use_both_copies(void *f) {
+    loam_thread *first = attach_to(f).self, *second = copy.attach(copy.heap);
+    int number = __atomic_fetch_add(&arrived, 1, __ATOMIC_RELEASE); /* pairs with await_turn() */
+    await_turn(&arrived, 3);
+    for (int i = 0; i < 20; i++) {
+        if (number == 0) loam_collect(first, LOAM_FULL);
+        if (number == 1) copy.collect(second, LOAM_FULL);
+    }
+    __atomic_fetch_add(&finished, 1, __ATOMIC_RELEASE); /* likewise */
+    await_turn(&finished, 3);
+    return NULL;
+}
+
+static int run_two_copies(void *arg) {
+    struct fixture *f = arg;
+    sigaction(SIGPWR, &(struct sigaction){.sa_sigaction = count_with_info, .sa_flags = SA_SIGINFO},
+              NULL);
+    open_scanned(f, "");
+    void *library = dlopen(SECOND_COPY, RTLD_NOW);
+    assert_non_null(library);
+    copy.heap = ((__typeof__(loam_heap_create) *)dlsym(library, "loam_heap_create"))(NULL);
+    copy.attach = (__typeof__(loam_attach) *)dlsym(library, "loam_attach");
+    copy.collect = (__typeof__(loam_collect) *)dlsym(library, "loam_collect");
+    pthread_t threads[3];
+    for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_thread(use_both_copies, f);
+    for (size_t i = 0; i < COUNT(threads); i++) join_thread(f->self, threads[i]);
+    assert_int_equal(handled, 0);
+    assert_int_equal(raise(SIGPWR), 0);
+    assert_int_equal(handled, 1);
+    return 0;
+}
+
+static void two_copies_of_loam_share_the_signal(struct fixture *f) {
+    in_child(run_two_copies, f);
+}
+
+/* ---- Threads that do not stop ---- */
+
+static enum cause { BLOCKS, NEVER_POLLS, HANDLER_RESET } cause;
+static int late_id;
+
+/* It waits for a line on its standard input, which is the process's own standard error. */
+static void *be_late(void *f) {
+    struct fixture own = attach_to(f);
+    sigset_t all;
+    sigfillset(&all);
+    pthread_setname_np(pthread_self(), "sluggard");
+    if (cause == BLOCKS) pthread_sigmask(SIG_BLOCK, &all, NULL);
+    if (cause == HANDLER_RESET) (void)signal(SIGPWR, SIG_DFL);
+    late_id = gettid();
+    pass_turn(&turn, 1);
+    static char line[512];
+    assert_true(read(STDIN_FILENO, line, sizeof line - 1) > 0);
+    loam_poll(own.self);
+    return line;
+}
+
+static void pass_on(const char *message, void *unused) {
+    (void)unused;
+    assert_true(dprintf(STDERR_FILENO, "hook: %s", message) > 0);
+}
+
+static int wait_for_a_late_thread(void *arg) {
+    static const char *const words[] = {"blocks the stop signal (SIGPWR)", "loam_poll", "replaced"};
+    struct fixture *f = arg;
+    int ends[2], errors = dup(STDERR_FILENO);
+    assert_int_equal(pipe(ends), 0);
+    dup2(ends[0], STDIN_FILENO);
+    dup2(ends[1], STDERR_FILENO);
+    open_scanned(f, cause == NEVER_POLLS ? "signals=off" : "verify");
+    if (cause == HANDLER_RESET) loam_on_fault(f->heap, pass_on, NULL);
+    pthread_t thread = start_thread(be_late, f);
+    await_turn(&turn, 1);
+    loam_collect(f->self, LOAM_FULL);
+    dup2(errors, STDERR_FILENO);
+    const char *said = join_thread(f->self, thread);
+    char name[64];
+    (void)snprintf(name, sizeof name, "thread %d \"sluggard\"", late_id);
+    assert_mentions(said, name);
+    assert_mentions(said, words[cause]);
+    assert_mentions(said, cause == HANDLER_RESET ? "hook: " : "loam: ");
+    return 0;
+}
+
+static void a_thread_that_does_not_stop_is_named_and_awaited(struct fixture *f) {
+    for (cause = BLOCKS; cause <= HANDLER_RESET; cause++) in_child(wait_for_a_late_thread, f);
+}
+
+int main(void) {
+    static const struct test tests[] = {
+        TEST(an_earlier_handler_gets_every_signal_but_loams, DEFAULT),
+        TEST(two_copies_of_loam_share_the_signal, DEFAULT),
+        TEST(a_thread_that_does_not_stop_is_named_and_awaited, DEFAULT),
+    };
+    return run_under_collectors(tests, COUNT(tests));
+}

@@ -1,0 +1,145 @@
+/* A thread leaves frames that hold objects for a stack that nobody declared, and a collection comes
+ * while it is there. Every route is tried, from every kind of stack. */
+#include "support/objects.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <ucontext.h>
+
+#define ON_THE_REAL_STACK NOINLINE __attribute__((no_sanitize_address))
+
+enum { LENGTH = 50, DETOUR_STACK = 128 * 1024, ORIGIN_STACK = 4 * DETOUR_STACK };
+
+enum origin { OWN_STACK, FIBER, COROUTINE };
+enum route { HANDLER, DISARMING_HANDLER, CONTEXT };
+
+static struct {
+    struct fixture own;
+    enum origin origin;
+    enum route route;
+    bool inside;  /* the detour's stack is an array on the origin's */
+    bool stopped; /* another thread collects */
+    int turn;
+    ucontext_t outer, origin_context, before_detour, detour;
+} trip;
+
+static void meet_collection(void) {
+    if (!trip.stopped) {
+        loam_collect(trip.own.self, LOAM_FULL);
+        return;
+    }
+    pass_turn(&trip.turn, 1);
+    await_turn(&trip.turn, 2);
+}
+
+static void on_signal(int number) {
+    (void)number;
+    meet_collection();
+}
+
+static void prepare(ucontext_t *context, void (*fn)(void), stack_t stack, ucontext_t *next) {
+    getcontext(context);
+    context->uc_stack = stack;
+    context->uc_link = next;
+    makecontext(context, fn, 0);
+}
+
+static void take_detour(stack_t stack) {
+    if (trip.route == CONTEXT) {
+        prepare(&trip.detour, meet_collection, stack, &trip.before_detour);
+        swapcontext(&trip.before_detour, &trip.detour);
+        return;
+    }
+    stack_t before, disarming = {stack.ss_sp, INT32_MIN /* SS_AUTODISARM */, stack.ss_size};
+    /* Emulators do not know the flag. */
+    if (trip.route == HANDLER || sigaltstack(&disarming, &before) != 0)
+        assert_int_equal(sigaltstack(&stack, &before), 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
+    assert_int_equal(raise(SIGUSR1), 0);
+    sigaltstack(&before, NULL);
+}
+
+/* The lists are many, since registers may keep a few. */
+static ON_THE_REAL_STACK void hold_through_detour(stack_t stack) {
+    node *volatile lists[32];
+    for (size_t i = 0; i < COUNT(lists); i++) lists[i] = new_list(&trip.own, LENGTH);
+    take_detour(stack);
+    for (size_t i = 0; i < COUNT(lists); i++) assert_list(&trip.own, lists[i], LENGTH);
+}
+
+static ON_THE_REAL_STACK void run_origin(void) {
+    char inner[DETOUR_STACK];
+    char *elsewhere = calloc(1, DETOUR_STACK);
+    hold_through_detour(
+        (stack_t){.ss_sp = trip.inside ? inner : elsewhere, .ss_size = sizeof inner});
+    free(elsewhere);
+}
+
+static void enter_origin(void *unused) {
+    (void)unused;
+    swapcontext(&trip.outer, &trip.origin_context);
+}
+
+static void *travel(void *f) {
+    trip.own = attach_to(f);
+    if (trip.origin == OWN_STACK) {
+        run_origin();
+        return NULL;
+    }
+    stack_t stack = {.ss_sp = calloc(1, ORIGIN_STACK), .ss_size = ORIGIN_STACK};
+    prepare(&trip.origin_context, run_origin, stack, &trip.outer);
+    if (trip.origin == FIBER) {
+        loam_fiber *fiber = loam_fiber_new(trip.own.self, stack.ss_sp, stack.ss_size);
+        loam_fiber_switch(trip.own.self, NULL, enter_origin, NULL);
+        loam_fiber_free(trip.own.self, fiber);
+    } else {
+        enter_origin(NULL);
+    }
+    free(stack.ss_sp);
+    return NULL;
+}
+
+static void *collect_in_turn(void *f) {
+    await_turn(&trip.turn, 1);
+    loam_collect(attach_to(f).self, LOAM_FULL);
+    pass_turn(&trip.turn, 2);
+    return NULL;
+}
+
+static void try_every_trip(struct fixture *f, bool stopped, bool on_first_thread) {
+    need_signals();
+    open_scanned(f, "statics=off");
+    for (int number = 0; number < 3 * 3 * 2; number++) {
+        trip.origin = number % 3;
+        trip.route = number / 3 % 3;
+        trip.inside = number / 9;
+        trip.stopped = stopped;
+        trip.turn = 0;
+        /* That would suspend a coroutine that nobody declared, which is then no root. */
+        if (trip.origin == COROUTINE && trip.route == CONTEXT) continue;
+        pthread_t collector = stopped ? start_thread(collect_in_turn, f) : 0;
+        if (on_first_thread)
+            travel(f);
+        else
+            join_thread(f->self, start_thread(travel, f));
+        if (stopped) join_thread(f->self, collector);
+    }
+}
+
+static void a_thread_that_collects_on_a_detour_keeps_its_frames(struct fixture *f) {
+    try_every_trip(f, false, true);
+    try_every_trip(f, false, false);
+}
+
+static void a_thread_that_is_stopped_on_a_detour_keeps_its_frames(struct fixture *f) {
+    try_every_trip(f, true, true);
+    try_every_trip(f, true, false);
+}
+
+int main(void) {
+    static const struct test tests[] = {
+        TEST(a_thread_that_collects_on_a_detour_keeps_its_frames, DEFAULT),
+        TEST(a_thread_that_is_stopped_on_a_detour_keeps_its_frames, DEFAULT),
+    };
+    return run_under_collectors(tests, COUNT(tests));
+}
