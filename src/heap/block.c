@@ -259,13 +259,20 @@ void block_catch_up(struct space *space, struct block *block) {
     block->epoch = space->epoch;
 }
 
+/* Under verify, cells that were moved away are not reused before the next check, unless the heap
+ * has run out. */
+static bool is_quarantined(const struct space *space, const struct block *block) {
+    if (!block->evacuating || !space->config->verify || space->frugal) return false;
+    size_t end = block_last_granule(space, block);
+    return bits_find(space->moved, block_first_granule(space, block), end, true) < end;
+}
+
 /* From the end, so that the blocks are offered in the order in which they were filled. */
 void blocks_sweep_young(struct space *space) {
     for (size_t index = space->young_count; index-- > 0;) {
         struct block *block = space->young[index];
+        bool quarantined = is_quarantined(space, block);
         block_sweep(space, block);
-        /* Under verify, cells that were moved away are not reused before the next check. */
-        bool quarantined = block->evacuating && space->config->verify;
         bool in_nursery = block->live && block->increment && block->increment->nursery;
         block->condemned = block->evacuating = false;
         if (block->owned || quarantined || in_nursery) continue;
