@@ -186,14 +186,14 @@ static void find_initialising(loam_tracer *tracer, loam_word_ *slot, loam_word_ 
 
 /* The thread may have put its new cell in a root or a field, to fetch it from there. */
 static void find_initialising_for(struct initialising_finder *finder, const loam_thread *thread) {
-    const struct block *block;
+    const struct allocator *allocator = &thread->allocator;
+    size_t runs = allocator->space->kinds.count * LOAM_RUNS_PER_KIND_;
     finder->thread = thread;
     thread_visit_stacks(thread, &finder->tracer);
     tracer_visit(&finder->tracer, &thread->latest, &thread->latest + 1);
-    LIST_FOREACH (block, &thread->allocator.owned, link) {
-        const run *cells = allocator_run(&thread->allocator, block->kind->id, block->size_class);
-        uintptr_t last = (uintptr_t)cells->next - block->cell_size;
-        tracer_visit(&finder->tracer, &last, &last + 1);
+    for (size_t index = 0; index < min_size(runs, allocator->runs.count); index++) {
+        uintptr_t next = (uintptr_t)VEC_AT(&allocator->runs, run, index).next, last = next - 1;
+        if (next) tracer_visit(&finder->tracer, &last, &last + 1);
     }
 }
 
@@ -247,6 +247,13 @@ bool incoming_is_much(const struct trace *trace) {
     return cards > MANY_CARDS;
 }
 
+/* Those cells are known by address, so they stay put even while the heap is not yet aging. */
+static bool initialising_matters(const struct trace *trace) {
+    const struct plan *plan = &trace->plan;
+    return (plan->whole ? plan->aging : trace->space->aging) ||
+           (trace->world->barrier && (plan->evacuating || plan->sliding));
+}
+
 void incoming_prepare(struct trace *trace) {
     struct space *space = trace->space;
     struct initialising_finder finder = {{.visit = find_initialising}, trace, NULL};
@@ -254,8 +261,7 @@ void incoming_prepare(struct trace *trace) {
     LIST_FOREACH (thread, &trace->world->threads, link) {
         VEC_FOREACH (char *, entry, &thread->log) unlog_again(space, *entry);
         if (!thread->interrupted) thread->latest = NULL;
-        if (thread->interrupted && !thread->gone &&
-            (trace->plan.whole ? trace->plan.aging : space->aging))
+        if (thread->interrupted && !thread->gone && initialising_matters(trace))
             find_initialising_for(&finder, thread);
     }
     trace->written.count = 0;

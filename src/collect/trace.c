@@ -219,9 +219,9 @@ static void sweep(struct trace *trace) {
 
 static void retire_copiers(struct trace *trace) {
     struct increment *increment;
-    allocator_suspend(&trace->copier, false);
+    allocator_suspend(&trace->copier);
     TAILQ_FOREACH (increment, &trace->space->increments, link)
-        allocator_suspend(&increment->copier, false);
+        allocator_suspend(&increment->copier);
 }
 
 void trace_complete(struct trace *trace) {

@@ -55,7 +55,7 @@ static bool start_tracking(loam_heap *heap) {
     struct trace *trace = &heap->trace;
     if (!trace->space->tracked && !heap->inspector.stats.write_tracking_refused) {
         trace->space->tracked =
-            os_record_open(&trace->record, heap->space.start, heap->space.reserved);
+            os_record_open(&trace->record, heap->space.start, heap->space.extent);
         heap->inspector.stats.write_tracking_refused = !trace->space->tracked;
     }
     return trace->space->tracked;

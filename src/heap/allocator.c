@@ -115,7 +115,8 @@ static void disown(run *cells) {
         LIST_REMOVE(block, link);
         block->owned = block->zeroed = false;
     }
-    cells->next = cells->end = cells->block = NULL;
+    cells->block = NULL;
+    cells->end = cells->next;
 }
 
 static struct block *available_block(struct allocator *allocator, struct kind *kind,
@@ -201,16 +202,52 @@ static run *run_of(const struct allocator *allocator, const struct block *block)
     return allocator_run(allocator, block->kind->id, block->size_class);
 }
 
-void allocator_suspend(struct allocator *allocator, bool keep) {
-    struct space *space = allocator->space;
+static void unmark_unused(const struct space *space, const run *cells) {
+    if (cells->end)
+        bits_fill(space->allocated, granule_of(space, cells->next), granule_of(space, cells->end),
+                  false);
+}
+
+void allocator_suspend(struct allocator *allocator) {
     if (allocator->has_freed) drop_freed_cells(allocator);
-    for (struct block *block = LIST_FIRST(&allocator->owned), *next; block; block = next) {
-        next = LIST_NEXT(block, link);
-        run *cells = run_of(allocator, block);
-        if (cells->end)
-            bits_fill(space->allocated, granule_of(space, cells->next),
-                      granule_of(space, cells->end), false);
-        if (!keep) disown(cells);
+    while (!LIST_EMPTY(&allocator->owned)) {
+        run *cells = run_of(allocator, LIST_FIRST(&allocator->owned));
+        unmark_unused(allocator->space, cells);
+        disown(cells);
+    }
+}
+
+/* Giving up an empty run changes nothing that the inline allocator reads. */
+static void set_aside(const run *cells, struct block_list *kept) {
+    struct block *block = cells->block;
+    if (cells->next == cells->end || block->cell_size > LOAM_INLINE_MAX_) return;
+    LIST_REMOVE(block, link);
+    LIST_INSERT_HEAD(kept, block, link);
+}
+
+/* `next` may be held as the cell before it, from which it was computed. */
+static void set_aside_around(struct allocator *allocator, const char *address,
+                             struct block_list *kept) {
+    if (!space_holds(allocator->space, address)) return;
+    const struct block *block = block_of(allocator->space, address);
+    const run *cells = block->owned ? run_of(allocator, block) : NULL;
+    if (cells && cells->block == block && address + block->cell_size >= cells->next &&
+        address < cells->end)
+        set_aside(cells, kept);
+}
+
+void allocator_set_aside(struct allocator *allocator, uintptr_t word, struct block_list *kept) {
+    size_t index = (word - (uintptr_t)allocator->runs.items) / sizeof(run);
+    if (index < allocator->runs.count) set_aside(&VEC_AT(&allocator->runs, run, index), kept);
+    set_aside_around(allocator, (const char *)word, kept);
+    set_aside_around(allocator, (const char *)(word - 1), kept); /* for `end` */
+}
+
+void allocator_keep(struct allocator *allocator, struct block_list *kept) {
+    for (struct block *block; (block = LIST_FIRST(kept));) {
+        unmark_unused(allocator->space, run_of(allocator, block));
+        LIST_REMOVE(block, link);
+        LIST_INSERT_HEAD(&allocator->owned, block, link);
     }
 }
 

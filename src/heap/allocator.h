@@ -91,10 +91,16 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
 void *allocate_large(struct space *space, struct kind *kind, size_t size, size_t alignment,
                      struct page_run *pages);
 
-/* At the start of a stop: unused and freed cells stop counting as allocated. The allocator gives up
- * its blocks, unless its thread may be in the middle of taking a cell and has to `keep` its runs.
- */
-void allocator_suspend(struct allocator *allocator, bool keep);
+/* At the start of a stop: unused and freed cells stop counting as allocated, and the allocator
+ * gives up its blocks. Each run is left empty, with `next` just past the last cell that it gave. */
+void allocator_suspend(struct allocator *allocator);
 
-/* At the end of a stop, for one that kept its runs. */
+/* Before that: if the inline allocator could be using a word to take a cell from one of the runs,
+ * moves that run's block to `kept`. */
+void allocator_set_aside(struct allocator *allocator, uintptr_t word, struct block_list *kept);
+
+/* After it: owns those blocks again. Their unused cells too stop counting as allocated. */
+void allocator_keep(struct allocator *allocator, struct block_list *kept);
+
+/* At the end of a stop, for the runs that were kept. */
 void allocator_resume(struct allocator *allocator);

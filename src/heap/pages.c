@@ -2,24 +2,6 @@
 
 #define MAX_RELEASE (4 * MIB) /* in one system call, to keep to deadlines */
 
-/* The first huge page's worth stays on small pages, so that a small program stays small. */
-static bool extend(struct space *space, size_t needed) {
-    size_t extent = space->extent;
-    if (needed <= extent) return true;
-    size_t least = round_up(needed, HUGE_PAGE);
-    size_t size =
-        min_size(max_size(least, round_up(extent + extent / 4, HUGE_PAGE)), space->reserved);
-    if (!os_commit(space->start + extent, size - extent, space->executable)) {
-        size = least;
-        if (!os_commit(space->start + extent, size - extent, space->executable)) return false;
-    }
-    if (extent <= HUGE_PAGE && size > HUGE_PAGE)
-        os_set_huge_pages(space->start + HUGE_PAGE, space->reserved - HUGE_PAGE,
-                          space->config->huge_pages);
-    POKE(space->extent, size);
-    return true;
-}
-
 static void refresh_hints(struct space *space) {
     if (space->lowest_freed == SIZE_MAX) return;
     /* The freed pages may have joined a shorter run just below them. */
@@ -29,20 +11,26 @@ static void refresh_hints(struct space *space) {
     space->lowest_freed = SIZE_MAX;
 }
 
+/* The first page in [first, end) that is used or not, or `end`. Those past the extent are free. */
+static size_t find_page(const struct space *space, size_t first, size_t end, bool used) {
+    size_t known = max_size(first, min_size(end, space->extent / PAGE));
+    size_t found = bits_find(space->used_pages, first, known, used);
+    return used && found == known ? end : found;
+}
+
 /* Returns 0 if there is no such run. */
 static size_t find_run(struct space *space, size_t count, size_t alignment) {
     size_t total = space->reserved / PAGE, *hint = &space->hints[min_size(count, PAGE_HINTS - 1)];
     refresh_hints(space);
     for (size_t first = *hint;;) {
-        first = bits_find(space->used_pages, first, total, false);
+        first = find_page(space, first, total, false);
         if (alignment > PAGE)
             first = offset_of(space,
                               (void *)round_up((uintptr_t)space->start + first * PAGE, alignment)) /
                     PAGE;
         if (first > total || count > total - first) return 0;
-        size_t end = min_size(first + count, space->extent / PAGE);
-        size_t obstacle = bits_find(space->used_pages, first, end, true);
-        if (obstacle >= end) {
+        size_t obstacle = find_page(space, first, first + count, true);
+        if (obstacle == first + count) {
             if (count < PAGE_HINTS && alignment <= PAGE) *hint = first;
             return first;
         }
@@ -59,8 +47,8 @@ char *pages_anticipate(struct space *space, char *start, size_t size) {
     size_t first = offset_of(space, start) / PAGE;
     size = min_size(size, space->limit - min_size(space->resident_bytes, space->limit));
     size_t end = min_size(first + size / PAGE, space->reserved / PAGE);
-    end = round_down(bits_find(space->used_pages, first, end, true), HUGE_PAGE / PAGE);
-    if (end <= first || !extend(space, end * PAGE)) return start;
+    end = round_down(find_page(space, first, end, true), HUGE_PAGE / PAGE);
+    if (end <= first || !space_extend(space, end * PAGE)) return start;
     make_resident(space, first, end);
     return space->start + end * PAGE;
 }
@@ -68,7 +56,7 @@ char *pages_anticipate(struct space *space, char *start, size_t size) {
 bool pages_take(struct space *space, size_t count, size_t alignment, struct page_run *taken) {
     if (space->used_bytes + count * PAGE > space->limit) return false;
     size_t first = find_run(space, count, alignment), end = first + count;
-    if (!first || !extend(space, end * PAGE)) return false;
+    if (!first || !space_extend(space, end * PAGE)) return false;
 
     size_t dirty = bits_find(space->resident_pages, first, end, true), dirty_end = end;
     while (dirty_end > dirty && !bit_test(space->resident_pages, dirty_end - 1)) dirty_end--;

@@ -6,32 +6,83 @@
 
 #define MIN_RESERVATION (4 * MIB)
 #define MAX_RESERVATION (8192 * GIB) /* pages are counted in 32 bits */
-#define UNDER_MEMCHECK GIB           /* its search for leaks reads all the tables, used or not */
+#define UNDER_MEMCHECK GIB           /* it keeps state even for inaccessible addresses */
+#define FIRST_COVERED (32 * MIB)     /* growing the tables takes a system call for each */
 
-enum { CELL_BITMAPS = 9, BYTES_PER_BITMAP_BYTE = GRANULE * 8 };
+enum {
+    CELL_BITMAPS = 9,
+    BYTES_PER_BITMAP_BYTE = GRANULE * 8,
+    GRANULES_PER_PAGE = PAGE / GRANULE,
+    /* Each table starts this much further into a page than the one before, which keeps the same
+     * word of different bitmaps in different cache sets. */
+    TABLE_SKEW = 320,
+    /* For all the tables, the collector's too. */
+    MOST_BITS_PER_PAGE =
+        (CELL_BITMAPS + COLLECTOR_BITS) * GRANULES_PER_PAGE +
+        8 * (sizeof(struct page) + sizeof(uint32_t) + sizeof(struct block) + sizeof(void *)) + 2,
+};
 
-static void *carve(struct space *space, size_t size) {
-    void *table = space->tables ? space->tables + space->tables_size : NULL;
-    /* The extra line keeps the same word of different bitmaps in different cache sets. */
-    space->tables_size += round_up(size, 64) + 320;
-    return table;
+/* ---- Tables ---- */
+
+/* Where a table's pages end while it describes this much of the heap. */
+static char *table_end(const struct table *table, size_t covered) {
+    uintptr_t start = (uintptr_t)table->start;
+    return (char *)(covered ? round_up(start + covered / PAGE / 8 * table->bits_per_page,
+                                       os_page_size())
+                            : round_down(start, os_page_size()));
 }
 
-/* Lays the tables out over `tables`, or only measures them while that is NULL. */
-static void lay_out_tables(struct space *space) {
-    size_t pages = space->reserved / PAGE;
+static bool commit_table(const struct space *space, const struct table *table, size_t from,
+                         size_t to) {
+    char *start = table_end(table, from);
+    return arena_commit(&space->arena, start, (size_t)(table_end(table, to) - start), false);
+}
+
+static void decommit_tables(const struct space *space, size_t count, size_t from, size_t to) {
+    for (const struct table *table = space->tables; table < space->tables + count; table++) {
+        char *start = table_end(table, from);
+        arena_decommit(&space->arena, start, (size_t)(table_end(table, to) - start));
+    }
+}
+
+/* All the tables grow, or none. */
+static bool cover(struct space *space, size_t size) {
+    for (size_t index = 0; index < space->table_count; index++) {
+        if (commit_table(space, &space->tables[index], space->covered, size)) continue;
+        decommit_tables(space, index, space->covered, size);
+        return false;
+    }
+    space->covered = size;
+    return true;
+}
+
+static void *place_table(struct space *space, size_t bits_per_page) {
+    struct table *table = &space->tables[space->table_count];
+    char *vacant =
+        space->table_count ? table_end(table - 1, space->reserved) : space->start + space->reserved;
+    *table = (struct table){vacant + space->table_count++ * TABLE_SKEW, bits_per_page};
+    return table->start;
+}
+
+static void place_tables(struct space *space) {
     uint64_t **bitmaps[CELL_BITMAPS] = {&space->allocated,   &space->old,      &space->white,
                                         &space->cycle_white, &space->unlogged, &space->moved,
                                         &space->pinned,      &space->attached, &space->freed};
-    space->tables_size = 0;
-    for (int i = 0; i < CELL_BITMAPS; i++)
-        *bitmaps[i] = carve(space, space->reserved / BYTES_PER_BITMAP_BYTE);
-    space->pages = carve(space, pages * sizeof(struct page));
-    space->block_ids = carve(space, pages * sizeof(uint32_t));
-    space->blocks = carve(space, pages * sizeof(struct block));
-    space->young = carve(space, pages * sizeof(void *));
-    space->used_pages = carve(space, pages / 8);
-    space->resident_pages = carve(space, pages / 8);
+    for (int i = 0; i < CELL_BITMAPS; i++) *bitmaps[i] = place_table(space, GRANULES_PER_PAGE);
+    space->pages = place_table(space, 8 * sizeof(struct page));
+    space->block_ids = place_table(space, 8 * sizeof(uint32_t));
+    space->blocks = place_table(space, 8 * sizeof(struct block));
+    space->young = place_table(space, 8 * sizeof(void *));
+    space->used_pages = place_table(space, 1);
+    space->resident_pages = place_table(space, 1);
+}
+
+void *space_add_table(struct space *space, size_t bits_per_granule) {
+    void *start = place_table(space, bits_per_granule * GRANULES_PER_PAGE);
+    if (commit_table(space, &space->tables[space->table_count - 1], 0, space->covered))
+        return start;
+    space->table_count--;
+    return NULL;
 }
 
 void space_release_tables(struct space *space, size_t first_page, size_t pages) {
@@ -45,31 +96,74 @@ void space_release_tables(struct space *space, size_t first_page, size_t pages) 
     os_release(&space->block_ids[first_page], pages * sizeof(uint32_t));
 }
 
-/* Twice what can be used, so that fragmentation does not exhaust the addresses first. */
-static size_t wanted_reservation(const struct config *config) {
-    size_t usable = config->max_heap ? config->max_heap : os_machine_memory();
-    if (!config->max_heap && os_checker() == MEMCHECK) usable = min_size(usable, UNDER_MEMCHECK);
-    size_t size = 2 * min_size(max_size(usable, config->min_heap), MAX_RESERVATION / 2);
-    /* Leave the rest of the program, and the tables, their share of a limited address space. */
-    size_t allowed = min_size(os_address_space_left(), os_data_limit());
-    size = min_size(size + MIN_RESERVATION, allowed / 8 * 5);
-    return max_size(round_down(size, HUGE_PAGE), MIN_RESERVATION);
+/* ---- Growing ---- */
+
+static void advise(const struct space *space, size_t from, size_t to, bool huge) {
+    if (from < to) os_set_huge_pages(space->start + from, to - from, huge);
 }
 
-static bool reserve(struct space *space, size_t size) {
-    space->reserved = size;
-    space->start = os_reserve(size);
-    if (!space->start) return false;
-    lay_out_tables(space);
-    space->tables = os_map(space->tables_size);
-    if (!space->tables) {
-        os_unmap(space->start, size);
-        space->start = NULL;
+void space_avoid_huge_pages(struct space *space, size_t from, size_t to) {
+    space->huge_from = to;
+    advise(space, from, min_size(to, space->extent), false);
+}
+
+static bool grow(struct space *space, size_t size, size_t covered) {
+    size_t extent = space->extent;
+    if (!arena_commit(&space->arena, space->start + extent, size - extent, space->executable))
+        return false;
+    if (size > space->covered && !cover(space, covered)) {
+        arena_decommit(&space->arena, space->start + extent, size - extent);
         return false;
     }
-    lay_out_tables(space);
-    os_add_leak_roots(space->start, size);
+    /* The first huge page's worth is left alone, so that a small program stays small. */
+    advise(space, max_size(extent, HUGE_PAGE), min_size(size, space->huge_from), false);
+    advise(space, max_size(extent, space->huge_from), size, true);
+    POKE(space->extent, size);
     return true;
+}
+
+/* So much more than a size, as far as the heap may come to use it. */
+static size_t ahead_of(const struct space *space, size_t size, size_t more) {
+    return round_up(min_size(size + more, min_size(space->limit, space->reserved)), HUGE_PAGE);
+}
+
+bool space_extend(struct space *space, size_t size) {
+    if (size <= space->extent) return true;
+    size_t least = round_up(size, HUGE_PAGE);
+    size_t ample = max_size(least, ahead_of(space, space->extent, space->extent / 4));
+    size_t covered = max_size(ample, ahead_of(space, space->covered, space->covered / 2));
+    return grow(space, ample, covered) || grow(space, least, least);
+}
+
+/* ---- A space's life ---- */
+
+/* Twice what can be used, so that fragmentation does not exhaust the addresses first. */
+static size_t reservation_for(size_t usable) {
+    return round_down(2 * min_size(usable, MAX_RESERVATION / 2) + MIN_RESERVATION, HUGE_PAGE);
+}
+
+/* The last term allows for the tables' skew, and for their ending on whole pages. */
+static size_t arena_size(size_t reserved) {
+    return round_up(reserved + reserved / PAGE / 8 * MOST_BITS_PER_PAGE, HUGE_PAGE) + HUGE_PAGE;
+}
+
+static bool find_addresses(struct space *space) {
+    size_t machine = os_machine_memory(), max_heap = space->config->max_heap;
+    size_t size = reservation_for(max_heap ? min_size(max_heap, machine) : machine);
+    if (!arena_claim(&space->arena, arena_size(reservation_for(machine)))) {
+        if (!max_heap && space->checker == MEMCHECK)
+            size = min_size(size, reservation_for(UNDER_MEMCHECK));
+        /* Leave the rest of the program, and the tables, their share of a limited address space. */
+        size = min_size(size, round_down(os_address_space_left() / 2, HUGE_PAGE));
+        while (size >= MIN_RESERVATION && !arena_reserve(&space->arena, arena_size(size)))
+            size = round_down(size / 2, HUGE_PAGE);
+    }
+    if (!space->arena.start) return false;
+    space->start = space->arena.start;
+    space->reserved = size;
+    os_add_leak_roots(space->start, size);
+    place_tables(space);
+    return cover(space, min_size(size, FIRST_COVERED)) || cover(space, HUGE_PAGE);
 }
 
 static bool add_built_in_kinds(struct space *space) {
@@ -91,18 +185,15 @@ static bool add_built_in_kinds(struct space *space) {
 bool space_init(struct space *space, const struct config *config) {
     size_classes_init();
     TAILQ_INIT(&space->increments);
-    size_t size = wanted_reservation(config);
-    while (!reserve(space, size)) {
-        size = round_down(size / 2, HUGE_PAGE);
-        if (size < MIN_RESERVATION) {
-            set_error("out of address space for a heap");
-            return false;
-        }
-    }
     space->config = config;
+    space->checker = os_checker();
+    if (!find_addresses(space)) {
+        set_error("out of address space for a heap");
+        return false;
+    }
+    space->huge_from = config->huge_pages ? HUGE_PAGE : SIZE_MAX;
     space->encoding = config->encoding;
     space->encoded = config->encoding.tags != UINT8_MAX || config->encoding.last_box != 0;
-    space->checker = os_checker();
     space->decoded = space->encoded || space->checker == MEMCHECK;
     space->poisons = config->verify || config->stress || space->checker;
     space->limit = config->max_heap ? config->max_heap : SIZE_MAX;
@@ -121,8 +212,9 @@ void space_destroy(struct space *space) {
     if (space->start) os_remove_leak_roots(space->start, space->reserved);
     /* What AddressSanitizer knows of a range outlasts the mapping. */
     if (space->checker) os_allow(space->start, space->extent);
-    os_unmap(space->tables, space->tables_size);
-    os_unmap(space->start, space->reserved);
+    decommit_tables(space, space->table_count, 0, space->covered);
+    arena_decommit(&space->arena, space->start, space->extent);
+    arena_close(&space->arena);
 }
 
 loam_kind space_add_kind(struct space *space, struct kind *kind) {

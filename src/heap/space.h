@@ -1,8 +1,9 @@
-/* A heap's memory: one reserved range, cut into pages, blocks and cells, and the tables beside it.
+/* A heap's memory: one range of addresses, cut into pages, blocks and cells, and the tables beside
+ * it.
  *
  * An object is only bytes. A block is a run of pages that holds cells of one size class and kind,
  * or one large cell. What is known about a cell is a bit at its first granule in each bitmap below.
- * Free pages have no bit set in any of them.
+ * Free pages have no bit set in any of them. The range and each table grow in place, in one arena.
  *
  * The heap lock guards all of this, with two exceptions. A thread sets `allocated` bits in the
  * blocks that it owns. And any thread may look up a cell that it knows to be alive. */
@@ -10,9 +11,9 @@
 
 #include "heap/bitmap.h"
 #include "heap/kind.h"
+#include "os/arena.h"
 #include "os/checker.h"
 #include "os/config.h"
-#include "os/memory.h"
 #include "os/vec.h"
 
 enum {
@@ -57,12 +58,18 @@ struct block {
     LIST_ENTRY(block) kind_link;
 };
 
-enum { PAGE_HINTS = 33 };
+enum { PAGE_HINTS = 33, MOST_TABLES = 18 };
+
+/* An array with so many bits for each page of the heap. */
+struct table {
+    char *start;
+    size_t bits_per_page;
+};
 
 struct space {
     char *start;
     size_t extent;   /* bytes that are accessible */
-    size_t reserved; /* bytes of address space */
+    size_t reserved; /* the most that it can grow to */
     struct page *pages;
     uint32_t *block_ids; /* for each block's first page */
     struct block *blocks;
@@ -115,13 +122,27 @@ struct space {
     struct increment *birthplace; /* of new blocks, unless their kind is tenured or rooted */
     TAILQ_HEAD(increment_list, increment) increments; /* by rank */
 
-    char *tables;
-    size_t tables_size;
+    struct arena arena;
+    struct table tables[MOST_TABLES];
+    size_t table_count;
+    size_t covered;   /* bytes that the tables describe: at least the extent, and never 0 */
+    size_t huge_from; /* the offset from which huge pages are asked for */
 };
 
 /* The space is zeroed. On failure the error is set. */
 bool space_init(struct space *space, const struct config *config);
 void space_destroy(struct space *space);
+
+/* Makes at least `size` bytes accessible, if the system allows. */
+bool space_extend(struct space *space, size_t size);
+
+/* Adds a zeroed table that grows with the heap, or returns NULL. A collector may add three, with
+ * COLLECTOR_BITS for each granule in all. */
+enum { COLLECTOR_BITS = 34 };
+void *space_add_table(struct space *space, size_t bits_per_granule);
+
+/* Has the heap stay on small pages between two offsets, the second of which may lie far ahead. */
+void space_avoid_huge_pages(struct space *space, size_t from, size_t to);
 
 /* Takes over the kind and returns its id; on failure frees it, sets the error and returns 0. */
 loam_kind space_add_kind(struct space *space, struct kind *kind);

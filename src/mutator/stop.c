@@ -310,7 +310,7 @@ void world_stop(struct world *world) {
     LIST_FOREACH (thread, &world->threads, link) {
         thread->unwinding = !thread->gone && os_is_exiting(thread->pthread);
         thread->unresponsive = thread->signalled && thread->interrupted && !thread->unresponsive;
-        allocator_suspend(&thread->allocator, thread->interrupted && !thread->gone);
+        thread_suspend_runs(thread);
     }
 }
 
@@ -319,7 +319,7 @@ void world_restart(struct world *world) {
     bool held = false;
     if (world->space->checker) blocks_allow_freed(world->space, false);
     world_reap(world);
-    LIST_FOREACH (thread, &world->threads, link) allocator_resume(&thread->allocator);
+    LIST_FOREACH (thread, &world->threads, link) thread_resume_runs(thread);
     POKE(world->stopped, false);
     LIST_FOREACH (thread, &world->threads, link) {
         if (thread->gone || thread->suspended || !(SHARED_LOAD(thread->state) & HELD)) continue;

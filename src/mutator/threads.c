@@ -120,7 +120,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
     if (self) {
         *self = (loam_thread){
             .fast = {.heap_start = (uintptr_t)space->start,
-                     .barrier_granules = world->barrier ? space->reserved / GRANULE : 0,
+                     .barrier_granules = world->barrier ? space->covered / GRANULE : 0,
                      .unlogged = space->unlogged,
                      .diverted = world->diverted},
             .allocator = self->allocator,
@@ -191,6 +191,6 @@ void world_after_fork(struct world *world) {
         thread->gone = true;
         /* It may also have been refilling a run or a free list, so nobody may take those over. */
         thread->allocator.has_freed = true;
-        allocator_suspend(&thread->allocator, false);
+        allocator_suspend(&thread->allocator);
     }
 }

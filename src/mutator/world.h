@@ -222,6 +222,14 @@ ALWAYS_INLINE void stopper_end(struct world *world) {
 void world_stop(struct world *world);
 void world_restart(struct world *world);
 
+/* ---- The inline fast paths across a stop: mutator/runs.c ---- */
+
+/* At the start of a stop: takes from a thread every block that it cannot be allocating in. */
+void thread_suspend_runs(loam_thread *thread);
+
+/* At its end: gives back what was left, and has the barrier cover the cells that are now old. */
+void thread_resume_runs(loam_thread *thread);
+
 /* ---- The barrier's slow path: mutator/log.c ---- */
 
 /* Logs the unlogged granules in a range that the thread has written. It must not be stopped. */

@@ -11,15 +11,27 @@ size_t os_page_size(void) {
     return (size_t)getpagesize();
 }
 
-static void *map(size_t size, int protection) {
-    void *start = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+static void *map(void *hint, size_t size, int protection) {
+    void *start = mmap(hint, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return start == MAP_FAILED ? NULL : start;
 }
 
+static int usable(bool executable) {
+    return PROT_READ | PROT_WRITE | (executable ? PROT_EXEC : 0);
+}
+
 void *os_map(size_t size) {
-    void *start = map(size, PROT_READ | PROT_WRITE);
+    void *start = map(NULL, size, usable(false));
     os_own(start);
     return start;
+}
+
+/* Not with MAP_FIXED_NOREPLACE: ThreadSanitizer turns an address that it dislikes into zero, and
+ * would leave the flag. */
+bool os_map_at(void *start, size_t size, bool executable) {
+    void *mapped = map(start, size, usable(executable));
+    if (mapped != start) os_unmap(mapped, size);
+    return mapped == start;
 }
 
 /* ThreadSanitizer does not see mremap(), and takes the next use of the old addresses for a race. */
@@ -47,7 +59,7 @@ void os_unmap(void *start, size_t size) {
 }
 
 void *os_reserve(size_t size) {
-    char *start = map(size + HUGE_PAGE, PROT_NONE);
+    char *start = map(NULL, size + HUGE_PAGE, PROT_NONE);
     if (!start) return NULL;
     size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
     os_unmap(start, lead);
@@ -57,7 +69,12 @@ void *os_reserve(size_t size) {
 }
 
 bool os_commit(void *start, size_t size, bool executable) {
-    return mprotect(start, size, PROT_READ | PROT_WRITE | (executable ? PROT_EXEC : 0)) == 0;
+    return mprotect(start, size, usable(executable)) == 0;
+}
+
+void os_decommit(void *start, size_t size) {
+    os_release(start, size);
+    mprotect(start, size, PROT_NONE);
 }
 
 /* Applies advice to the whole pages within a range. */

@@ -37,6 +37,10 @@ void os_unmap(void *start, size_t size);
 /* Inaccessible address space aligned to a huge page, or NULL; os_commit() makes parts usable. */
 void *os_reserve(size_t size);
 bool os_commit(void *start, size_t size, bool executable);
+void os_decommit(void *start, size_t size);
+
+/* Like os_map(), at a given address that is not mapped. A system may always refuse. */
+bool os_map_at(void *start, size_t size, bool executable);
 
 /* Gives back the whole pages within a range, which then read as zero. False if the kernel refuses,
  * as it does for locked memory. */

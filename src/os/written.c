@@ -7,7 +7,10 @@
 #include "os/probe.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/userfaultfd.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -18,9 +21,6 @@ struct scan_request {
     uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
     uint64_t category_inverted, category_mask, category_anyof_mask, return_mask;
 };
-struct scan_region {
-    uint64_t start, end, categories;
-};
 #define SCAN_PAGEMAP _IOWR('f', 16, struct scan_request)
 enum {
     USER_MODE_ONLY = 1,
@@ -29,9 +29,6 @@ enum {
     SCAN_CHECK_WPASYNC = 1 << 1,
     CATEGORY_WRITTEN = 1 << 1,
 };
-
-/* With more than 512 the kernel can report a `walk_end` that lies before its last region. */
-enum { REGIONS_AT_ONCE = 128 };
 
 static long control(const struct held_file *file, unsigned long request, void *arg) {
     return syscall(SYS_ioctl, file->descriptor, request, arg);
@@ -77,8 +74,7 @@ static struct uffdio_range whole_range(const struct write_record *record) {
 /* Reports what is written in the first `size` bytes. False if that may not have been all. */
 static bool scan(struct write_record *record, size_t size,
                  void (*report)(void *arg, char *start, char *end), void *arg) {
-    /* Zeroed for Valgrind, which does not know that the kernel fills it. */
-    struct scan_region regions[REGIONS_AT_ONCE] = {{0}};
+    const struct scan_region *regions = record->regions;
     uintptr_t end = (uintptr_t)record->start + size;
     for (uintptr_t at = (uintptr_t)record->start; at < end;) {
         struct scan_request request = {
@@ -104,14 +100,21 @@ static void ignore(void *arg, char *start, char *end) {
     (void)arg, (void)start, (void)end;
 }
 
+/* Pages that are added to the record count as written. */
+static bool watch(struct write_record *record) {
+    struct uffdio_register range = {.range = whole_range(record), .mode = UFFDIO_REGISTER_MODE_WP};
+    return control(&record->faults, UFFDIO_REGISTER, &range) == 0;
+}
+
 bool os_record_open(struct write_record *record, char *start, size_t size) {
-    *record = (struct write_record){start, size, getpid(), {.descriptor = -1}, {.descriptor = -1}};
+    record->start = start;
+    record->size = size;
+    record->process = getpid();
+    record->faults.descriptor = record->pagemap.descriptor = -1;
     struct uffdio_api api = {.api = UFFD_API,
                              .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED};
-    struct uffdio_register range = {.range = whole_range(record), .mode = UFFDIO_REGISTER_MODE_WP};
     if (hold(&record->faults, (int)syscall(SYS_userfaultfd, O_CLOEXEC | USER_MODE_ONLY)) &&
-        control(&record->faults, UFFDIO_API, &api) == 0 &&
-        control(&record->faults, UFFDIO_REGISTER, &range) == 0 &&
+        control(&record->faults, UFFDIO_API, &api) == 0 && watch(record) &&
         hold(&record->pagemap, os_open("/proc/thread-self/pagemap")) &&
         scan(record, os_page_size(), ignore, NULL))
         return true;
@@ -138,11 +141,59 @@ static bool set_protection(struct write_record *record, uintptr_t start, uintptr
            control(&record->faults, UFFDIO_WRITEPROTECT, &request) == 0;
 }
 
+/* From /proc/self/status. Sizes are in KiB. */
+struct status {
+    size_t pinned, size, data;
+    uint64_t capabilities;
+};
+
+static bool has_label(const char *line, const char *label) {
+    return strncmp(line, label, strlen(label)) == 0;
+}
+
+static bool note_status(void *arg, char *line) {
+    struct status *status = arg;
+    const char *value = line + strcspn(line, "\t");
+    if (has_label(line, "VmSize:")) status->size = strtoul(value, NULL, 10);
+    if (has_label(line, "VmPin:")) status->pinned = strtoul(value, NULL, 10);
+    if (has_label(line, "VmData:")) status->data = strtoul(value, NULL, 10);
+    if (!has_label(line, "CapEff:")) return true;
+    status->capabilities = strtoull(value, NULL, 16);
+    return false;
+}
+
+static bool note_ring(void *has_ring, char *line) {
+    *(bool *)has_ring = strstr(line, "[io_uring]") != NULL;
+    return !*(bool *)has_ring;
+}
+
+/* Some kernels do not count what io_uring pins for a process that may lock memory at will, so there
+ * any ring is suspect. The list of mappings is slow to read, and is read again only when those that
+ * are not private data, as a ring is not, have changed in size. */
+static bool may_have_pins(struct write_record *record) {
+    struct status status = {.pinned = SIZE_MAX};
+    os_each_line("/proc/thread-self/status", note_status, &status);
+    if (status.pinned) return true;
+    bool exempt = status.capabilities >> CAP_IPC_LOCK & 1;
+    if ((exempt || record->has_ring) && status.size - status.data != record->other_mappings) {
+        record->other_mappings = status.size - status.data;
+        record->has_ring = true;
+        os_each_line("/proc/thread-self/maps", note_ring, &record->has_ring);
+    }
+    return record->has_ring;
+}
+
 bool os_each_written(struct write_record *record, size_t size,
                      void (*report)(void *arg, char *start, char *end), void *arg) {
+    bool grown = size > record->size, was_pinned = record->pinned;
+    record->size = max_size(record->size, size);
+    record->pinned = may_have_pins(record);
     if (is_usable(record, &record->pagemap) && is_held(&record->faults) &&
-        scan(record, size, report, arg))
-        return true;
+        (!grown || watch(record))) {
+        bool blind = was_pinned || record->pinned;
+        if (blind && size) report(arg, record->start, record->start + size);
+        if (blind || scan(record, size, report, arg)) return true;
+    }
     os_record_close(record);
     /* Some kernels leave pages marked as protected when a descriptor is closed, and do not note
      * the writes that follow. */
@@ -155,6 +206,7 @@ bool os_each_written(struct write_record *record, size_t size,
 }
 
 void os_protect(struct write_record *record, char *start, char *end) {
+    if (record->pinned) return; /* the faults would be for nothing */
     set_protection(record, round_up((uintptr_t)start, os_page_size()),
                    round_down((uintptr_t)end, os_page_size()), UFFDIO_WRITEPROTECT_MODE_WP);
 }

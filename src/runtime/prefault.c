@@ -40,12 +40,10 @@ static bool is_slow_to_touch(char *page) {
     return os_now() - start > SLOW_FAULT;
 }
 
-static void answer_slow_fault(struct prefaulter *prefaulter, const struct space *space,
-                              char *next) {
+static void answer_slow_fault(struct prefaulter *prefaulter, struct space *space, char *next) {
     size_t reached = offset_of(space, next), small = min_size(SMALL_PAGES_UNTIL, space->reserved);
     if (reached < small) {
-        os_set_huge_pages(next, small - reached, false);
-        prefaulter->huge_from = space->start + small;
+        space_avoid_huge_pages(space, reached, small);
         return;
     }
     prefaulter->tried = true;
@@ -57,11 +55,10 @@ static void answer_slow_fault(struct prefaulter *prefaulter, const struct space 
 
 void prefault_follow(struct prefaulter *prefaulter, struct space *space, char *cell, size_t room) {
     char *page = (char *)round_down((uintptr_t)cell, HUGE_PAGE), *end = page + HUGE_PAGE;
-    if (end <= prefaulter->reached || page == space->start || page < prefaulter->huge_from) return;
+    if (end <= prefaulter->reached || offset_of(space, page) < space->huge_from) return;
     prefaulter->reached = end;
     /* A sanitizer or a checker would take the touch for a race, or for a use after free. */
-    if (!LOAM_SANITIZED && !space->checker && !prefaulter->tried && space->config->huge_pages &&
-        is_slow_to_touch(cell))
+    if (!LOAM_SANITIZED && !space->checker && !prefaulter->tried && is_slow_to_touch(cell))
         answer_slow_fault(prefaulter, space, end);
     if (!prefaulter->has_thread) return;
     size_t ahead = min_size(max_size(space->resident_bytes / 8, HUGE_PAGE), MOST_AHEAD);

@@ -12,7 +12,6 @@
 struct prefaulter {
     bool tried, has_thread, dismissed;
     pthread_t thread;
-    char *huge_from;  /* below this, the heap has given up on huge pages */
     char *reached;    /* the end of the huge page that allocation last came to */
     char *next, *end; /* what the thread has yet to touch */
     uint32_t calls;   /* futex */

@@ -4,8 +4,11 @@
 #include "os/written.h"
 
 #include <fcntl.h>
+#include <linux/io_uring.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 enum { PAGES = 2048 };
 
@@ -34,8 +37,8 @@ static size_t count_written(void) {
 static int make_heap(void **state) {
     size = PAGES * os_page_size();
     heap = os_reserve(4 * size);
-    *state = os_record_open(&record, heap, 4 * size) ? &record : NULL;
     os_commit(heap, size, false);
+    *state = os_record_open(&record, heap, size) ? &record : NULL;
     os_set_huge_pages(heap, size / 2, true);
     memset(heap, 1, size);
     os_protect(&record, heap, heap + size);
@@ -45,7 +48,7 @@ static int make_heap(void **state) {
 static int free_heap(void **state) {
     (void)state;
     os_record_close(&record);
-    os_unmap(heap, record.size);
+    os_unmap(heap, 4 * (PAGES * os_page_size()));
     return 0;
 }
 
@@ -90,11 +93,32 @@ static void writes_to_released_and_new_pages_count(void **state) {
     *page(7) = *page(PAGES - 1) = 2;
     os_commit(heap + size, size, false);
     size *= 2;
+    count_written();
     os_protect(&record, page(PAGES), page(PAGES + 8));
     *page(PAGES + 1) = *page(2 * PAGES - 1) = 2;
     count_written();
     assert_true(written[7] && written[PAGES - 1] && written[PAGES + 1] && written[2 * PAGES - 1]);
     assert_false(written[PAGES + 2]);
+}
+
+static void pages_count_as_written_while_they_may_be_pinned(void **state) {
+    int ring = *state ? (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0}) : -1;
+    if (ring < 0) skip();
+    void *queue = mmap(NULL, os_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0);
+    assert_ptr_not_equal(queue, MAP_FAILED);
+    struct iovec buffer = {page(PAGES - 2), os_page_size()};
+    assert_int_equal(syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, &buffer, 1), 0);
+    for (int i = 0; i < 2; i++) {
+        os_protect(&record, heap, heap + size);
+        count_written();
+        assert_true(written[PAGES - 2]);
+    }
+    assert_int_equal(syscall(SYS_io_uring_register, ring, IORING_UNREGISTER_BUFFERS, NULL, 0), 0);
+    munmap(queue, os_page_size());
+    close(ring);
+    assert_int_equal(count_written(), PAGES);
+    os_protect(&record, heap, heap + size);
+    assert_int_equal(count_written(), 0);
 }
 
 static void a_reused_descriptor_is_left_alone(void **state) {
@@ -165,6 +189,7 @@ int main(void) {
         ON_HEAP(writes_by_the_kernel_count),
         ON_HEAP(part_of_a_page_is_never_protected),
         ON_HEAP(writes_to_released_and_new_pages_count),
+        ON_HEAP(pages_count_as_written_while_they_may_be_pinned),
         ON_HEAP(a_reused_descriptor_is_left_alone),
         ON_HEAP(standard_streams_are_not_taken),
         ON_HEAP(a_lost_registration_is_noticed),

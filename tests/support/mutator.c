@@ -5,6 +5,7 @@
 #include "objects.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +64,14 @@ static void work_on_shared(struct run *run, struct actor *actor) {
     pthread_mutex_unlock(&run->shared_lock);
 }
 
+/* As a thread in a pool does: it tells Loam nothing, so stops find it with its runs half used. */
+static void idle(struct run *run, struct actor *actor) {
+    uint64_t seen = __atomic_load_n(&run->collections, __ATOMIC_RELAXED); /* the hint */
+    for (size_t turns = random_below(&actor->random, 200); turns > 0; turns--)
+        if (sched_yield() != 0 || __atomic_load_n(&run->collections, __ATOMIC_RELAXED) > seen + 1)
+            return;
+}
+
 static void prompt_collector(struct actor *actor) {
     size_t roll = random_below(&actor->random, 40);
     if (roll < 16)
@@ -83,6 +92,7 @@ static void take_step(struct worker *worker) {
     if (one_in(&actor->random, 32)) exchange_trade(&run->exchange, actor);
     if (run->plan->threads > 1 && one_in(&actor->random, 16)) work_on_shared(run, actor);
     if (one_in(&actor->random, (size_t)200 << run->plan->calm)) prompt_collector(actor);
+    if (run->plan->threads > 1 && one_in(&actor->random, 500)) idle(run, actor);
     loam_poll(actor->self);
 }
 

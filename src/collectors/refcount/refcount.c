@@ -8,18 +8,6 @@
 
 #define SHORT_STOP_INTERVAL (4 * MIB)
 
-static size_t counts_size(const struct space *space) {
-    return space->reserved / GRANULE * sizeof(uint32_t);
-}
-
-static size_t bitmap_size(const struct space *space) {
-    return space->reserved / GRANULE / 8;
-}
-
-static size_t tables_size(const struct space *space) {
-    return counts_size(space) + 2 * bitmap_size(space);
-}
-
 /* ---- What may change only in a stop ---- */
 
 static size_t attached_threads(const struct world *world) {
@@ -170,15 +158,14 @@ static bool step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
 /* ---- The collector's life ---- */
 
 static bool start(loam_heap *heap) {
-    const struct space *space = &heap->space;
+    struct space *space = &heap->space;
     struct refcount *state = refcount_of(heap);
     if (!VEC_PUSH(&heap->roots.callbacks, struct root_callback, report_retained, heap, AMBIGUOUS))
         return false;
-    char *tables = os_map(tables_size(space));
-    if (!tables) return false;
-    state->counts = (uint32_t *)tables;
-    state->suspects = (uint64_t *)(tables + counts_size(space));
-    state->held = (uint64_t *)(tables + counts_size(space) + bitmap_size(space));
+    state->counts = space_add_table(space, 8 * sizeof *state->counts);
+    state->suspects = space_add_table(space, 1);
+    state->held = space_add_table(space, 1);
+    if (!state->counts || !state->suspects || !state->held) return false;
     state->plain = !space->encoded && !heap->config.verify;
     state->weak_lists.entry_size = sizeof(struct weak_list);
     state->observer = (struct observer){notice, heap->trace.observers};
@@ -191,7 +178,6 @@ static bool start(loam_heap *heap) {
 
 static void finish(loam_heap *heap) {
     struct refcount *state = refcount_of(heap);
-    os_unmap(state->counts, tables_size(&heap->space));
     registry_free(&state->weak_lists);
     vec_free(&state->held_cells);
     vec_free(&state->dying);
