@@ -79,7 +79,9 @@ static void check_header(const struct reader *reader) {
                header[VERSION], SNAPSHOT_VERSION);
     check_size(reader, header[NODE_COUNT], header[EDGE_COUNT]);
     size_t needed = header[NODE_COUNT] * NODE_COST + header[EDGE_COUNT] * EDGE_COST;
-    size_t available = min_size(os_machine_memory(), os_cgroup_memory());
+    struct memory_limits cgroup = {SIZE_MAX, SIZE_MAX};
+    os_cgroup_memory("", &cgroup);
+    size_t available = min_size(os_machine_memory(), cgroup.hard);
     if (needed > available)
         refuse(reader, "the snapshot is too large: it needs %zu MiB of memory, and there are %zu",
                needed / MIB, available / MIB);

@@ -4,7 +4,9 @@
 
 #include "os/memory.h"
 #include "os/probe.h"
+#include "os/sync.h"
 
+#include <errno.h>
 #include <linux/limits.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -13,19 +15,23 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-/* The process's place in the hierarchy that has one controller. */
+/* The process's place in the hierarchy that has one controller. It is too large for a stack. */
 struct cgroup {
     const char *root, *controller;
     int version;              /* 1, 2, or 0 if there is no such hierarchy */
+    bool starved;             /* a file could not be opened just now */
+    size_t mount_length;      /* how much of `directory` is the mount point */
     char name[PATH_MAX];      /* as /proc/self/cgroup has it */
     char directory[PATH_MAX]; /* where its files are */
-    size_t mount_length;      /* how much of `directory` is the mount point */
+    char path[PATH_MAX];      /* of the file being read */
 };
 
-/* The first two numbers on the first line that starts with `label`. */
+enum { STATM_SIZE = 0, STATM_DATA = 5, MOST_NUMBERS };
+
+/* The numbers on the first line that starts with `label`. */
 struct numbers {
     const char *label;
-    size_t first, second;
+    size_t at[MOST_NUMBERS];
 };
 
 static bool append(char path[PATH_MAX], const char *more) {
@@ -47,21 +53,36 @@ static bool match_numbers(void *arg, char *line) {
     size_t length = strlen(numbers->label);
     if (strncmp(line, numbers->label, length) != 0) return true;
     line += length;
-    numbers->first = take_number(&line);
-    numbers->second = take_number(&line);
+    for (int i = 0; i < MOST_NUMBERS; i++) numbers->at[i] = take_number(&line);
     return false;
 }
 
-static struct numbers read_numbers(const char *directory, const char *file, const char *label) {
-    struct numbers numbers = {label, SIZE_MAX, SIZE_MAX};
-    char path[PATH_MAX];
-    path[0] = '\0';
-    if (append(path, directory) && append(path, file)) os_each_line(path, match_numbers, &numbers);
+static struct numbers no_numbers(const char *label) {
+    struct numbers numbers = {.label = label};
+    for (int i = 0; i < MOST_NUMBERS; i++) numbers.at[i] = SIZE_MAX;
     return numbers;
 }
 
-static size_t read_number(const char *directory, const char *file) {
-    return read_numbers(directory, file, "").first;
+static void search(struct cgroup *cgroup, const char *directory, const char *file,
+                   bool (*match)(void *, char *), void *arg) {
+    cgroup->path[0] = '\0';
+    if (!append(cgroup->path, directory) || !append(cgroup->path, file)) return;
+    errno = 0;
+    os_each_line(cgroup->path, match, arg);
+    cgroup->starved |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+}
+
+static size_t read_labelled(struct cgroup *cgroup, const char *directory, const char *file,
+                            const char *label) {
+    struct numbers numbers = no_numbers(label);
+    search(cgroup, directory, file, match_numbers, &numbers);
+    return numbers.at[0];
+}
+
+/* Version 1's "no limit" is the last page boundary below 2^63. */
+static size_t read_limit(struct cgroup *cgroup, const char *file, const char *label) {
+    size_t limit = read_labelled(cgroup, cgroup->directory, file, label);
+    return limit > SIZE_MAX / 4 ? SIZE_MAX : limit;
 }
 
 static bool list_has(char *list, const char *word) {
@@ -128,68 +149,93 @@ static bool match_mount(void *arg, char *line) {
     return (*rest && *rest != '/') || !place(cgroup, unescape(mount), rest);
 }
 
-static void search(struct cgroup *cgroup, const char *file, bool (*match)(void *, char *)) {
-    char path[PATH_MAX];
-    path[0] = '\0';
-    if (append(path, cgroup->root) && append(path, file)) os_each_line(path, match, cgroup);
-}
-
 /* The list of mounts is slow to read, so the usual mount point is tried first. */
-static bool find_cgroup(struct cgroup *cgroup, const char *usual_v1_mount) {
-    search(cgroup, "/proc/self/cgroup", match_membership);
+static bool find_cgroup(struct cgroup *cgroup, const char *root, const char *controller,
+                        const char *usual_v1_mount) {
+    cgroup->root = root;
+    cgroup->controller = controller;
+    search(cgroup, root, "/proc/self/cgroup", match_membership, cgroup);
     if (!cgroup->version) return false;
     if (!place(cgroup, cgroup->version == 1 ? usual_v1_mount : "/sys/fs/cgroup", cgroup->name))
-        search(cgroup, "/proc/self/mountinfo", match_mount);
+        search(cgroup, root, "/proc/self/mountinfo", match_mount, cgroup);
     return cgroup->mount_length != 0;
 }
 
-/* The least limit from the cgroup up to its mount point. */
-static size_t tightest(struct cgroup *cgroup, size_t (*limit)(const struct cgroup *)) {
-    size_t least = limit(cgroup);
-    for (char *slash; (slash = strrchr(cgroup->directory + cgroup->mount_length, '/'));) {
-        *slash = '\0';
-        least = min_size(least, limit(cgroup));
-    }
-    return least;
+/* Goes to the parent. False at the mount point. */
+static bool ascend(struct cgroup *cgroup) {
+    char *slash = strrchr(cgroup->directory + cgroup->mount_length, '/');
+    if (slash) *slash = '\0';
+    return slash;
 }
 
-static size_t memory_limit(const struct cgroup *cgroup) {
-    if (cgroup->version == 1) return read_number(cgroup->directory, "/memory.limit_in_bytes");
-    return min_size(read_number(cgroup->directory, "/memory.max"),
-                    read_number(cgroup->directory, "/memory.high"));
+static void tighten(size_t *limit, struct cgroup *cgroup, const char *file) {
+    *limit = min_size(*limit, read_limit(cgroup, file, ""));
 }
 
-static size_t processor_limit(const struct cgroup *cgroup) {
+/* Returns the limit on memory alone. Version 1 limits memory plus swap, and version 2 swap. */
+static size_t read_v1_limits(struct cgroup *cgroup, size_t *swap) {
+    /* These allow even for ancestors that a container hides. */
+    size_t memory = read_limit(cgroup, "/memory.stat", "hierarchical_memory_limit ");
+    size_t both = read_limit(cgroup, "/memory.stat", "hierarchical_memsw_limit ");
+    do {
+        tighten(&memory, cgroup, "/memory.limit_in_bytes");
+        tighten(&both, cgroup, "/memory.memsw.limit_in_bytes");
+    } while (ascend(cgroup));
+    if (both != SIZE_MAX) *swap = both - min_size(memory, both);
+    return min_size(memory, both);
+}
+
+static size_t read_v2_limits(struct cgroup *cgroup, size_t *swap, size_t *high) {
+    size_t memory = SIZE_MAX;
+    do {
+        tighten(&memory, cgroup, "/memory.max");
+        tighten(swap, cgroup, "/memory.swap.max");
+        tighten(high, cgroup, "/memory.high");
+    } while (ascend(cgroup));
+    return memory;
+}
+
+/* A cgroup is often allowed swap that the machine does not have. */
+static size_t usable_swap(struct cgroup *cgroup, size_t allowed) {
+    if (!allowed) return 0;
+    size_t kib = read_labelled(cgroup, cgroup->root, "/proc/meminfo", "SwapTotal:");
+    if (kib <= SIZE_MAX / 4 / KIB) return min_size(allowed, kib * KIB);
+    return allowed == SIZE_MAX ? 0 : allowed;
+}
+
+bool os_cgroup_memory(const char *root, struct memory_limits *limits) {
+    struct cgroup *cgroup = os_map(sizeof *cgroup);
+    if (!cgroup) return false;
+    size_t memory = SIZE_MAX, swap = SIZE_MAX, high = SIZE_MAX;
+    if (find_cgroup(cgroup, root, "memory", "/sys/fs/cgroup/memory"))
+        memory = cgroup->version == 1 ? read_v1_limits(cgroup, &swap)
+                                      : read_v2_limits(cgroup, &swap, &high);
+    size_t hard = memory == SIZE_MAX ? SIZE_MAX : memory + usable_swap(cgroup, swap);
+    bool known = !cgroup->starved;
+    os_unmap(cgroup, sizeof *cgroup);
+    if (known) *limits = (struct memory_limits){min_size(memory, high), hard};
+    return known;
+}
+
+static size_t processor_limit(struct cgroup *cgroup) {
     bool v1 = cgroup->version == 1;
-    struct numbers line =
-        read_numbers(cgroup->directory, v1 ? "/cpu.cfs_quota_us" : "/cpu.max", "");
-    size_t quota = line.first;
+    struct numbers line = no_numbers("");
+    search(cgroup, cgroup->directory, v1 ? "/cpu.cfs_quota_us" : "/cpu.max", match_numbers, &line);
+    size_t quota = line.at[0];
     if (quota == SIZE_MAX) return SIZE_MAX;
-    size_t period = v1 ? read_number(cgroup->directory, "/cpu.cfs_period_us") : line.second;
+    size_t period = v1 ? read_limit(cgroup, "/cpu.cfs_period_us", "") : line.at[1];
     if (period == 0 || period == SIZE_MAX) return SIZE_MAX;
     return quota / period + (quota % period != 0);
 }
 
-size_t os_cgroup_memory_under(const char *root) {
-    struct cgroup cgroup = {.root = root, .controller = "memory"};
-    if (!find_cgroup(&cgroup, "/sys/fs/cgroup/memory")) return SIZE_MAX;
-    size_t limit = SIZE_MAX;
-    /* Version 1 gives the answer in one file, even for ancestors that a container hides. */
-    if (cgroup.version == 1)
-        limit = read_numbers(cgroup.directory, "/memory.stat", "hierarchical_memory_limit ").first;
-    if (limit == SIZE_MAX) limit = tightest(&cgroup, memory_limit);
-    /* Its "no limit" is the last page boundary below 2^63. */
-    return limit > SIZE_MAX / 4 ? SIZE_MAX : limit;
-}
-
-size_t os_cgroup_processors_under(const char *root) {
-    struct cgroup cgroup = {.root = root, .controller = "cpu"};
-    if (!find_cgroup(&cgroup, "/sys/fs/cgroup/cpu")) return SIZE_MAX;
-    return tightest(&cgroup, processor_limit);
-}
-
-size_t os_cgroup_memory(void) {
-    return os_cgroup_memory_under("");
+size_t os_cgroup_processors(const char *root) {
+    struct cgroup *cgroup = os_map(sizeof *cgroup);
+    size_t least = SIZE_MAX;
+    for (bool more = cgroup && find_cgroup(cgroup, root, "cpu", "/sys/fs/cgroup/cpu"); more;
+         more = ascend(cgroup))
+        least = min_size(least, processor_limit(cgroup));
+    os_unmap(cgroup, sizeof *cgroup);
+    return least;
 }
 
 size_t os_machine_memory(void) {
@@ -198,23 +244,36 @@ size_t os_machine_memory(void) {
     return (machine.totalram + machine.totalswap) * machine.mem_unit;
 }
 
-size_t os_address_space_left(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return SIZE_MAX;
-    size_t pages = read_number("/proc/self", "/statm");
-    size_t used = pages == SIZE_MAX ? 0 : pages * os_page_size();
-    return limit.rlim_cur - min_size(used, limit.rlim_cur);
+/* `field` is where /proc/self/statm counts the pages that are charged to the limit. */
+static size_t left_under(rlim_t limit, int field) {
+    if (limit == RLIM_INFINITY) return SIZE_MAX;
+    struct numbers pages = no_numbers("");
+    os_each_line("/proc/thread-self/statm", match_numbers, &pages);
+    size_t used = pages.at[field] == SIZE_MAX ? 0 : pages.at[field] * os_page_size();
+    return limit - min_size(used, limit);
 }
 
-size_t os_data_limit(void) {
+size_t os_address_space_left(void) {
     struct rlimit limit;
-    return getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur ? limit.rlim_cur : SIZE_MAX;
+    return getrlimit(RLIMIT_AS, &limit) == 0 ? left_under(limit.rlim_cur, STATM_SIZE) : SIZE_MAX;
+}
+
+/* For Valgrind's sake, Linux takes a soft limit of zero to mean the hard one. */
+size_t os_data_left(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_DATA, &limit) != 0) return SIZE_MAX;
+    return left_under(limit.rlim_cur ? limit.rlim_cur : limit.rlim_max, STATM_DATA);
+}
+
+/* Not inlined, so that the set is off the stack while files are read. */
+static NOINLINE size_t allowed_processors(void) {
+    cpu_set_t allowed[8]; /* Linux can be built for 8192 processors, and one set holds 1024 */
+    if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return 1;
+    return (size_t)CPU_COUNT_S(sizeof allowed, allowed);
 }
 
 unsigned os_processor_count(void) {
-    cpu_set_t allowed[8]; /* Linux can be built for 8192 processors, and one set holds 1024 */
-    if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return 1;
-    size_t count = (size_t)CPU_COUNT_S(sizeof allowed, allowed);
-    if (count > 1) count = min_size(count, os_cgroup_processors_under(""));
+    size_t count = allowed_processors();
+    if (count > 1) count = min_size(count, os_cgroup_processors(""));
     return (unsigned)max_size(count, 1);
 }

@@ -6,8 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define SMALL_HEAP (4 * MIB) /* fits any machine */
-
 enum { MOST_FUTILE = 3, FUTILE_DIVISOR = 64 };
 
 bool heap_misuse(loam_heap *heap, const char *format, ...) {
@@ -73,7 +71,8 @@ static void *allocate_when_exhausted(loam_thread *self, struct request *request)
     struct space *space = &heap->space;
     space->frugal = true;
     /* A fresh nursery has passed over the holes that the last collection left. */
-    void *cell = space->fresh_nursery ? try_to_allocate(self, request) : NULL;
+    bool worth_a_try = sizing_limit_has_risen(heap) || space->fresh_nursery;
+    void *cell = worth_a_try ? try_to_allocate(self, request) : NULL;
     if (!cell && may_collect(heap, true)) {
         heap->collector->collect(heap, self, LOAM_RELEASE);
         note_futility(heap);
@@ -97,8 +96,8 @@ static bool is_first_block(loam_thread *self, const struct request *request) {
 static void *allocate_collecting(loam_thread *self, struct request *request) {
     loam_heap *heap = self->heap;
     size_t large = request->size_class == LARGE ? request->size : 0;
+    sizing_follow_limits(heap, large);
     if (large > heap->space.limit || request->alignment > heap->space.reserved) return NULL;
-    if (heap->space.used_bytes + large > SMALL_HEAP) sizing_learn_limits(heap);
     if (heap_clock(heap) + large >= heap->due && !is_first_block(self, request) &&
         may_collect(heap, false)) {
         heap->request = large;

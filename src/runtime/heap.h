@@ -4,6 +4,7 @@
 #include "inspect/inspector.h"
 #include "runtime/prefault.h"
 #include "runtime/snapshots.h"
+#include "runtime/system_limits.h"
 
 /* A policy. Its functions are called with the heap lock held, by a thread that is at a collection
  * point if `self` is not NULL. Only `collect` is required. */
@@ -31,11 +32,11 @@ extern const struct collector marksweep_collector, compact_collector, beltway_co
 struct sizing {
     size_t pause_bytes; /* could be allocated in the time of a whole collection; 0 if not known */
     uint64_t last_time, last_allocated, last_paused; /* at the end of the last one */
-    size_t size;          /* the heap should be collected when its cells take this much */
-    size_t live;          /* after the last full trace */
-    size_t system_memory; /* what the machine and the cgroup allow; 0 until that is known */
-    unsigned futile;      /* collections in a row, at the limit, that freed almost nothing */
-    uint64_t reclaimed;   /* bytes ever, at the last collection at the limit */
+    size_t size; /* the heap should be collected when its cells take this much */
+    size_t live; /* after the last full trace */
+    struct system_limits system;
+    unsigned futile;    /* collections in a row, at the limit, that freed almost nothing */
+    uint64_t reclaimed; /* bytes ever, at the last collection at the limit */
 };
 
 struct loam_heap {
@@ -131,8 +132,11 @@ void sizing_update(loam_heap *heap, size_t live);
 /* Applies the configuration's limits again, after they changed. */
 void sizing_apply_limits(loam_heap *heap);
 
-/* Finds out what the machine and the cgroup allow. It is slow, so small programs never do. */
-void sizing_learn_limits(loam_heap *heap);
+/* Before an allocation, of a `large` cell or else 0: now and then, reads what the system allows. */
+void sizing_follow_limits(loam_heap *heap, size_t large);
+
+/* An allocation has failed. Returns whether the system now allows more than was thought. */
+bool sizing_limit_has_risen(loam_heap *heap);
 
 /* How much can be allocated before a full collection is due. */
 size_t sizing_room(const loam_heap *heap);

@@ -7,8 +7,6 @@
  * collapsed. */
 #include "runtime/heap.h"
 
-#include "os/limits.h"
-
 #define LEAST_ROOM (4 * MIB)
 #define CHEAP_ROOM (48 * MIB)
 #define MOST_EXTRA_ROOM (8 * MIB)
@@ -83,24 +81,40 @@ void sizing_update(loam_heap *heap, size_t live) {
     sizing_apply_limits(heap);
 }
 
-/* The rest of the process needs some of the system's memory too, and so do the tables. */
+/* Live data may exceed what is comfortable, and must not then be traced for every few objects. */
 void sizing_apply_limits(loam_heap *heap) {
     struct sizing *sizing = &heap->sizing;
     size_t limit =
         min_size(heap->config.max_heap ? heap->config.max_heap : SIZE_MAX, heap->space.reserved);
-    size_t comfortable = limit - limit / 16;
-    if (sizing->system_memory) {
-        limit = min_size(limit, sizing->system_memory / 8 * 7);
-        comfortable = min_size(comfortable, sizing->system_memory / 8 * 6);
-    }
+    limit = min_size(limit, sizing->system.most);
+    size_t frugal = sizing->live + (1 + heap->collector->reserve) * (sizing->live / 8);
+    size_t most = min_size(max_size(sizing->system.comfortable, frugal), limit - limit / 16);
     heap->space.limit = limit;
-    sizing->size = min_size(max_size(sizing->size, heap->config.min_heap), comfortable);
+    sizing->size = min_size(max_size(sizing->size, heap->config.min_heap), most);
 }
 
-void sizing_learn_limits(loam_heap *heap) {
-    if (heap->sizing.system_memory) return;
-    heap->sizing.system_memory = min_size(os_machine_memory(), os_cgroup_memory());
+/* A heap that has to shrink collects soon. */
+static void read_limits(loam_heap *heap, size_t more) {
+    size_t size = heap->sizing.size;
+    system_limits_read(&heap->sizing.system, &heap->space, more);
     sizing_apply_limits(heap);
+    if (heap->sizing.size >= size) return;
+    size_t room = heap->sizing.size - min_size(heap->space.used_bytes, heap->sizing.size);
+    heap->due = min_size(heap->due, heap_clock(heap) + max_size(room, heap->sizing.size / 16));
+}
+
+void sizing_follow_limits(loam_heap *heap, size_t large) {
+    if (system_limits_are_stale(&heap->sizing.system, &heap->space, large))
+        read_limits(heap, large);
+}
+
+bool sizing_limit_has_risen(loam_heap *heap) {
+    size_t limit = heap->space.limit;
+    if (limit == heap->config.max_heap && heap->space.extent >= limit) return false;
+    read_limits(heap, 0);
+    if (heap->space.limit <= limit + limit / 16) return false; /* it wavers with malloc's use */
+    heap->sizing.futile = 0;
+    return true;
 }
 
 size_t sizing_room(const loam_heap *heap) {

@@ -1,6 +1,6 @@
 # Tests that need more than a source file: a system that refuses, libraries to load, the shapes.
 
-foreach(name scarcity interruptions shapes signals)
+foreach(name scarcity changing_limits interruptions shapes signals)
   add_executable(${name}_test ${name}_test.c)
   target_link_libraries(${name}_test PRIVATE loam_test_support)
   add_test(NAME ${name}_test COMMAND ${name}_test)
@@ -11,6 +11,8 @@ foreach(call mmap mremap munmap mprotect malloc calloc free pthread_create pthre
              dl_iterate_phdr)
   target_link_options(scarcity_test PRIVATE LINKER:--wrap=${call})
 endforeach()
+
+target_link_options(changing_limits_test PRIVATE LINKER:--wrap=os_cgroup_memory)
 
 target_compile_definitions(interruptions_test PRIVATE PLUGIN="$<TARGET_FILE:os_plugin_small>")
 add_dependencies(interruptions_test os_plugin_small)

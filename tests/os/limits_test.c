@@ -43,17 +43,23 @@ static void put(const char *name, const char *text) {
     fclose(file);
 }
 
+static struct memory_limits limits(void) {
+    struct memory_limits found;
+    assert_true(os_cgroup_memory(root, &found));
+    return found;
+}
+
 static void missing_or_garbled_files_mean_no_limit(void **state) {
     (void)state;
-    assert_int_equal(os_cgroup_memory_under(root), SIZE_MAX);
+    assert_int_equal(limits().hard, SIZE_MAX);
     put("proc/self/cgroup", "nonsense\n\n0::/\n");
     put("proc/self/mountinfo", " - cgroup2 \n");
-    assert_int_equal(os_cgroup_memory_under(root), SIZE_MAX);
+    assert_int_equal(limits().hard, SIZE_MAX);
     put("sys/fs/cgroup/cgroup.procs", "");
     put("sys/fs/cgroup/memory.max", "\n");
     put("sys/fs/cgroup/cpu.max", "100 0\n");
-    assert_int_equal(os_cgroup_memory_under(root), SIZE_MAX);
-    assert_int_equal(os_cgroup_processors_under(root), SIZE_MAX);
+    assert_int_equal(limits().hard, SIZE_MAX);
+    assert_int_equal(os_cgroup_processors(root), SIZE_MAX);
 }
 
 static void v2_takes_the_tightest_ancestor(void **state) {
@@ -62,13 +68,14 @@ static void v2_takes_the_tightest_ancestor(void **state) {
     put("sys/fs/cgroup/a/b:c/cgroup.procs", "");
     put("sys/fs/cgroup/a/b:c/memory.max", "max\n");
     put("sys/fs/cgroup/a/b:c/cpu.max", "max 100000\n");
-    assert_int_equal(os_cgroup_memory_under(root), SIZE_MAX);
+    assert_int_equal(limits().hard, SIZE_MAX);
     put("sys/fs/cgroup/a/memory.max", "3000\n");
-    assert_int_equal(os_cgroup_memory_under(root), 3000);
+    assert_int_equal(limits().hard, 3000);
     put("sys/fs/cgroup/a/b:c/memory.high", "2000");
-    assert_int_equal(os_cgroup_memory_under(root), 2000);
+    assert_int_equal(limits().soft, 2000);
+    assert_int_equal(limits().hard, 3000);
     put("sys/fs/cgroup/a/cpu.max", "250000 100000\n");
-    assert_int_equal(os_cgroup_processors_under(root), 3);
+    assert_int_equal(os_cgroup_processors(root), 3);
 }
 
 static void a_cgroup_namespace_has_its_limit_at_the_mount_point(void **state) {
@@ -77,7 +84,7 @@ static void a_cgroup_namespace_has_its_limit_at_the_mount_point(void **state) {
     put("sys/fs/cgroup/cgroup.procs", "");
     put("sys/fs/cgroup/memory.max", "5000\n");
     put("sys/fs/memory.max", "1\n");
-    assert_int_equal(os_cgroup_memory_under(root), 5000);
+    assert_int_equal(limits().hard, 5000);
 }
 
 static void v1_wins_over_v2_and_knows_hidden_ancestors(void **state) {
@@ -85,11 +92,65 @@ static void v1_wins_over_v2_and_knows_hidden_ancestors(void **state) {
     put("proc/self/cgroup", "0::/\n4:memory:/a\n");
     put("sys/fs/cgroup/memory/a/cgroup.procs", "");
     put("sys/fs/cgroup/memory/a/memory.limit_in_bytes", "9223372036854771712\n");
-    assert_int_equal(os_cgroup_memory_under(root), SIZE_MAX);
+    assert_int_equal(limits().hard, SIZE_MAX);
     put("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
-    assert_int_equal(os_cgroup_memory_under(root), 7000);
+    assert_int_equal(limits().hard, 7000);
     put("sys/fs/cgroup/memory/a/memory.stat", "cache 1\nhierarchical_memory_limit 6000\n");
-    assert_int_equal(os_cgroup_memory_under(root), 6000);
+    assert_int_equal(limits().hard, 6000);
+}
+
+static void swap_counts_as_far_as_the_machine_has_it(void **state) {
+    (void)state;
+    put("proc/self/cgroup", "0::/a\n");
+    put("proc/meminfo", "SwapCached:  1 kB\nSwapTotal:       8 kB\n");
+    put("sys/fs/cgroup/a/cgroup.procs", "");
+    put("sys/fs/cgroup/a/memory.max", "3000\n");
+    put("sys/fs/cgroup/a/memory.swap.max", "max\n");
+    assert_int_equal(limits().hard, 3000 + 8 * KIB);
+    put("sys/fs/cgroup/memory.swap.max", "500\n");
+    assert_int_equal(limits().hard, 3500);
+    assert_int_equal(limits().soft, 3000);
+    put("proc/meminfo", "SwapTotal:       0 kB\n");
+    assert_int_equal(limits().hard, 3000);
+}
+
+static void v1_limits_memory_and_swap_together(void **state) {
+    (void)state;
+    put("proc/self/cgroup", "4:memory:/\n");
+    put("proc/meminfo", "SwapTotal:       8 kB\n");
+    put("sys/fs/cgroup/memory/cgroup.procs", "");
+    put("sys/fs/cgroup/memory/memory.limit_in_bytes", "3000\n");
+    put("sys/fs/cgroup/memory/memory.memsw.limit_in_bytes", "9223372036854771712\n");
+    assert_int_equal(limits().hard, 3000 + 8 * KIB);
+    put("sys/fs/cgroup/memory/memory.memsw.limit_in_bytes", "5000\n");
+    assert_int_equal(limits().hard, 5000);
+    put("sys/fs/cgroup/memory/memory.stat", "hierarchical_memsw_limit 4000\n");
+    assert_int_equal(limits().hard, 4000);
+    assert_int_equal(limits().soft, 3000);
+}
+
+static void a_long_name_is_followed(void **state) {
+    (void)state;
+    char name[3000] = "", text[sizeof name + 64];
+    for (size_t i = 0; i < sizeof name - 1; i++) name[i] = i % 100 ? 'n' : '/';
+    snprintf(text, sizeof text, "0::%s\n", name);
+    put("proc/self/cgroup", text);
+    snprintf(text, sizeof text, "sys/fs/cgroup%s/cgroup.procs", name);
+    put(text, "");
+    snprintf(text, sizeof text, "sys/fs/cgroup%s/memory.max", name);
+    put(text, "3000\n");
+    assert_int_equal(limits().hard, 3000);
+}
+
+static void want_of_descriptors_does_not_read_as_no_limit(void **state) {
+    (void)state;
+    struct memory_limits last = {1, 2};
+    put("proc/self/cgroup", "0::/\n");
+    rlim_t files = set_limit(RLIMIT_NOFILE, 0);
+    bool known = os_cgroup_memory(root, &last);
+    set_limit(RLIMIT_NOFILE, files);
+    assert_false(known);
+    assert_int_equal(last.hard, 2);
 }
 
 static void a_subtree_mounted_elsewhere_is_found(void **state) {
@@ -108,7 +169,7 @@ static void a_subtree_mounted_elsewhere_is_found(void **state) {
     put("my cpu/job/cpu.cfs_quota_us", "-1\n");
     put("my cpu/cpu.cfs_quota_us", "200000\n");
     put("my cpu/cpu.cfs_period_us", "100000\n");
-    assert_int_equal(os_cgroup_processors_under(root), 2);
+    assert_int_equal(os_cgroup_processors(root), 2);
 }
 
 static void processors_follow_affinity(void **state) {
@@ -116,8 +177,7 @@ static void processors_follow_affinity(void **state) {
     cpu_set_t before;
     cpu_set_t one = {0};
     assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
-    assert_int_equal(os_processor_count(),
-                     min_size(CPU_COUNT(&before), os_cgroup_processors_under("")));
+    assert_int_equal(os_processor_count(), min_size(CPU_COUNT(&before), os_cgroup_processors("")));
     CPU_SET(sched_getcpu(), &one);
     assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
     assert_int_equal(os_processor_count(), 1);
@@ -150,6 +210,10 @@ int main(void) {
         IN_TREE(v2_takes_the_tightest_ancestor),
         IN_TREE(a_cgroup_namespace_has_its_limit_at_the_mount_point),
         IN_TREE(v1_wins_over_v2_and_knows_hidden_ancestors),
+        IN_TREE(swap_counts_as_far_as_the_machine_has_it),
+        IN_TREE(v1_limits_memory_and_swap_together),
+        IN_TREE(a_long_name_is_followed),
+        IN_TREE(want_of_descriptors_does_not_read_as_no_limit),
         IN_TREE(a_subtree_mounted_elsewhere_is_found),
         cmocka_unit_test(processors_follow_affinity),
         cmocka_unit_test(address_space_shrinks_by_what_is_mapped),
