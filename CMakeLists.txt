@@ -5,9 +5,10 @@ file(STRINGS include/loam/loam.h version REGEX "^#define LOAM_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(loam VERSION ${version} DESCRIPTION "A garbage collector for C" LANGUAGES C)
 
-option(LOAM_DROP_IN "Build libgc.so.1" ${PROJECT_IS_TOP_LEVEL})
+option(LOAM_DROP_IN "Build the drop-in for libgc" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
 cmake_dependent_option(LOAM_COMMAND "Build the loam command" ON LOAM_DROP_IN OFF)
+cmake_dependent_option(LOAM_DROP_IN_CXX "Build libgccpp and libgctba" ON LOAM_DROP_IN OFF)
 option(LOAM_PROGRAMS "Build the benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LOAM_TESTS "Add the target `tests`, which needs cmocka" OFF)
 option(LOAM_WERROR "Treat warnings as errors" OFF)
@@ -16,6 +17,9 @@ set(LOAM_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thre
 include(GNUInstallDirs)
 include(cmake/Flags.cmake)
 include(cmake/Libraries.cmake)
+if(LOAM_DROP_IN)
+  include(cmake/DropIn.cmake)
+endif()
 enable_testing()
 
 # Adds a folder of the project that has a build file.

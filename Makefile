@@ -25,11 +25,11 @@ TARGET ?= all
 THIN   ?= 1
 SECONDS = 600
 
-BUILD_PACKAGES = gcc libc6-dev cmake libgc-dev libjansson-dev libyajl-dev valgrind
-TEST_PACKAGES  = $(BUILD_PACKAGES) g++ pkg-config libcmocka-dev python3 guile-3.0 w3m
-BENCH_PACKAGES = $(BUILD_PACKAGES) g++ libmimalloc-dev python3 time
+BUILD_PACKAGES = gcc g++ libc6-dev cmake libjansson-dev libyajl-dev valgrind
+TEST_PACKAGES  = $(BUILD_PACKAGES) libgc-dev pkg-config libcmocka-dev python3 guile-3.0 w3m
+BENCH_PACKAGES = $(BUILD_PACKAGES) libgc-dev libmimalloc-dev python3 time
 CLANG_PACKAGES = clang libclang-rt-dev llvm
-CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64
+CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64 libgc-dev
 LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy
 
 MAKEFLAGS += --no-print-directory
@@ -67,7 +67,7 @@ test-tsan:
 test-aarch64:
 	@scripts/need $(CROSS_PACKAGES)
 	@$(MAKE) test BUILD=$(BUILD)-aarch64 \
-		OPTIONS='--toolchain cmake/aarch64.cmake -DLOAM_COMMAND=OFF -DLOAM_PROGRAMS=OFF $(OPTIONS)'
+		OPTIONS='--toolchain cmake/aarch64.cmake -DLOAM_COMMAND=OFF -DLOAM_PROGRAMS=OFF -DLOAM_DROP_IN_CXX=OFF $(OPTIONS)'
 
 fuzz:
 	@scripts/need $(TEST_PACKAGES) $(CLANG_PACKAGES)

@@ -16,8 +16,20 @@ configure_file(cmake/loam.pc.in loam.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/loam.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(LOAM_DROP_IN)
-  # The dynamic linker does not search this folder, so the system's libgc is never replaced.
-  install(TARGETS loam_gc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/loam NAMELINK_SKIP)
+  # Nothing searches this folder unasked, so the system's libgc is never replaced.
+  set(folder ${CMAKE_INSTALL_LIBDIR}/loam)
+  install(TARGETS ${LOAM_DROP_IN_TARGETS} EXPORT BDWgcTargets DESTINATION ${folder}
+          INCLUDES DESTINATION ${folder}/include ${CMAKE_INSTALL_INCLUDEDIR})
+  install(DIRECTORY include/libgc/ DESTINATION ${folder}/include)
+  install(EXPORT BDWgcTargets NAMESPACE BDWgc:: DESTINATION ${folder}/cmake)
+  write_basic_package_version_file(BDWgcConfigVersion.cmake VERSION ${LOAM_GC_VERSION}
+                                   COMPATIBILITY AnyNewerVersion)
+  install(FILES cmake/BDWgcConfig.cmake ${PROJECT_BINARY_DIR}/BDWgcConfigVersion.cmake
+          DESTINATION ${folder}/cmake)
+  loam_write_gc_pc(bdw-gc.pc "\${pcfiledir}/.." "\${libdir}/include"
+                   "\${pcfiledir}/../${pc_to_include}")
+  install(FILES ${PROJECT_BINARY_DIR}/bdw-gc.pc ${LOAM_DROP_IN_DIR}/pkgconfig/gc.pc
+          DESTINATION ${folder}/pkgconfig)
 endif()
 if(LOAM_COMMAND)
   install(TARGETS loam_cli)

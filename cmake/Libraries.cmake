@@ -1,7 +1,6 @@
 # The libraries, all made from one set of objects:
 #   loam           lib/libloam.so
 #   loam_static    lib/libloam.a
-#   loam_gc        lib/loam/libgc.so.1, the drop-in
 #   loam_internal  an archive with every internal name in reach, for tests
 
 set(LOAM_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
@@ -63,17 +62,3 @@ set_target_properties(loam_static PROPERTIES
 add_library(loam_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:loam_objects>)
 loam_public_interface(loam_internal)
 target_include_directories(loam_internal INTERFACE src)
-
-if(LOAM_DROP_IN)
-  find_path(LOAM_GC_INCLUDE_DIR gc/gc_mark.h REQUIRED DOC "The headers of Debian's libgc-dev")
-  file(GLOB sources CONFIGURE_DEPENDS src/libgc/*.c)
-  # The adaptor keeps default visibility, since the version script alone picks what is exported.
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/libgc.map)
-  add_library(loam_gc SHARED ${sources} $<TARGET_OBJECTS:loam_objects>)
-  loam_collector_code(loam_gc)
-  target_include_directories(loam_gc SYSTEM PUBLIC ${LOAM_GC_INCLUDE_DIR})
-  target_link_libraries(loam_gc PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
-  target_link_options(loam_gc PRIVATE ${shared_options} LINKER:--version-script=${exports})
-  set_target_properties(loam_gc PROPERTIES
-    OUTPUT_NAME gc SOVERSION 1 LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR})
-endif()

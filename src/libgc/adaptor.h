@@ -10,8 +10,6 @@
 #define GC_BUILD
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS
-/* The headers allow NULL in places where this attribute would delete the test for it. */
-#define GC_ATTR_NONNULL(argument)
 #include <gc/gc.h>
 #include <gc/gc_disclaim.h>
 #include <gc/gc_gcj.h>
@@ -37,7 +35,6 @@ __attribute__((format(printf, 1, 2))) void GC_err_printf(const char *format, ...
 __attribute__((format(printf, 1, 2))) void GC_log_printf(const char *format, ...);
 void GC_incr_bytes_allocd(size_t bytes);
 void GC_incr_bytes_freed(size_t bytes);
-void GC_noop1(GC_word word);
 
 #pragma GCC visibility push(hidden)
 
@@ -86,6 +83,11 @@ struct adaptor {
     GC_toggleref_func toggle;
     GC_has_static_roots_func filter;
     GC_warn_proc warn;
+    GC_sp_corrector_proc correct_stack;
+    GC_on_os_get_mem_proc on_growth;
+    GC_on_mark_stack_empty_proc on_stack_empty;
+    struct marker *marker;       /* while that one is being called */
+    unsigned most_finalizers;    /* in one call, or 0 */
     uint8_t displacements[PAGE]; /* those that count while interior pointers do not */
 };
 
@@ -196,6 +198,11 @@ enum { MOST_FIELDS = 256 };
 /* Where GC_push_all() and its like report to on this thread, or NULL. */
 extern THREAD_LOCAL loam_tracer *gc_tracer;
 
+/* A procedure sees a megabyte of room on its mark stack. */
+static inline struct GC_ms_entry *gc_stack_limit(const loam_tracer *tracer) {
+    return (struct GC_ms_entry *)((uintptr_t)tracer + MIB);
+}
+
 /* Lists the offsets that a descriptor names; false if they are not fixed, or are too many. */
 bool gc_list_fields(GC_word descriptor, uint32_t fields[MOST_FIELDS], uint32_t *count);
 
@@ -213,6 +220,14 @@ void gc_finish_other_roots(void);
 
 /* From a root or a mark procedure: keeps the cell. False if the caller is neither. */
 bool gc_push_cell(const void *cell);
+
+/* ---- libgc/pushing.c ---- */
+
+/* While roots are being pushed. */
+void gc_push_corrected_stacks(void);
+
+/* With all that is reachable marked: lets the program push more, until it has no more. */
+void gc_offer_empty_stack(struct marker *marker);
 
 /* ---- libgc/collect.c ---- */
 
@@ -258,9 +273,11 @@ extern THREAD_LOCAL size_t gc_freed_bytes;
 
 void gc_count_freed(void);
 void gc_count_start(void);
+void gc_count_stopped(void);
+void gc_count_marked(void);
 void gc_count_end(void);
 
-/* Tells the program if the heap's size has changed. */
+/* Tells the program if the heap's size has changed, or its range has grown. */
 void gc_announce_size(void);
 
 /* ---- libgc/messages.c ---- */

@@ -41,7 +41,7 @@ static void *take(loam_thread *self, struct request request) {
     if (world_is_locked_by_caller(self->world)) return take_locked(self, &request);
     void *object = UNLIKELY(self->parker) ? gc_call_running(self, take_running, &request)
                                           : take_running(&request);
-    if (UNLIKELY(PEEK(GC_on_heap_resize))) gc_announce_size();
+    if (UNLIKELY(PEEK(GC_on_heap_resize) || PEEK(gc.on_growth))) gc_announce_size();
     if (UNLIKELY(PEEK(gc.heap->trace.due_count))) gc_offer_finalizers();
     return object;
 }
@@ -50,6 +50,10 @@ static NOINLINE void *take_again(loam_thread *self, struct request request) {
     for (GC_word tries = PEEK(GC_max_retries); self && tries; tries--) {
         void *object = take(self, request);
         if (object) return object;
+    }
+    if (PEEK(gc.on_growth)) {
+        LOCK_SCOPE();
+        if (gc.on_growth) gc.on_growth(NULL, request.size);
     }
     gc_warn(WARNING("Out of Memory! Heap size: %lu MiB. Returning NULL!"),
             GC_get_heap_size() / MIB);

@@ -33,6 +33,7 @@ static void before_stop(void) {
 
 static void after_stop(void) {
     gc.collecting = true;
+    gc_count_stopped();
     gc_forget_marks();
     gc_empty_free_lists();
     announce_threads(GC_EVENT_THREAD_SUSPENDED);
@@ -44,6 +45,7 @@ static void after_stop(void) {
 
 static void before_restart(void) {
     gc_settle_links();
+    gc_count_marked();
     POKE(GC_gc_no, GC_gc_no + 1);
     announce(GC_EVENT_MARK_END);
     announce(GC_EVENT_PRE_START_WORLD);
@@ -88,9 +90,11 @@ static void notice(struct observer *observer, enum phase phase, struct marker *m
         break;
     case PHASE_MARKED:
         gc_mark_from_disclaimed(marker);
+        gc_offer_empty_stack(marker);
         gc_clear_short_links(marker);
         break;
     case PHASE_RESURRECTED:
+        gc_offer_empty_stack(marker);
         gc_clear_long_links(marker);
         gc_find_disclaimed(marker);
         break;
@@ -197,6 +201,18 @@ void GC_disable(void) {
     POKE(GC_dont_gc, GC_dont_gc + 1);
 }
 
+static bool finish_and_disable(loam_heap *heap, loam_thread *self, const struct request *request) {
+    (void)request;
+    while (heap->trace.cycle.stage != CYCLE_IDLE && heap->collector->step)
+        heap->collector->step(heap, self, os_now() + LITTLE);
+    GC_disable();
+    return true;
+}
+
+void GC_finish_and_disable(void) {
+    if (!serve((struct request){.work = finish_and_disable})) GC_disable();
+}
+
 void GC_enable(void) {
     LOCK_SCOPE();
     POKE(GC_dont_gc, GC_dont_gc - 1);
@@ -215,6 +231,16 @@ void GC_enable_incremental(void) {
 
 int GC_is_incremental_mode(void) {
     return PEEK(gc.incremental);
+}
+
+unsigned GC_get_supported_vdbs(void) {
+    return GC_VDB_UFFDWP | GC_VDB_DEFAULT;
+}
+
+/* The kernel is first asked when the heap is large enough to need it. */
+unsigned GC_get_actual_vdb(void) {
+    if (!GC_is_incremental_mode()) return GC_VDB_NONE;
+    return gc_heap_if_any() && PEEK(gc.heap->space.tracked) ? GC_VDB_UFFDWP : GC_VDB_DEFAULT;
 }
 
 int GC_incremental_protection_needs(void) {

@@ -173,6 +173,17 @@ void GC_debug_free(void *object) {
     if (!gc_is_freed(cell)) GC_free(cell);
 }
 
+void GC_debug_freezero(void *object, size_t size) {
+    if (!object) return;
+    size_t asked = check_object(object);
+    if (asked == SIZE_MAX) {
+        GC_freezero(object, size);
+    } else if (!gc_is_freed(gc_cell(object))) {
+        explicit_bzero(object, min_size(size, asked));
+        GC_free(gc_cell(object));
+    }
+}
+
 void *GC_debug_realloc(void *object, size_t size, const char *file, int line) {
     if (!object) return GC_debug_malloc(size, file, line);
     if (!size) {

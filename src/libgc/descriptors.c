@@ -9,7 +9,7 @@ enum {
     WORD_BITS = WORD * 8,
     BITMAP_BITS = WORD_BITS - GC_DS_TAG_BITS,
     LONG_BITMAP_PROC = GC_MAX_MARK_PROCS - 1, /* its environment is a struct long_bitmap */
-    PRETENDED_STACK = 1 << 20,                /* bytes of room that a procedure sees */
+    MOST_WAITING = 32,                        /* calls, before the next one is nested */
 };
 
 struct long_bitmap {
@@ -120,17 +120,45 @@ struct GC_ms_entry *GC_mark_and_push(void *object, struct GC_ms_entry *top,
     return top;
 }
 
-/* Loam marks in parallel unasked, but a program with one thread may not be ready for that. */
-static void call_proc(loam_tracer *tracer, char *object, GC_word descriptor) {
-    GC_mark_proc proc = procs[proc_index(descriptor)];
-    if (!proc) return;
-    bool alone = !PEEK(gc.threaded) && gc.heap->trace.crew.size;
-    if (alone) lock_acquire(&one_proc_at_a_time);
+/* Calls that the running procedure has pushed. They wait for it to return, since it may go through
+ * a long object or a list by pushing itself. */
+struct waiting_calls {
+    size_t count;
+    struct proc_call {
+        loam_tracer *tracer;
+        char *object;
+        GC_word descriptor;
+    } calls[MOST_WAITING];
+};
+
+static THREAD_LOCAL struct waiting_calls *waiting;
+
+static void make_call(struct proc_call call) {
     loam_tracer *outer = gc_tracer;
-    gc_tracer = tracer;
-    proc((GC_word *)object, (struct GC_ms_entry *)tracer,
-         (struct GC_ms_entry *)((uintptr_t)tracer + PRETENDED_STACK), proc_environment(descriptor));
+    gc_tracer = call.tracer;
+    procs[proc_index(call.descriptor)]((GC_word *)call.object, (struct GC_ms_entry *)call.tracer,
+                                       gc_stack_limit(call.tracer),
+                                       proc_environment(call.descriptor));
     gc_tracer = outer;
+}
+
+static void call_proc(loam_tracer *tracer, char *object, GC_word descriptor) {
+    if (!procs[proc_index(descriptor)]) return;
+    struct proc_call call = {tracer, object, descriptor};
+    struct waiting_calls *outer = waiting, own;
+    /* Another tracer may not last as long as the running procedure. */
+    if (outer && outer->count < MOST_WAITING && tracer == gc_tracer) {
+        outer->calls[outer->count++] = call;
+        return;
+    }
+    /* Loam marks in parallel unasked, but a program with one thread may not be ready for that. */
+    bool alone = !outer && !PEEK(gc.threaded) && gc.heap->trace.crew.size;
+    if (alone) lock_acquire(&one_proc_at_a_time);
+    own.count = 0;
+    waiting = &own;
+    make_call(call);
+    while (own.count) make_call(own.calls[--own.count]);
+    waiting = outer;
     if (alone) lock_release(&one_proc_at_a_time);
 }
 

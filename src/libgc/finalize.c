@@ -56,7 +56,9 @@ static bool take(struct finalizer *finalizer) {
 
 static void *run_due(void *count) {
     struct finalizer due;
-    for (; take(&due); ++*(int *)count) ((GC_finalization_proc)due.fn)(due.entry.key, due.data);
+    unsigned most = PEEK(gc.most_finalizers);
+    for (; (!most || *(unsigned *)count < most) && take(&due); ++*(int *)count)
+        ((GC_finalization_proc)due.fn)(due.entry.key, due.data);
     explicit_bzero(&due, sizeof due);
     return NULL;
 }
@@ -99,5 +101,6 @@ static bool make_all_due(struct trace *trace) {
 }
 
 void GC_finalize_all(void) {
+    GC_set_interrupt_finalizers(0);
     while (make_all_due(&gc_heap()->trace) && GC_invoke_finalizers()) continue;
 }

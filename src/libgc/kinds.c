@@ -114,17 +114,22 @@ void GC_register_describe_type_fn(int kind, GC_describe_type_fn describe) {
 
 /* ---- Objects whose first word points to a type, whose second word is their descriptor ---- */
 
-void GC_init_gcj_malloc(int index, void *proc) {
+void GC_init_gcj_malloc_mp(unsigned index, GC_mark_proc proc, size_t offset) {
     gc_heap();
     LOCK_SCOPE();
     if (GC_gcj_kind) return;
-    gc_set_proc((unsigned)index, (GC_mark_proc)proc);
+    if (offset % WORD) gc_abort("GC_init_gcj_malloc_mp: the descriptor is not aligned");
+    gc_set_proc(index, proc);
     struct kind_info plain = {.descriptor =
-                                  -(GC_word)(WORD + GC_INDIR_PER_OBJ_BIAS) | GC_DS_PER_OBJECT};
+                                  -(GC_word)(offset + GC_INDIR_PER_OBJ_BIAS) | GC_DS_PER_OBJECT};
     struct kind_info debug = {.descriptor = GC_MAKE_PROC((GC_word)index, 1)};
     if (gc.ignores_gcj) plain = debug = (struct kind_info){.adds_size = true};
     GC_gcj_kind = kind_number(gc_add_described_kind("gcj", plain, true));
     GC_gcj_debug_kind = kind_number(gc_add_described_kind("gcj debug", debug, true));
+}
+
+void GC_init_gcj_malloc(int index, void *proc) {
+    GC_init_gcj_malloc_mp((unsigned)index, (GC_mark_proc)proc, GC_GCJ_MARK_DESCR_OFFSET);
 }
 
 void *GC_gcj_malloc(size_t size, void *type) {

@@ -34,6 +34,7 @@ int GC_is_marked(const void *object) {
     if (!cell) return false;
     const struct space *space = &gc.heap->space;
     size_t granule = granule_of(space, cell);
+    if (gc.marker) return !marker_is_dead(gc.marker, cell);
     if (gc.collecting) return !bit_test(space->white, granule);
     const struct entry *entry = registry_find(&overrides, cell);
     if (entry) return (int)entry->extra;

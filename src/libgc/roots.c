@@ -26,19 +26,32 @@ static size_t first_exclusion_reaching(const char *address) {
 }
 
 static bool is_scanned(const struct segment *segment) {
-    if (extent_holds((struct extent){segment->start, segment->end}, &exclusions)) return false;
     return !gc.filter ||
            gc.filter(segment->object, segment->start, (size_t)(segment->end - segment->start));
+}
+
+/* The library's own data, which in a static link lies among the program's. See cmake/libgc.ld. */
+extern __attribute__((visibility("hidden"))) char gc_data_start[], gc_data_end[], gc_bss_start[],
+    gc_bss_end[];
+
+static void visit_unless_own(loam_tracer *tracer, char *from, char *to) {
+    const struct extent own[] = {{gc_data_start, gc_data_end}, {gc_bss_start, gc_bss_end}};
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
+        if (own[i].high <= from || own[i].low >= to) continue;
+        tracer_visit(tracer, from, own[i].low);
+        from = own[i].high;
+    }
+    tracer_visit(tracer, from, to);
 }
 
 static void visit_range(loam_tracer *tracer, struct extent range) {
     for (size_t i = first_exclusion_reaching(range.low); i < exclusions.count; i++) {
         struct extent excluded = VEC_AT(&exclusions, struct extent, i);
         if (excluded.low >= range.high) break;
-        tracer_visit(tracer, range.low, excluded.low);
+        visit_unless_own(tracer, range.low, excluded.low);
         range.low = excluded.high;
     }
-    tracer_visit(tracer, range.low, range.high);
+    visit_unless_own(tracer, range.low, range.high);
 }
 
 void GC_exclude_static_roots(void *low, void *high) {
@@ -163,6 +176,7 @@ bool gc_push_cell(const void *cell) {
 static void call_procedure(loam_tracer *tracer) {
     GC_push_other_roots_proc push = PEEK(GC_push_other_roots);
     gc_tracer = tracer;
+    gc_push_corrected_stacks();
     if (push) push();
     gc_tracer = NULL;
 }

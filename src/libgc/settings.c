@@ -44,6 +44,7 @@ static int force_unmap;
 /* These mean nothing to Loam, and are only reported back. */
 static GC_word bytes_per_finalizer = 10000;
 static size_t min_bytes_allocd = 1;
+static int mprotect_vdb_allowed = 1;
 static int rate = 10, max_prior_attempts = 1, manual_vdb_allowed, restart_signal = SIGXCPU;
 
 #define GETTER(type, name, place)                                                                  \
@@ -74,15 +75,21 @@ SETTING(int, find_leak, GC_find_leak)
 SETTING(int, force_unmap_on_gcollect, force_unmap)
 SETTING(GC_word, free_space_divisor, GC_free_space_divisor)
 SETTING(int, full_freq, GC_full_freq)
+SETTING(unsigned, interrupt_finalizers, gc.most_finalizers)
+SETTING(GC_valid_ptr_print_proc_t, is_valid_displacement_print_proc,
+        GC_is_valid_displacement_print_proc)
+SETTING(GC_valid_ptr_print_proc_t, is_visible_print_proc, GC_is_visible_print_proc)
 SETTING(int, java_finalization, GC_java_finalization)
 SETTING(int, manual_vdb_allowed, manual_vdb_allowed)
 SETTING(int, max_prior_attempts, max_prior_attempts)
 SETTING(GC_word, max_retries, GC_max_retries)
 SETTING(size_t, min_bytes_allocd, min_bytes_allocd)
+SETTING(int, mprotect_vdb_allowed, mprotect_vdb_allowed)
 SETTING(int, no_dls, GC_no_dls)
 SETTING(GC_word, non_gc_bytes, GC_non_gc_bytes)
 SETTING(GC_push_other_roots_proc, push_other_roots, GC_push_other_roots)
 SETTING(int, rate, rate)
+SETTING(GC_same_obj_print_proc_t, same_obj_print_proc, GC_same_obj_print_proc)
 SETTING(unsigned long, time_limit, GC_time_limit)
 
 LOCKED_SETTING(GC_abort_func, abort_func, GC_on_abort)
@@ -92,8 +99,11 @@ LOCKED_SETTING(int, disable_automatic_collection, gc.manual_only)
 LOCKED_SETTING(GC_finalizer_notifier_proc, finalizer_notifier, GC_finalizer_notifier)
 LOCKED_SETTING(GC_on_collection_event_proc, on_collection_event, gc.on_event)
 LOCKED_SETTING(GC_on_heap_resize_proc, on_heap_resize, GC_on_heap_resize)
+LOCKED_SETTING(GC_on_mark_stack_empty_proc, on_mark_stack_empty, gc.on_stack_empty)
+LOCKED_SETTING(GC_on_os_get_mem_proc, on_os_get_mem, gc.on_growth)
 LOCKED_SETTING(GC_on_thread_event_proc, on_thread_event, gc.on_thread_event)
 LOCKED_SETTING(GC_oom_func, oom_fn, GC_oom_fn)
+LOCKED_SETTING(GC_sp_corrector_proc, sp_corrector, gc.correct_stack)
 LOCKED_SETTING(GC_start_callback_proc, start_callback, gc.on_start)
 LOCKED_SETTING(GC_stop_func, stop_func, gc.stop)
 LOCKED_SETTING(GC_toggleref_func, toggleref_func, gc.toggle)

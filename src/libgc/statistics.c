@@ -9,8 +9,9 @@ static size_t reported_bytes;   /* allocated, by the program's own account */
 static size_t allocated_before; /* the last collection */
 static size_t freed_since;
 static size_t reclaimed_last, reclaimed_before;
-static size_t occupied_at_start, announced_size;
+static size_t occupied_at_start, announced_size, announced_extent;
 static uint64_t started, full_ns;
+static uint64_t stopped, marking_ns, markings;
 static bool measuring;
 
 /* A figure of the space, which is 0 until there is one. */
@@ -120,7 +121,30 @@ unsigned long GC_get_full_gc_total_time(void) {
     return PEEK(full_ns) / MILLISECOND;
 }
 
+unsigned long GC_get_full_gc_total_ns_frac(void) {
+    return PEEK(full_ns) % MILLISECOND;
+}
+
+unsigned long GC_get_stopped_mark_total_time(void) {
+    return PEEK(marking_ns) / MILLISECOND;
+}
+
+unsigned long GC_get_avg_stopped_mark_time_ns(void) {
+    LOCK_SCOPE();
+    return markings ? marking_ns / markings : 0;
+}
+
 /* ---- Around a collection ---- */
+
+void gc_count_stopped(void) {
+    if (PEEK(measuring)) stopped = os_now();
+}
+
+void gc_count_marked(void) {
+    if (!stopped) return;
+    POKE(marking_ns, marking_ns + (os_now() - stopped));
+    markings++;
+}
 
 void gc_count_start(void) {
     started = os_now();
@@ -150,7 +174,16 @@ void gc_count_end(void) {
     if (gc.prints_map) os_each_line("/proc/self/maps", print_line, NULL);
 }
 
+static void announce_growth(void) {
+    LOCK_SCOPE();
+    size_t before = announced_extent, extent = SPACE(extent);
+    POKE(announced_extent, extent);
+    if (extent > before && gc.on_growth)
+        gc.on_growth(gc.heap->space.start + before, extent - before);
+}
+
 void gc_announce_size(void) {
+    if (SPACE(extent) != PEEK(announced_extent)) announce_growth();
     if (GC_get_heap_size() == PEEK(announced_size)) return;
     LOCK_SCOPE();
     size_t size = GC_get_heap_size();

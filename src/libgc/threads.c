@@ -318,8 +318,3 @@ int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
     sigdelset(&allowed, stop_signal);
     return pthread_sigmask(how, &allowed, old);
 }
-
-/* A collection holds the loader's own lock, so libraries may load at any time. */
-void *GC_dlopen(const char *path, int mode) {
-    return dlopen(path, mode);
-}

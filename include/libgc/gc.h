@@ -1,0 +1,2 @@
+/* The short way to include <gc/gc.h>. */
+#include "gc/gc.h"
