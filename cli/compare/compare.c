@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "trial.h"
 
+#include "collectors/table.h"
 #include "inspect/units.h"
 
 #include <ctype.h>

@@ -51,16 +51,12 @@ static char *untagged(const loam_heap *heap, const void *object) {
     return (char *)((uintptr_t)decode(&heap->space, (uintptr_t)object, AMBIGUOUS) & ~tag);
 }
 
-static enum free_result free_cell(loam_thread *self, char *cell) {
-    return heap_counts(self->heap) ? refcount_free(self, cell) : heap_free(self, cell);
-}
-
 bool loam_free(loam_thread *self, void *object) {
     loam_heap *heap = self->heap;
     if (!object) return true;
     if (!heap_admits(self, __func__)) return false;
     char *cell = untagged(heap, object);
-    enum free_result result = free_cell(self, cell);
+    enum free_result result = heap->operations.free(self, cell);
     if (result == FREED) return true;
     if (result == NOT_AN_OBJECT)
         return heap_misuse(heap, "%s: %p is not the start of an object, or this is a double free",
@@ -89,7 +85,7 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     void *reference = encode(&heap->space, cell);
     LOAM_LOCAL(self, reference);
     if (padded <= old_size && (padded > old_size / 2 || old_size == GRANULE)) {
-        if (heap_counts(heap)) refcount_truncate(self, cell, size);
+        if (heap->operations.truncate) heap->operations.truncate(self, cell, size);
         if (!(kind->flags & LOAM_UNZEROED)) memset(cell + size, 0, old_size - size);
         return cell;
     }
@@ -99,12 +95,12 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     thread_enter(self);
     cell = untagged(heap, reference);
     memcpy(resized, cell, min_size(size, old_size));
-    if (heap_counts(heap)) refcount_adopt(self, resized);
+    if (heap->operations.adopt) heap->operations.adopt(self, resized);
     reference = NULL;
     thread_leave(self);
     /* Under `refcount`, freeing may run finalizers, and those may collect. */
     reference = encode(&heap->space, resized);
-    if (!(kind->flags & LOAM_IMMORTAL)) free_cell(self, cell);
+    if (!(kind->flags & LOAM_IMMORTAL)) heap->operations.free(self, cell);
     return resized;
 }
 

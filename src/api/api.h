@@ -1,41 +1,10 @@
 /* What the public functions share. */
 #pragma once
 
-#include "collectors/refcount/refcount.h"
-#include "os/error.h"
-
-/* Takes the heap lock for a call, unless the call is a misuse. */
-static inline bool lock_for(loam_thread *self, const char *call, loam_thread *at_point) {
-    if (!heap_admits(self, call)) return false;
-    world_lock(self->world, at_point);
-    return true;
-}
-
-/* The same check for a call that has no handle. In a callback it would wait for ever. */
-static inline bool is_outside_callbacks(loam_heap *heap, const char *call) {
-    return (!on_marking_thread && !world_is_locked_by_caller(&heap->world)) ||
-           heap_misuse(heap, "%s: called from a trace, root or event callback", call);
-}
-
-/* The cell that a program's pointer, tagged or not, points to or into; or NULL. */
-static inline char *cell_of(const loam_heap *heap, const void *pointer) {
-    return cell_at(&heap->space, decode(&heap->space, (uintptr_t)pointer, AMBIGUOUS));
-}
-
-/* The same where anything else is a misuse. */
-static inline char *expect_object(loam_thread *self, const void *pointer, const char *call) {
-    char *cell = cell_of(self->heap, pointer);
-    if (!cell) heap_misuse(self->heap, "%s: %p is not an object of this heap", call, pointer);
-    return cell;
-}
-
-static inline bool out_of_memory(const char *call) {
-    set_error("%s: out of memory", call);
-    return false;
-}
+#include "runtime/misuse.h"
 
 static inline void finalize_if_automatic(loam_thread *self) {
-    if (UNLIKELY(self->heap->config.auto_finalize) && PEEK(self->heap->trace.due_count) &&
+    if (UNLIKELY(self->heap->config.auto_finalize) && PEEK(self->heap->attachments.due_count) &&
         !self->finalizing)
         loam_run_finalizers(self);
 }

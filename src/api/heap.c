@@ -99,7 +99,10 @@ void loam_trace_range(loam_tracer *tracer, void *start, size_t size) {
 
 void loam_collect(loam_thread *self, loam_collection what) {
     if (!lock_for(self, __func__, self)) return;
-    self->heap->collector->collect(self->heap, self, what);
+    self->heap->collector->collect(self->heap, self,
+                                   what == LOAM_MINOR     ? DEMAND_MINOR
+                                   : what == LOAM_RELEASE ? DEMAND_RELEASE
+                                                          : DEMAND_FULL);
     world_unlock(self->world);
     finalize_if_automatic(self);
 }

@@ -7,6 +7,7 @@
 #include "api/options.h"
 
 #include "api/option_values.h"
+#include "collectors/table.h"
 #include "os/error.h"
 
 #include <loam/loam.h>

@@ -11,6 +11,7 @@ bool loam_add_roots(loam_thread *self, void *start, size_t size, unsigned flags)
     if (!lock_for(self, __func__, NULL)) return false;
     bool added =
         roots_add_range(&self->heap->roots, start, (char *)start + size, strength_of(flags));
+    heap_note_unbarriered(self->heap);
     world_unlock(self->world);
     return added || out_of_memory(__func__);
 }
@@ -27,7 +28,7 @@ bool loam_add_root_callback(loam_thread *self, loam_roots_fn *report, void *data
     if (!lock_for(self, __func__, NULL)) return false;
     bool added = VEC_PUSH(&self->heap->roots.callbacks, struct root_callback, report, data,
                           strength_of(flags));
-    POKE(self->heap->space.uncounted, true);
+    heap_note_unbarriered(self->heap);
     world_unlock(self->world);
     return added || out_of_memory(__func__);
 }
@@ -42,7 +43,7 @@ bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report, void *d
 uint64_t loam_hash(loam_thread *self, const void *object) {
     char *cell = expect_object(self, object, __func__);
     if (!cell || !lock_for(self, __func__, NULL)) return 0;
-    uint64_t hash = identity_of(&self->heap->trace, cell);
+    uint64_t hash = identity_of(&self->heap->attachments, cell);
     world_unlock(self->world);
     return hash ? hash : out_of_memory(__func__);
 }

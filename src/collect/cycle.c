@@ -1,16 +1,12 @@
-/* A cycle traces all old cells in steps, while the program runs and minor collections go on.
- *
- * Its white set is `cycle_white`, so it never enters a young cell. It begins in a minor collection.
- * Every minor collection during it greys the old cells that roots, survivors and logged stores
- * refer to, and what it promotes is black. So at the end of any of them, no root and no scanned
- * cell refers to a white one, and if the marker can then be drained the marking is complete.
- * A minor collection that runs out of time leaves that scanning to the cycle, and cannot end it.
- *
- * After that, weak references are cleared and blocks are swept, again in steps. */
-#include "collect/trace.h"
+/* The work of each of a cycle's states, and the one function that takes it from each to the next.
+ */
+#include "collect/phases.h"
 
+/* Between looks at the clock. Each takes a few microseconds. */
 enum { BLOCKS_BETWEEN_CHECKS = 16, ENTRIES_BETWEEN_CHECKS = 256, PARTS_BETWEEN_CHECKS = 4 };
 
+/* Short enough that a thread which only needs an ephemeron does little more than that takes. */
+#define RESURRECTING_SLICE (20 * MICROSECOND)
 #define HAND_OVER (100 * MICROSECOND) /* a marker that is running answers well within this */
 
 static bool has_time(struct marker *marker) {
@@ -18,13 +14,26 @@ static bool has_time(struct marker *marker) {
     return !PEEK(cycle->wanted) && (cycle->deadline == NEVER || os_now() < cycle->deadline);
 }
 
-bool cycle_prepare(struct trace *trace) {
-    struct marker *marker = &trace->cycle.marker;
-    if (marker->space) return true;
-    *marker = (struct marker){.proceed = has_time, .context = &trace->cycle};
-    if (marker_init(marker, trace->space, MARKER_OF_CYCLE)) return true;
-    marker->space = NULL;
-    return false;
+static void set_state(struct cycle *cycle, enum cycle_state state) {
+    __atomic_store_n(&cycle->state, state, __ATOMIC_RELEASE); /* pairs with cycle_state() */
+}
+
+bool cycle_prepare(loam_heap *heap) {
+    struct cycle *cycle = &heap->cycle;
+    if (cycle_state(cycle) != CYCLE_UNUSED) return true;
+    cycle->marker.proceed = has_time;
+    cycle->marker.context = cycle;
+    cycle->weak = (struct weak_pass){
+        .marker = &cycle->marker, .attachments = &heap->attachments, .observers = &heap->observers};
+    if (!marker_init(&cycle->marker, &heap->space, MARKER_OF_CYCLE)) return false;
+    set_state(cycle, CYCLE_IDLE);
+    return true;
+}
+
+void cycle_destroy(struct cycle *cycle) {
+    marker_destroy(&cycle->marker);
+    weak_destroy(&cycle->weak);
+    vec_free(&cycle->unseen);
 }
 
 void cycle_lock(struct cycle *cycle) {
@@ -42,25 +51,12 @@ void cycle_unlock(struct cycle *cycle) {
     lock_release(&cycle->lock);
 }
 
-void cycle_begin(struct trace *trace) {
-    struct cycle *cycle = &trace->cycle;
-    cycle->stage = CYCLE_ROOTS;
-    cycle->block_cursor = trace->space->block_count;
-    cycle->finalizer_cursor = SIZE_MAX;
-    POKE(cycle->drained, false);
-    cycle->marker.work = 0;
-    /* Growing the table later would rehash it all, and a stop would have to wait for that. */
-    size_t ephemerons = space_kind(trace->space, KIND_EPHEMERON)->old_bytes / sizeof(loam_weak);
-    if (ephemerons) registry_reserve(&cycle->marker.waiting, ephemerons);
-    cycle->marker.remembering = !TAILQ_EMPTY(&trace->space->increments);
-    marker_configure(&cycle->marker);
-    trace->space->marking = true;
-}
+/* ---- Marking ---- */
 
 /* The roots that are too many to visit in a stop: uncollectable cells and finalizers' data. */
-static bool keep_tenured_roots(struct trace *trace) {
-    const struct space *space = trace->space;
-    struct cycle *cycle = &trace->cycle;
+static bool keep_tenured_roots(loam_heap *heap) {
+    const struct space *space = &heap->space;
+    struct cycle *cycle = &heap->cycle;
     while (cycle->block_cursor > 1) {
         const struct block *block = &space->blocks[--cycle->block_cursor];
         bool rooted = block->kind && (block->kind->flags & KIND_ROOTED);
@@ -73,9 +69,11 @@ static bool keep_tenured_roots(struct trace *trace) {
             !has_time(&cycle->marker))
             return false;
     }
-    cycle->finalizer_cursor = min_size(cycle->finalizer_cursor, trace->finalizers.settled);
+    cycle->finalizer_cursor =
+        min_size(cycle->finalizer_cursor, heap->attachments.finalizers.settled);
     while (cycle->finalizer_cursor > 0) {
-        struct finalizer *finalizer = registry_at(&trace->finalizers, --cycle->finalizer_cursor);
+        struct finalizer *finalizer =
+            registry_at(&heap->attachments.finalizers, --cycle->finalizer_cursor);
         marker_visit(&cycle->marker, &finalizer->data, ON_STACK);
         if (cycle->finalizer_cursor % ENTRIES_BETWEEN_CHECKS == 0 && !has_time(&cycle->marker))
             return false;
@@ -84,9 +82,9 @@ static bool keep_tenured_roots(struct trace *trace) {
 }
 
 /* Without memory the next collection is whole, and that abandons the cycle. */
-void cycle_scan_later(struct trace *trace, struct extent part) {
-    if (!VEC_PUSH(&trace->cycle.unseen, struct extent, part.low, part.high))
-        trace->world->log_lost = true;
+void cycle_scan_later(loam_heap *heap, struct extent part) {
+    if (!VEC_PUSH(&heap->cycle.unseen, struct extent, part.low, part.high))
+        heap->world.log_lost = true;
 }
 
 /* Greys the black cells of the last unseen part again, or scans a page of a large one. */
@@ -113,7 +111,7 @@ static void see_some(struct cycle *cycle) {
         if (space->checker) os_mute_checker(); /* the program may have freed it */
         marker_scan(marker, block, cell, (size_t)(part.low - cell), (size_t)(part.high - cell));
         if (space->checker) os_unmute_checker();
-        POKE(marker->work, marker->work + (size_t)(part.high - part.low) / 128);
+        POKE(marker->work, marker->work + (size_t)(part.high - part.low) / BYTES_OF_WORK);
     }
 }
 
@@ -122,46 +120,31 @@ static bool mark_all(struct cycle *cycle) {
         for (int i = 0; i < PARTS_BETWEEN_CHECKS && cycle->unseen.count; i++) see_some(cycle);
         if (!marker_drain(&cycle->marker) || !has_time(&cycle->marker)) return false;
     }
-    return weak_close(&cycle->marker, &cycle->weak);
+    return weak_close(&cycle->weak);
 }
 
-static void mark_until(struct cycle *cycle, uint64_t deadline) {
-    cycle->deadline = deadline;
-    cycle->marker.defers_callbacks = true;
-    POKE(cycle->drained, mark_all(cycle));
-    cycle->marker.defers_callbacks = false;
-}
+/* ---- Clearing and sweeping ---- */
 
-void cycle_mark(struct trace *trace) {
-    mark_until(&trace->cycle, NEVER);
-}
-
-static void end_tracing(struct trace *trace) {
-    struct cycle *cycle = &trace->cycle;
+static void end_tracing(struct cycle *cycle) {
     weak_reset(&cycle->weak);
-    marker_reset(&cycle->marker);
     vec_clear(&cycle->unseen);
-    trace->space->marking = false;
-    /* Pairs with loam_weak_get(), which then trusts a weak cell without the lock. */
-    __atomic_store_n(&trace->space->marked, false, __ATOMIC_RELEASE);
 }
 
-/* Callbacks run here with the world going, but only on cells that the program cannot reach. */
-static bool clear_weak_references(struct trace *trace) {
-    struct cycle *cycle = &trace->cycle;
-    if (!weak_finish(trace, &cycle->marker, &cycle->weak)) return false;
-    trace_notify(trace, PHASE_TRACED, &cycle->marker);
-    trace->space->epoch++;
-    end_tracing(trace);
-    cycle->stage = CYCLE_SWEEPING;
-    cycle->block_cursor = trace->space->block_count;
-    return true;
+static enum cycle_state clear_weak_references(loam_heap *heap) {
+    struct cycle *cycle = &heap->cycle;
+    enum weak_progress progress = weak_finish(&cycle->weak);
+    if (progress != WEAK_DONE) return progress == WEAK_PAUSED ? CYCLE_CLEARING : CYCLE_RESURRECTING;
+    observers_notify(&heap->observers, PHASE_TRACED, &cycle->marker);
+    heap->space.epoch++;
+    end_tracing(cycle);
+    cycle->block_cursor = heap->space.block_count;
+    return CYCLE_SWEEPING;
 }
 
 /* Young blocks may be in use, and catch up in the next stop. */
-static bool sweep_blocks(struct trace *trace) {
-    struct space *space = trace->space;
-    struct cycle *cycle = &trace->cycle;
+static bool sweep_blocks(loam_heap *heap) {
+    struct space *space = &heap->space;
+    struct cycle *cycle = &heap->cycle;
     while (cycle->block_cursor > 1) {
         struct block *block = &space->blocks[--cycle->block_cursor];
         if (block->kind && !block->young_index) {
@@ -175,54 +158,112 @@ static bool sweep_blocks(struct trace *trace) {
     return true;
 }
 
-void cycle_step(struct trace *trace, uint64_t deadline) {
-    struct cycle *cycle = &trace->cycle;
-    cycle->deadline = deadline;
-    switch (cycle->stage) {
+/* ---- The state machine ---- */
+
+static enum cycle_state next_state(loam_heap *heap, enum cycle_state state) {
+    struct cycle *cycle = &heap->cycle;
+    bool stopped = !cycle->marker.beside_program;
+    switch (state) {
     case CYCLE_ROOTS:
-        if (keep_tenured_roots(trace)) cycle->stage = CYCLE_MARKING;
-        break;
+        return keep_tenured_roots(heap) ? CYCLE_MARKING : state;
     case CYCLE_MARKING:
-        mark_until(cycle, deadline);
-        break;
+        return mark_all(cycle) ? CYCLE_REMARK : state;
+    case CYCLE_REMARK:
+        if (!stopped) return state;
+        return heap->collection.result.traced && weak_close(&cycle->weak) ? CYCLE_CLEARING
+                                                                          : CYCLE_MARKING;
     case CYCLE_CLEARING:
-        clear_weak_references(trace);
-        break;
+        return clear_weak_references(heap);
+    case CYCLE_RESURRECTING:
+        return stopped ? clear_weak_references(heap) : state;
     case CYCLE_SWEEPING:
-        if (sweep_blocks(trace)) cycle->stage = CYCLE_IDLE;
-        break;
+        if (!sweep_blocks(heap)) return state;
+        tidy_begin(heap);
+        return CYCLE_TIDYING;
+    case CYCLE_TIDYING:
+        return tidy(heap, cycle->deadline) ? CYCLE_IDLE : state;
+    case CYCLE_UNUSED:
     case CYCLE_IDLE:
         break;
     }
+    return state;
 }
 
-void cycle_try_to_end_marking(struct trace *trace, uint64_t budget) {
-    struct cycle *cycle = &trace->cycle;
+static void step(loam_heap *heap, uint64_t deadline, bool beside_program) {
+    struct cycle *cycle = &heap->cycle;
+    cycle->deadline = deadline;
+    cycle->marker.beside_program = beside_program;
+    set_state(cycle, next_state(heap, cycle_state(cycle)));
+}
+
+void cycle_step(loam_heap *heap, uint64_t deadline) {
+    step(heap, deadline, true);
+}
+
+static void step_in_stop(loam_heap *heap, uint64_t deadline) {
+    step(heap, deadline, false);
+}
+
+/* The minor collection visits the roots for both. It leaves out those of tenured cells, of which
+ * the two sorts that the program may drop meanwhile are visited here. */
+void begin_cycle(struct collection *c) {
+    loam_heap *heap = c->heap;
+    struct cycle *cycle = &heap->cycle;
     struct marker *marker = &cycle->marker;
-    if (trace->plan.untraced) {
-        POKE(cycle->drained, false);
-        return;
-    }
-    cycle->deadline = budget == NEVER ? NEVER : os_now() + budget;
-    bool drained = weak_close(marker, &cycle->weak);
-    while (drained && marker->deferred.count) {
-        for (int i = 0; i < ENTRIES_BETWEEN_CHECKS && marker->deferred.count; i++)
-            marker_push(marker, VEC_AT(&marker->deferred, uintptr_t, --marker->deferred.count));
-        drained = weak_close(marker, &cycle->weak) && (!marker->deferred.count || has_time(marker));
-    }
-    POKE(cycle->drained, drained);
-    if (!drained) return;
-
-    cycle->stage = CYCLE_CLEARING;
-    POKE(trace->space->marked, true); /* the end of the stop publishes it */
-    trace_notify(trace, PHASE_CYCLE_MARKED, marker);
-    if (trace->weak_in_stop) cycle_step(trace, NEVER);
+    if (c->scope == WHOLE_HEAP) return;
+    cycle->block_cursor = heap->space.block_count;
+    cycle->finalizer_cursor = SIZE_MAX;
+    marker->work = 0;
+    marker->view.mode = TAILQ_EMPTY(&heap->space.increments) ? MARK : MARK_AND_REMEMBER;
+    /* Growing the table later would rehash it all, and a stop would have to wait for that. */
+    size_t ephemerons = space_kind(&heap->space, KIND_EPHEMERON)->old_bytes / sizeof(loam_weak);
+    if (ephemerons) registry_reserve(&marker->waiting, ephemerons);
+    roots_visit_pins(&heap->roots, &marker->tracer, false);
+    finalizers_visit_due(&heap->attachments, &marker->tracer, false);
+    set_state(cycle, CYCLE_ROOTS);
 }
 
-/* A whole collection sweeps every block, and renews `cycle_white`. */
-void cycle_abandon(struct trace *trace) {
-    struct cycle *cycle = &trace->cycle;
-    if (cycle->stage == CYCLE_CLEARING) cycle_step(trace, NEVER);
-    if (cycle->stage == CYCLE_ROOTS || cycle->stage == CYCLE_MARKING) end_tracing(trace);
-    cycle->stage = CYCLE_IDLE;
+void advance_cycle(struct collection *c, uint64_t budget) {
+    loam_heap *heap = c->heap;
+    struct cycle *cycle = &heap->cycle;
+    if (!cycle_needs_stop(cycle)) return;
+    bool was_marking = cycle_is_marking(cycle);
+    step_in_stop(heap, os_now() + budget);
+    if (was_marking && !cycle_is_marking(cycle)) {
+        observers_notify(&heap->observers, PHASE_CYCLE_MARKED, &cycle->marker);
+        if (heap->observers_clear_links) step_in_stop(heap, NEVER);
+    }
+    observers_notify(&heap->observers, PHASE_REMARKED, NULL);
+}
+
+/* A full collection sweeps every block, and renews `cycle_white`. */
+void cycle_abandon(loam_heap *heap) {
+    struct cycle *cycle = &heap->cycle;
+    if (cycle_is_clearing(cycle)) step_in_stop(heap, NEVER);
+    if (cycle_is_marking(cycle)) end_tracing(cycle);
+    if (cycle_has_work(cycle)) set_state(cycle, CYCLE_IDLE);
+}
+
+/* The caller is at no collection point, so this stop collects nothing. */
+static void resurrect_in_stop(loam_heap *heap) {
+    uint64_t start = os_now();
+    pause_begin(heap, NULL);
+    world_stop(&heap->world);
+    step_in_stop(heap, start + pause_goal(heap) / 2);
+    world_restart(&heap->world);
+    pause_end(heap);
+    inspector_note_pause(&heap->inspector, "slice", start);
+}
+
+void cycle_finish_resurrecting(loam_heap *heap) {
+    struct cycle *cycle = &heap->cycle;
+    while (cycle_is_clearing(cycle) && weak_is_resurrecting(&cycle->weak)) {
+        if (cycle_needs_stop(cycle)) {
+            resurrect_in_stop(heap);
+        } else {
+            cycle_lock(cycle);
+            cycle_step(heap, os_now() + RESURRECTING_SLICE);
+            cycle_unlock(cycle);
+        }
+    }
 }

@@ -126,9 +126,6 @@ static struct block *available_block(struct allocator *allocator, struct kind *k
     if (allocator->copying) {
         for (int seen = 0; block && block->increment != allocator->into; seen++)
             block = seen < COPIER_PATIENCE ? LIST_NEXT(block, link) : NULL;
-    } else if (space->fresh_nursery && !space->frugal &&
-               (kind->flags & (LOAM_MOVABLE | LOAM_TENURED)) == LOAM_MOVABLE) {
-        block = NULL;
     }
     if (!block) return NULL;
     block_withdraw(block);
@@ -151,7 +148,8 @@ static struct block *fresh_block(struct allocator *allocator, struct kind *kind,
     return block;
 }
 
-void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class) {
+void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class,
+                          enum placement placement) {
     if (!allocator_run(allocator, kind->id, size_class) && !allocator_reach(allocator, kind->id))
         return NULL;
     run *cells = allocator_run(allocator, kind->id, size_class);
@@ -159,7 +157,8 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
         void *cell = allocator_take(allocator, cells, size_classes[size_class].size);
         if (cell) return cell;
         disown(cells);
-        struct block *block = available_block(allocator, kind, size_class);
+        struct block *block =
+            placement == IN_HOLES_FIRST ? available_block(allocator, kind, size_class) : NULL;
         if (!block) block = fresh_block(allocator, kind, size_class);
         if (!block) return NULL;
         block->owned = true;

@@ -84,8 +84,11 @@ ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells,
     allocator->has_freed = true;
 }
 
+enum placement { IN_HOLES_FIRST, IN_EMPTY_BLOCKS };
+
 /* Like allocator_take(), but moves on to another block if need be. NULL means no room. */
-void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class);
+void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class,
+                          enum placement placement);
 
 /* Makes a large cell. The caller zeroes the dirty part of `pages` before the world can stop. */
 void *allocate_large(struct space *space, struct kind *kind, size_t size, size_t alignment,

@@ -46,7 +46,6 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
     };
     LIST_INSERT_HEAD(&kind->blocks, block, kind_link);
     kind->block_bytes += pages * PAGE;
-    if (kind->flags & KIND_UNCOUNTED) POKE(space->uncounted, true);
     if (!(kind->flags & (KIND_ROOTED | LOAM_TENURED)))
         block_set_increment(block, space->birthplace);
     block_make_young(space, block);
@@ -122,22 +121,25 @@ void block_release(struct space *space, struct block *block) {
 
 /* Where pages are tracked, filling a hole has all its neighbours scanned again. */
 static uint32_t least_room(const struct space *space, const struct block *block) {
-    if (space->frugal) return 0;
     bool tracked =
         space->tracked && (block->kind->flags & (KIND_SCANNED | LOAM_BARRIERED)) == KIND_SCANNED;
     return block->cells / (tracked ? 2 : WORTHWHILE_DIVISOR);
 }
 
+static void offer(struct block *block, uint32_t least) {
+    uint32_t room = block->cells - block->live;
+    if (!room || room < least || block->available || (block->increment && block->increment->closed))
+        return;
+    LIST_INSERT_HEAD(&block->kind->available[block->size_class], block, link);
+    block->available = true;
+}
+
 void block_recycle(struct space *space, struct block *block) {
     if (block->owned || block->young_index) return;
-    uint32_t room = block->cells - block->live;
-    if (!block->live) {
+    if (block->live)
+        offer(block, least_room(space, block));
+    else
         block_release(space, block);
-    } else if (room && room >= least_room(space, block) && !block->available &&
-               !(block->increment && block->increment->closed)) {
-        LIST_INSERT_HEAD(&block->kind->available[block->size_class], block, link);
-        block->available = true;
-    }
 }
 
 void cell_poison(const struct space *space, char *cell, size_t size) {
@@ -212,7 +214,7 @@ static void unlog_old_cells(struct space *space, struct block *block) {
     block->unlogged = true;
 }
 
-void block_sweep(struct space *space, struct block *block) {
+static void block_sweep(struct space *space, struct block *block, struct upkeep upkeep) {
     struct words words = words_of(space, block);
     uint64_t *restrict white = space->white, *restrict allocated = space->allocated;
     uint64_t *restrict old = space->old;
@@ -224,8 +226,7 @@ void block_sweep(struct space *space, struct block *block) {
         white[i] = 0;
         live += (size_t)__builtin_popcountll(kept);
     }
-    /* What survives a minor collection during a cycle is marked. */
-    if (space->cycling && !space->marking && (live || block->live))
+    if (upkeep.whiten && (live || block->live))
         memcpy(space->cycle_white + words.first, old + words.first, bytes);
     if (block->evacuating) {
         memset(space->pinned + words.first, 0, bytes);
@@ -234,7 +235,7 @@ void block_sweep(struct space *space, struct block *block) {
     forget_annotations(space, block);
     set_live(space, block, live);
     unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
-    if (space->aging && live && (block->kind->flags & barriered) == barriered)
+    if (upkeep.unlog && live && (block->kind->flags & barriered) == barriered)
         unlog_old_cells(space, block);
     else
         clear_unlogged(space, block);
@@ -262,22 +263,36 @@ void block_catch_up(struct space *space, struct block *block) {
 /* Under verify, cells that were moved away are not reused before the next check, unless the heap
  * has run out. */
 static bool is_quarantined(const struct space *space, const struct block *block) {
-    if (!block->evacuating || !space->config->verify || space->frugal) return false;
+    if (!block->evacuating || !space->config->verify) return false;
     size_t end = block_last_granule(space, block);
     return bits_find(space->moved, block_first_granule(space, block), end, true) < end;
 }
 
+static bool is_in_nursery(const struct block *block) {
+    return block->live && block->increment && block->increment->nursery;
+}
+
 /* From the end, so that the blocks are offered in the order in which they were filled. */
-void blocks_sweep_young(struct space *space) {
+void blocks_sweep_young(struct space *space, struct upkeep upkeep) {
     for (size_t index = space->young_count; index-- > 0;) {
         struct block *block = space->young[index];
         bool quarantined = is_quarantined(space, block);
-        block_sweep(space, block);
-        bool in_nursery = block->live && block->increment && block->increment->nursery;
+        block_sweep(space, block, upkeep);
         block->condemned = block->evacuating = false;
-        if (block->owned || quarantined || in_nursery) continue;
+        if (block->owned || quarantined || is_in_nursery(block)) continue;
         leave_young(space, block);
         block_recycle(space, block);
+    }
+}
+
+void blocks_offer_all(struct space *space) {
+    FOR_EACH_BLOCK (block, space) {
+        if (block->owned || is_in_nursery(block)) continue;
+        size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
+        if (block->young_index && bits_count(space->allocated, first, end) != block->live) continue;
+        leave_young(space, block); /* if it was in quarantine */
+        block_recycle(space, block);
+        if (block->kind) offer(block, 0);
     }
 }
 

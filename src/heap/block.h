@@ -34,15 +34,22 @@ void blocks_allow_freed(const struct space *space, bool allowed);
 /* In a stop: makes the young cells white, or all of them. */
 void block_whiten(struct space *space, struct block *block, bool all);
 
-/* In a stop: frees the white cells and makes the rest old. */
-void block_sweep(struct space *space, struct block *block);
-
 /* Frees the cells that the last cycle found dead, unless that has been done. Outside a stop, the
  * block must not be owned. */
 void block_catch_up(struct space *space, struct block *block);
 
-/* In a stop: sweeps every young block, and keeps on that list only those that will be young. */
-void blocks_sweep_young(struct space *space);
+/* What a sweep does for the survivors, which it makes old. */
+struct upkeep {
+    bool unlog;  /* sets their unlogged bits, so that the barrier logs stores into them */
+    bool whiten; /* puts them in the white set of the next cycle */
+};
+
+/* In a stop: frees the white cells of every young block, and keeps on that list only the blocks
+ * that will be young. */
+void blocks_sweep_young(struct space *space, struct upkeep upkeep);
+
+/* Offers every unowned block that has a free cell, however few. */
+void blocks_offer_all(struct space *space);
 
 /* Gives back the pages of an unowned block on which no cell lies. */
 void block_trim(struct space *space, struct block *block);

@@ -22,6 +22,16 @@ void increment_free(struct space *space, struct increment *increment) {
     os_unmap(increment, sizeof *increment);
 }
 
+void increments_dissolve(struct space *space) {
+    if (TAILQ_EMPTY(&space->increments)) return;
+    FOR_EACH_BLOCK (block, space) {
+        if (!block->increment) continue;
+        block_set_increment(block, NULL);
+        block_recycle(space, block);
+    }
+    while (!TAILQ_EMPTY(&space->increments)) increment_free(space, TAILQ_FIRST(&space->increments));
+}
+
 void block_set_increment(struct block *block, struct increment *increment) {
     if (block->increment) block->increment->bytes -= (size_t)block->pages * PAGE;
     block->increment = increment;

@@ -28,6 +28,9 @@ struct increment *increment_new(struct space *space, uint64_t rank);
 /* No block may be left in it. */
 void increment_free(struct space *space, struct increment *increment);
 
+/* Frees every increment, and leaves their blocks to be collected only with the whole heap. */
+void increments_dissolve(struct space *space);
+
 void block_set_increment(struct block *block, struct increment *increment);
 
 /* Whether only a collection beyond the nursery can move or free what is at an address. */

@@ -41,7 +41,7 @@ static const char *flags_problem(unsigned flags, bool traced) {
     return NULL;
 }
 
-/* Copies offsets, leaving out repeats: a slot that is visited twice would slide twice. */
+/* Copies offsets, leaving out repeats, which would only be visited twice. */
 static uint32_t copy_offsets(uint32_t *to, const uint32_t *from, uint32_t count) {
     uint32_t kept = 0, highest = 0;
     for (uint32_t i = 0; i < count; i++) {

@@ -108,16 +108,8 @@ struct space {
     uint64_t refunded_bytes;  /* ever: large cells freed at once */
     size_t old_bytes, old_cells;
 
-    /* Set by the collector. */
-    bool aging;         /* `unlogged` is kept, so that young cells can be collected alone */
-    bool cycling;       /* `cycle_white` is kept too */
-    bool marking;       /* a cycle has begun, and has not begun to sweep */
-    bool marked;        /* that cycle has found all that the program can reach */
-    bool fresh_nursery; /* movable cells are born in empty blocks */
-    bool tracked;       /* old cells with no barrier are scanned again if their page is written */
-    bool frugal;        /* even a nearly full block is worth searching */
-    bool poisons;       /* verify, stress or a checker: poison the dead, never reuse at once */
-    bool uncounted;     /* a kind or a registered root may hold references that have no count */
+    bool tracked; /* the kernel records which pages are written */
+    bool poisons; /* verify, stress or a checker: overwrite the dead, and never reuse at once */
     uint8_t epoch;
     struct increment *birthplace; /* of new blocks, unless their kind is tenured or rooted */
     TAILQ_HEAD(increment_list, increment) increments; /* by rank */
@@ -215,6 +207,12 @@ ALWAYS_INLINE char *cell_at(const struct space *space, const void *address) {
 #define BOX_SHIFT 48
 #define ADDRESS_MASK (((uintptr_t)1 << BOX_SHIFT) - 1)
 
+/* Whether a word in an exact slot has the tag and the box of a reference. */
+ALWAYS_INLINE bool encodes_reference(struct encoding code, uintptr_t word) {
+    return (code.tags >> (word & 7) & 1) &
+           ((word >> BOX_SHIFT) - code.first_box <= (uintptr_t)code.last_box - code.first_box);
+}
+
 /* The address in a slot's word, or NULL if it is no reference. A low tag stays, as an offset. */
 ALWAYS_INLINE char *decode(const struct space *space, uintptr_t word, enum strength strength) {
     if (!space->decoded) return (char *)word;
@@ -222,10 +220,9 @@ ALWAYS_INLINE char *decode(const struct space *space, uintptr_t word, enum stren
         word = os_initialised(word);
         if (!space->encoded) return (char *)word;
     }
-    struct encoding code = space->encoding;
-    bool tagged = code.tags >> (word & 7) & 1;
-    bool boxed = word >> BOX_SHIFT >= code.first_box && word >> BOX_SHIFT <= code.last_box;
-    return strength != EXACT || (tagged && boxed) ? (char *)(word & ADDRESS_MASK) : NULL;
+    return strength != EXACT || encodes_reference(space->encoding, word)
+               ? (char *)(word & ADDRESS_MASK)
+               : NULL;
 }
 
 /* A word that the encoding takes for a reference to the cell. */
@@ -273,10 +270,16 @@ static inline void granules_around(const struct space *space, const struct block
     FOR_EACH_BIT (granule, bits, block_first_granule(space, block),                                \
                   block_last_granule(space, block))
 
-/* Whether a finished cycle has found the cell dead, though it is not yet swept. */
-static inline bool cell_is_doomed(const struct space *space, const char *cell) {
-    return space->cycling && bit_test(space->cycle_white, granule_of(space, cell)) &&
-           (space->marked || block_of(space, cell)->epoch != space->epoch);
+/* A thread that was stopped inside a fast path still owns its blocks. */
+static inline bool block_may_move(const struct block *block) {
+    return (block->kind->flags & LOAM_MOVABLE) && block->size_class != LARGE && !block->owned;
+}
+
+/* Whether the program has freed a cell that waits for a collection. Such a cell has no references,
+ * and a checker may forbid reading it. */
+ALWAYS_INLINE bool cell_is_freed(const struct space *space, const char *cell) {
+    return PEEK(block_of(space, cell)->annotated) &&
+           bit_test(space->freed, granule_of(space, cell));
 }
 
 /* Sets the cell's bit in `attached` or `freed`. Needs no lock. */

@@ -1,17 +1,18 @@
 /* Statistics, and the events that a program can listen to. */
 #include "inspect/inspector.h"
 #include "inspect/timeline.h"
+#include "runtime/heap.h"
 
-void inspector_init(struct inspector *inspector, struct trace *trace, const char *collector) {
-    inspector->trace = trace;
+void inspector_init(struct inspector *inspector, loam_heap *heap, const char *collector) {
+    inspector->heap = heap;
     inspector->stats.collector = collector;
-    if (!trace->space->config->verify) return;
-    inspector->verifier = (struct observer){verifier_notice, trace->observers};
-    trace->observers = &inspector->verifier;
+    if (!heap->config.verify) return;
+    inspector->verifier.notice = verifier_notice;
+    SLIST_INSERT_HEAD(&heap->observers, &inspector->verifier, link);
 }
 
 bool inspector_open(struct inspector *inspector) {
-    const struct config *config = inspector->trace->space->config;
+    const struct config *config = &inspector->heap->config;
     if (config->stats || config->log) inspector->began = os_now();
     if (*config->trace && !(inspector->timeline = timeline_open(inspector))) return false;
     inspector->owes_summary = config->stats;
@@ -33,16 +34,16 @@ void inspector_after_fork(struct inspector *inspector) {
 }
 
 void inspector_read_stats(const struct inspector *inspector, loam_stats *stats) {
-    const struct trace *trace = inspector->trace;
-    const struct space *space = trace->space;
+    const loam_heap *heap = inspector->heap;
+    const struct space *space = &heap->space;
     *stats = inspector->stats;
     stats->allocated_bytes = space->allocated_bytes;
     stats->live_bytes = space->old_bytes;
     stats->live_objects = space->old_cells;
     stats->heap_bytes = space->resident_bytes;
     stats->peak_heap_bytes = space->peak_resident_bytes;
-    stats->moved_bytes = trace->marker.moved_bytes;
-    stats->finalizers_due = trace->due_count;
+    stats->moved_bytes = heap->collection.marker.moved_bytes;
+    stats->finalizers_due = heap->attachments.due_count;
 }
 
 static void emit(const struct inspector *inspector, loam_event event) {
@@ -70,19 +71,12 @@ void inspector_note_pause(struct inspector *inspector, const char *name, uint64_
     emit(inspector, (loam_event){LOAM_EVENT_PAUSE, name, start, duration});
 }
 
-/* Allocation is counted a block at a time, so what was condemned is an estimate. */
-void inspector_note_survivors(struct inspector *inspector) {
-    const struct trace *trace = inspector->trace;
-    size_t young = trace->space->allocated_bytes - inspector->allocated_at_stop;
-    inspector->allocated_at_stop += young;
-    inspector->stats.survived_bytes += trace->survived_bytes;
-    if (trace->plan.untraced) return;
-    inspector->survived = trace->survived_bytes;
-    inspector->condemned = max_size(trace->condemned_bytes + young, trace->survived_bytes);
+uint64_t inspector_recent_bytes(const struct inspector *inspector) {
+    return inspector->heap->space.allocated_bytes - inspector->allocated_at_collection;
 }
 
-static void record_collection(struct inspector *inspector, struct collection collection) {
-    const struct config *config = inspector->trace->space->config;
+static void record_collection(struct inspector *inspector, struct collection_report collection) {
+    const struct config *config = &inspector->heap->config;
     collection.in_one_pause = collection.start == inspector->pause_began;
     if (collection.in_one_pause) collection.end = inspector->pause_ended;
     collection.allocated = inspector_recent_bytes(inspector);
@@ -100,9 +94,23 @@ void inspector_note_collection(struct inspector *inspector, const char *name, bo
     uint64_t now = os_now();
     inspector->stats.collections++;
     inspector->stats.full_collections += full;
-    record_collection(inspector,
-                      (struct collection){.name = name, .full = full, .start = start, .end = now});
+    record_collection(inspector, (struct collection_report){
+                                     .name = name, .full = full, .start = start, .end = now});
     emit(inspector, (loam_event){LOAM_EVENT_COLLECTION, name, start, now - start});
-    if (inspector->trace->due_count)
+    if (inspector->heap->attachments.due_count)
         emit(inspector, (loam_event){LOAM_EVENT_FINALIZERS_DUE, name, now, 0});
+}
+
+/* Allocation is counted a block at a time, so what was condemned is an estimate. */
+void inspector_note_stop(struct inspector *inspector, const char *name, bool full,
+                         const struct result *result) {
+    size_t young = inspector->heap->space.allocated_bytes - inspector->allocated_at_stop;
+    inspector->allocated_at_stop += young;
+    inspector->stats.survived_bytes += result->survived_bytes;
+    if (result->traced) {
+        inspector->survived = result->survived_bytes;
+        inspector->condemned = max_size(result->condemned_bytes + young, result->survived_bytes);
+    }
+    inspector_note_pause(inspector, name, result->start);
+    inspector_note_collection(inspector, name, full, result->start);
 }

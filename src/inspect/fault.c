@@ -1,5 +1,6 @@
 /* Reporting what is wrong. Formatting into a buffer takes none of stdio's locks. */
 #include "inspect/inspector.h"
+#include "runtime/heap.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -32,7 +33,7 @@ void report_fault(const struct inspector *inspector, const char *format, ...) {
     struct undisturbed program = leave_undisturbed();
     if (inspector->on_fault) {
         inspector->on_fault(message, inspector->fault_data);
-    } else if (inspector->trace->space->config->verify) {
+    } else if (inspector->heap->config.verify) {
         print_fault(message);
         abort();
     }

@@ -1,12 +1,12 @@
 /* What a heap tells about itself: statistics, events, and faults. */
 #pragma once
 
-#include "collect/trace.h"
+#include "collect/collection.h"
 
 #include <errno.h>
 
 struct inspector {
-    struct trace *trace;
+    loam_heap *heap;
     loam_stats stats; /* the fields that cannot be read off the heap */
     loam_event_fn *on_event;
     void *event_data;
@@ -22,7 +22,7 @@ struct inspector {
 };
 
 /* What is told of a collection that has ended. Sizes are in bytes. */
-struct collection {
+struct collection_report {
     const char *name;
     bool full, in_one_pause;
     uint64_t start, end;
@@ -48,7 +48,7 @@ static inline void restore_undisturbed(struct undisturbed program) {
 
 /* ---- inspect/events.c: with the heap lock held, and the world running ---- */
 
-void inspector_init(struct inspector *inspector, struct trace *trace, const char *collector);
+void inspector_init(struct inspector *inspector, loam_heap *heap, const char *collector);
 void inspector_read_stats(const struct inspector *inspector, loam_stats *stats);
 
 /* Start and end what the options `stats` and `trace` ask for. On failure the error is set. Closing
@@ -58,9 +58,7 @@ void inspector_close(struct inspector *inspector);
 void inspector_after_fork(struct inspector *inspector);
 
 /* Bytes allocated since the last collection. */
-static inline uint64_t inspector_recent_bytes(const struct inspector *inspector) {
-    return inspector->trace->space->allocated_bytes - inspector->allocated_at_collection;
-}
+uint64_t inspector_recent_bytes(const struct inspector *inspector);
 
 /* The calling thread, which is the collector's own, worked for this long. */
 void inspector_note_background(struct inspector *inspector, uint64_t start, uint64_t duration);
@@ -68,8 +66,9 @@ void inspector_note_background(struct inspector *inspector, uint64_t start, uint
 /* A thread of the program was kept from running from `start` until now. */
 void inspector_note_pause(struct inspector *inspector, const char *name, uint64_t start);
 
-/* A stop has swept what it condemned. This comes before the note of its collection. */
-void inspector_note_survivors(struct inspector *inspector);
+/* A collection has been done in one stop, which has just ended. */
+void inspector_note_stop(struct inspector *inspector, const char *name, bool full,
+                         const struct result *result);
 
 /* A collection that began at `start` has ended. */
 void inspector_note_collection(struct inspector *inspector, const char *name, bool full,
@@ -78,7 +77,8 @@ void inspector_note_collection(struct inspector *inspector, const char *name, bo
 /* ---- inspect/print.c: to standard error ---- */
 
 __attribute__((format(printf, 1, 2))) void print_message(const char *format, ...);
-void print_collection(const struct inspector *inspector, const struct collection *collection);
+void print_collection(const struct inspector *inspector,
+                      const struct collection_report *collection);
 void print_summary(const struct inspector *inspector);
 
 /* ---- inspect/fault.c ---- */

@@ -2,6 +2,7 @@
  * of several processes do not mix, and no lock of stdio's is taken. */
 #include "inspect/inspector.h"
 #include "inspect/units.h"
+#include "runtime/heap.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -22,8 +23,9 @@ void print_message(const char *format, ...) {
     restore_undisturbed(program);
 }
 
-void print_collection(const struct inspector *inspector, const struct collection *collection) {
-    const struct space *space = inspector->trace->space;
+void print_collection(const struct inspector *inspector,
+                      const struct collection_report *collection) {
+    const struct space *space = &inspector->heap->space;
     char survival[48] = "";
     if (collection->condemned)
         snprintf(survival, sizeof survival, ", %s survived",

@@ -1,6 +1,7 @@
 #include "inspect/sites.h"
 
 #include "inspect/snapshot_graph.h"
+#include "runtime/heap.h"
 
 #include <errno.h>
 #include <execinfo.h>
@@ -38,8 +39,7 @@ static void find_frames(struct site *site, const void *caller) {
 }
 
 /* Without memory, the sample is lost. */
-static void record(struct registry *sites, struct trace *trace, char *cell,
-                   const struct site *found) {
+static void record(struct registry *sites, loam_heap *heap, char *cell, const struct site *found) {
     void *key = (void *)hash_bytes(found->frames, sizeof found->frames);
     sites->entry_size = sizeof(struct site);
     struct site *site = registry_find(sites, key);
@@ -47,14 +47,14 @@ static void record(struct registry *sites, struct trace *trace, char *cell,
         site->entry.extra = (uint32_t)registry_count(sites);
         memcpy(site->frames, found->frames, sizeof site->frames);
     }
-    struct identity *identity = site ? identity_add(trace, cell) : NULL;
+    struct identity *identity = site ? identity_add(&heap->attachments, cell) : NULL;
     if (identity) identity->site = site->entry.extra;
 }
 
-void sites_notice(struct registry *sites, struct trace *trace, loam_thread *self, char *cell,
+void sites_notice(struct registry *sites, loam_heap *heap, loam_thread *self, char *cell,
                   const void *caller) {
-    size_t interval = trace->space->config->sites;
-    const struct block *block = block_of(trace->space, cell);
+    size_t interval = heap->config.sites;
+    const struct block *block = block_of(&heap->space, cell);
     if (!(block->kind->flags & KIND_UNNAMED)) return;
     if (block->size_class != LARGE) {
         thread_enter(self);
@@ -65,8 +65,8 @@ void sites_notice(struct registry *sites, struct trace *trace, loam_thread *self
     int saved = errno;
     struct site site = {0};
     find_frames(&site, caller);
-    world_lock(trace->world, NULL);
-    record(sites, trace, cell, &site);
-    world_unlock(trace->world);
+    world_lock(&heap->world, NULL);
+    record(sites, heap, cell, &site);
+    world_unlock(&heap->world);
     errno = saved;
 }

@@ -5,7 +5,7 @@
  * not know. No pattern of allocation can fall into step with that, as it could with a count. */
 #pragma once
 
-#include "collect/trace.h"
+#include "weak/attachments.h"
 
 enum { SITE_DEPTH = 3 };
 
@@ -18,5 +18,5 @@ struct site {
 /* After each allocation on the slow path, while `sites` is on, with no lock held. The site starts
  * at the return address `caller`, or if that is NULL, outside the shared library that Loam is in.
  */
-void sites_notice(struct registry *sites, struct trace *trace, loam_thread *self, char *cell,
+void sites_notice(struct registry *sites, loam_heap *heap, loam_thread *self, char *cell,
                   const void *caller);

@@ -29,7 +29,7 @@ struct root_slot {
 
 /* Zero it, and set the first group of fields. */
 struct snapshot {
-    struct trace *trace;
+    loam_heap *heap;
     const struct registry *sites;
     uint32_t last_number;                    /* counts the objects that have been given ids */
     bool remembers_ids;                      /* for later snapshots */

@@ -37,10 +37,11 @@ static uint32_t *node_of(const struct capture *capture, const void *cell) {
     return &capture->nodes[granule_of(capture->space, cell)];
 }
 
-static bool exists(const struct space *space, const char *cell) {
+static bool exists(const struct capture *capture, const char *cell) {
+    const struct space *space = capture->space;
     size_t granule = granule_of(space, cell);
     return bit_test(space->allocated, granule) && !bit_test(space->freed, granule) &&
-           !cell_is_doomed(space, cell);
+           !cycle_found_dead(&capture->walk.heap->cycle, cell);
 }
 
 static uint32_t add_node(struct capture *capture, struct graph_node node) {
@@ -67,14 +68,14 @@ static void add_named_link(struct capture *capture, uint32_t from, uint32_t to, 
  * makes an even one of its address. */
 static uint32_t id_of(const struct capture *capture, char *cell, struct identity *identity) {
     struct snapshot *snapshot = capture->snapshot;
-    struct trace *trace = snapshot->trace;
+    loam_heap *heap = snapshot->heap;
     if (identity && identity->number) return identity->number * 2 + 1;
-    bool room = registry_count(&trace->identities) < MOST_REMEMBERED;
+    bool room = registry_count(&heap->attachments.identities) < MOST_REMEMBERED;
     if (!room && !(block_of(capture->space, cell)->kind->flags & LOAM_MOVABLE))
         return (uint32_t)granule_of(capture->space, cell) * 2;
     uint32_t number = ++snapshot->last_number;
     if (snapshot->remembers_ids) {
-        if (!identity && room) identity = identity_add(trace, cell);
+        if (!identity && room) identity = identity_add(&heap->attachments, cell);
         if (identity) identity->number = number;
     }
     return number * 2 + 1;
@@ -111,9 +112,10 @@ static uint32_t node_for_cell(struct capture *capture, char *cell) {
     uint32_t *node = node_of(capture, cell);
     if (*node) return *node;
     const struct block *block = block_of(capture->space, cell);
-    struct identity *identity = bit_test(capture->space->attached, granule_of(capture->space, cell))
-                                    ? registry_find(&capture->snapshot->trace->identities, cell)
-                                    : NULL;
+    struct identity *identity =
+        bit_test(capture->space->attached, granule_of(capture->space, cell))
+            ? registry_find(&capture->snapshot->heap->attachments.identities, cell)
+            : NULL;
     struct graph_node made = {.size = block->cell_size,
                               .name = graph_intern(capture->graph, block->kind->name),
                               .edges_end = identity ? identity->site : 0,
@@ -193,7 +195,7 @@ static bool is_noise(const struct capture *capture) {
 
 static bool note_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     struct capture *capture = (struct capture *)walk;
-    if (capture->graph->failed || !exists(capture->space, cell) || is_noise(capture) ||
+    if (capture->graph->failed || !exists(capture, cell) || is_noise(capture) ||
         (walk->source && (block_of(capture->space, walk->source)->kind->flags & KIND_IS_WEAK)))
         return false;
     struct graph_edge edge = {.to = node_for_cell(capture, cell),
@@ -234,7 +236,7 @@ static void follow_ephemerons(struct capture *capture) {
         const loam_weak *weak = VEC_AT(&capture->ready, const loam_weak *, --capture->ready.count);
         char *key = key_of(capture, weak);
         char *value = cell_referred_to(capture->space, (uintptr_t)weak->value, EXACT);
-        if (!value || !exists(capture->space, value)) continue;
+        if (!value || !exists(capture, value)) continue;
         add_named_link(capture, *node_of(capture, key ? (void *)key : weak),
                        node_for_cell(capture, value), "(ephemeron value)", EDGE_EXACT_NAME);
         need(capture, walk_on(&capture->walk, value));
@@ -274,10 +276,10 @@ static void capture_heap(struct capture *capture) {
 
 void snapshot_capture(void *arg) {
     struct snapshot *snapshot = arg;
-    const struct space *space = snapshot->trace->space;
+    const struct space *space = &snapshot->heap->space;
     size_t size = (space->extent / GRANULE + 1) * sizeof(uint32_t);
     struct capture capture = {
-        .walk = {.trace = snapshot->trace, .edge = note_edge, .visit_more_roots = add_pushed_roots},
+        .walk = {.heap = snapshot->heap, .edge = note_edge, .visit_more_roots = add_pushed_roots},
         .snapshot = snapshot,
         .graph = &snapshot->graph,
         .space = space,

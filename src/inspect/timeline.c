@@ -8,6 +8,7 @@
 #include "inspect/json_out.h"
 #include "inspect/output.h"
 #include "os/error.h"
+#include "runtime/heap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,7 +45,6 @@ struct timeline {
     } phases[MOST_PHASES];
     unsigned phase_count;
     uint64_t stop_began;
-    bool ends_marking;
 
     char name[PATH_MAX], path[PATH_MAX]; /* what the option asks for, and what this heap got */
     char buffer[BUFFER_SIZE];
@@ -54,7 +54,7 @@ struct timeline {
 
 /* What was being done until `phase`, or NULL if that goes on. */
 static const char *work_before(const struct timeline *timeline, enum phase phase) {
-    const struct plan *plan = &timeline->inspector->trace->plan;
+    const struct marker *marker = &timeline->inspector->heap->collection.marker;
     switch (phase) {
     case PHASE_STOPPED:
         return "stop";
@@ -62,13 +62,15 @@ static const char *work_before(const struct timeline *timeline, enum phase phase
         return "roots";
     case PHASE_GAVE_UP:
     case PHASE_MARKED:
-        return plan->evacuating ? "copy" : "mark";
+        return mode_evacuates(marker->view.mode) ? "copy" : "mark";
     case PHASE_TRACED:
         return "weak";
     case PHASE_FREED:
-        return plan->sliding || timeline->ends_marking ? "sweep" : NULL;
-    case PHASE_SWEPT:
-        return plan->sliding ? "compact" : timeline->ends_marking ? "remark" : "sweep";
+        return "sweep";
+    case PHASE_SLID:
+        return "compact";
+    case PHASE_REMARKED:
+        return "remark";
     case PHASE_END:
         return "resume";
     default:
@@ -82,8 +84,6 @@ static void notice(struct observer *observer, enum phase phase, struct marker *m
     if (phase == PHASE_START) {
         timeline->phase_count = 0;
         timeline->stop_began = os_now();
-    } else if (phase == PHASE_FREED) {
-        timeline->ends_marking = cycle_needs_stop(&timeline->inspector->trace->cycle);
     }
     const char *name = work_before(timeline, phase);
     if (!name || timeline->phase_count == MOST_PHASES) return;
@@ -178,7 +178,7 @@ static void write_name(struct timeline *timeline, const char *of, const char *na
 
 static void write_start(struct timeline *timeline) {
     struct json_out *out = &timeline->out;
-    const struct config *config = timeline->inspector->trace->space->config;
+    const struct config *config = &timeline->inspector->heap->config;
     char program[NAME_MAX + 1] = "";
     strncat(program, program_invocation_short_name, NAME_MAX);
     json_out_raw(out, "[\n");
@@ -219,7 +219,7 @@ static bool prepare(struct timeline *timeline) {
         restore_undisturbed(program);
     }
     if (timeline->state != WRITING) return false;
-    const loam_thread *self = world_self(timeline->inspector->trace->world);
+    const loam_thread *self = world_self(&timeline->inspector->heap->world);
     int thread = timeline->thread = self ? self->id : gettid();
     if (timeline->named[thread % NAMED_THREADS] != thread) {
         char name[16] = "";
@@ -233,13 +233,13 @@ static bool prepare(struct timeline *timeline) {
 /* For viewers, which draw these as graphs. */
 static void write_counters(struct timeline *timeline, uint64_t now) {
     struct json_out *out = &timeline->out;
-    const struct trace *trace = timeline->inspector->trace;
+    const loam_heap *heap = timeline->inspector->heap;
     const loam_thread *thread;
     unsigned threads = 0;
-    LIST_FOREACH (thread, &trace->world->threads, link) threads += !thread->gone;
+    LIST_FOREACH (thread, &heap->world.threads, link) threads += !thread->gone;
     begin_event(timeline, TYPE("C", "counter"), "bytes", now);
-    NUMBER(out, ",\"args\":{\"heap\":", trace->space->resident_bytes);
-    FIELD(out, "live", trace->space->old_bytes);
+    NUMBER(out, ",\"args\":{\"heap\":", heap->space.resident_bytes);
+    FIELD(out, "live", heap->space.old_bytes);
     json_out_raw(out, "}},\n");
     begin_event(timeline, TYPE("C", "counter"), "threads", now);
     NUMBER(out, ",\"args\":{\"attached\":", threads);
@@ -277,13 +277,13 @@ void timeline_background(struct timeline *timeline, uint64_t start, uint64_t end
 /* Opens the arguments that a collection and the end have in common. */
 static void begin_sizes(struct timeline *timeline, uint64_t allocated) {
     struct json_out *out = &timeline->out;
-    const struct space *space = timeline->inspector->trace->space;
+    const struct space *space = &timeline->inspector->heap->space;
     NUMBER(out, ",\"args\":{\"allocated\":", allocated);
     FIELD(out, "live", space->old_bytes);
     FIELD(out, "heap", space->resident_bytes);
 }
 
-void timeline_collection(struct timeline *timeline, const struct collection *collection) {
+void timeline_collection(struct timeline *timeline, const struct collection_report *collection) {
     if (!prepare(timeline)) return;
     struct json_out *out = &timeline->out;
     if (!collection->in_one_pause) {
@@ -308,16 +308,16 @@ void timeline_collection(struct timeline *timeline, const struct collection *col
 /* ---- A timeline's life ---- */
 
 struct timeline *timeline_open(struct inspector *inspector) {
-    struct trace *trace = inspector->trace;
-    const char *name = trace->space->config->trace;
+    loam_heap *heap = inspector->heap;
+    const char *name = heap->config.trace;
     struct timeline *timeline = os_map(sizeof *timeline);
     if (timeline) {
         timeline->inspector = inspector;
         timeline->began = os_now();
         if (output_anchor(name, timeline->name) && create_file(timeline)) {
             flush(timeline);
-            timeline->observer = (struct observer){notice, trace->observers};
-            trace->observers = &timeline->observer;
+            timeline->observer.notice = notice;
+            SLIST_INSERT_HEAD(&heap->observers, &timeline->observer, link);
             return timeline;
         }
     }
@@ -340,14 +340,12 @@ void timeline_close(struct timeline *timeline) {
         write_counters(timeline, now);
         begin_event(timeline, TYPE("i", "loam"), "end", now);
         begin_sizes(timeline, inspector_recent_bytes(inspector));
-        FIELD(out, "peak_heap", inspector->trace->space->peak_resident_bytes);
+        FIELD(out, "peak_heap", inspector->heap->space.peak_resident_bytes);
         FLAG(out, "write_tracking_refused", inspector->stats.write_tracking_refused);
         json_out_raw(out, "}}\n]\n");
         flush(timeline);
         close_file(timeline);
     }
-    struct observer **link = &inspector->trace->observers;
-    while (*link != &timeline->observer) link = &(*link)->next;
-    *link = timeline->observer.next;
+    SLIST_REMOVE(&inspector->heap->observers, &timeline->observer, observer, link);
     os_unmap(timeline, sizeof *timeline);
 }

@@ -16,4 +16,4 @@ void timeline_after_fork(struct timeline *timeline);
 
 void timeline_pause(struct timeline *timeline, const char *name, uint64_t start, uint64_t end);
 void timeline_background(struct timeline *timeline, uint64_t start, uint64_t end);
-void timeline_collection(struct timeline *timeline, const struct collection *collection);
+void timeline_collection(struct timeline *timeline, const struct collection_report *collection);

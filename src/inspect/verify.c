@@ -19,7 +19,7 @@ static void report_edge(const struct check *check, const loam_word_ *slot, const
                      (const void *)slot, target);
         return;
     }
-    const struct kind *kind = block_of(walk->trace->space, walk->source)->kind;
+    const struct kind *kind = block_of(&walk->heap->space, walk->source)->kind;
     size_t offset = (size_t)((const char *)slot - walk->source);
     char field[64];
     kind_field_name(kind, walk->source, offset, field, sizeof field);
@@ -54,7 +54,7 @@ static const char *block_problem(const struct space *space, const struct block *
 }
 
 static void check_blocks(const struct inspector *inspector) {
-    const struct space *space = inspector->trace->space;
+    const struct space *space = &inspector->heap->space;
     size_t used_bytes = 0, old_bytes = 0;
     FOR_EACH_BLOCK (block, space) {
         const char *problem = block_problem(space, block);
@@ -82,28 +82,29 @@ static void search_slots(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end)
 }
 
 /* A thread that was stopped between a store and its barrier still holds what it stored. */
-static bool may_be_mid_store(const struct trace *trace, const char *cell) {
-    struct search search = {{.visit = search_slots}, trace->space, cell, false};
+static bool may_be_mid_store(const loam_heap *heap, const char *cell) {
+    struct search search = {{.visit = search_slots}, &heap->space, cell, false};
     loam_thread *thread;
-    LIST_FOREACH (thread, &trace->world->threads, link)
+    LIST_FOREACH (thread, &heap->world.threads, link)
         if (thread->signalled && thread->interrupted && !thread->gone)
             thread_visit_stacks(thread, &search.tracer);
     return search.found;
 }
 
 static bool skipped_barrier(const struct walk *walk, const loam_word_ *slot, const char *cell) {
-    const struct trace *trace = walk->trace;
-    const struct space *space = trace->space;
-    return walk->source && space_holds(space, slot) && !trace->world->log_lost &&
+    const loam_heap *heap = walk->heap;
+    const struct space *space = &heap->space;
+    return walk->source && space_holds(space, slot) && !heap->world.log_lost &&
            bit_test(space->unlogged, granule_of(space, slot)) &&
            bit_test(space->old, granule_of(space, walk->source)) &&
            !bit_test(space->old, granule_of(space, cell)) &&
-           !registry_find(&trace->initialising[0], walk->source) && !may_be_mid_store(trace, cell);
+           !registry_find(&heap->incoming.were_initialising, walk->source) &&
+           !may_be_mid_store(heap, cell);
 }
 
 static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     const struct check *check = (struct check *)walk;
-    const struct space *space = walk->trace->space;
+    const struct space *space = &walk->heap->space;
     if (!bit_test(space->allocated, granule_of(space, cell))) {
         if (walk->tracer.strength == EXACT)
             report_edge(check, slot, "stale pointer to an object that moved or died");
@@ -111,9 +112,9 @@ static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) 
     }
     if (walk->tracer.strength == EXACT && skipped_barrier(walk, slot, cell)) {
         report_edge(check, slot, "a store skipped the barrier");
-        walk->trace->world->log_lost = true; /* in case the program goes on */
+        walk->heap->world.log_lost = true; /* in case the program goes on */
     }
-    return !cell_is_doomed(space, cell);
+    return !cycle_found_dead(&walk->heap->cycle, cell);
 }
 
 /* ---- After a trace ---- */
@@ -121,11 +122,13 @@ static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) 
 /* An integer in an old cell may come to look like a pointer without any store. */
 static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     const struct check *check = (struct check *)walk;
-    const struct space *space = walk->trace->space;
-    if (!bit_test(space->allocated, granule_of(space, cell)) || cell_is_doomed(space, cell))
+    const struct space *space = &walk->heap->space;
+    if (!bit_test(space->allocated, granule_of(space, cell)) ||
+        cycle_found_dead(&walk->heap->cycle, cell))
         return false;
     if (!bit_test(space->white, granule_of(space, cell))) return true;
-    if (walk->tracer.strength == EXACT || !walk->source || walk->trace->plan.whole)
+    if (walk->tracer.strength == EXACT || !walk->source ||
+        walk->heap->collection.scope == WHOLE_HEAP)
         report_edge(check, slot,
                     marker_has_moved(check->marker, cell) ? "stale pointer to a moved object"
                                                           : "a reachable object was not marked");
@@ -135,7 +138,7 @@ static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
 /* Weak cells have not been cleared yet. */
 static bool check_cycle_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     const struct check *check = (struct check *)walk;
-    const struct space *space = walk->trace->space;
+    const struct space *space = &walk->heap->space;
     if (walk->source && (block_of(space, walk->source)->kind->flags & KIND_IS_WEAK) &&
         marker_dead_key(check->marker, (loam_weak *)walk->source))
         return false;
@@ -146,7 +149,7 @@ static bool check_cycle_edge(struct walk *walk, loam_word_ *slot, char *cell) {
 
 static void check_edges(const struct inspector *inspector, const struct marker *marker,
                         bool (*edge)(struct walk *, loam_word_ *, char *)) {
-    struct check check = {{.trace = inspector->trace, .edge = edge}, inspector, marker};
+    struct check check = {{.heap = inspector->heap, .edge = edge}, inspector, marker};
     walk_heap(&check.walk);
     walk_destroy(&check.walk);
 }

@@ -1,11 +1,11 @@
 #include "inspect/walk.h"
 
 static size_t seen_size(const struct walk *walk) {
-    return walk->trace->space->extent / GRANULE / 8 + 8;
+    return walk->heap->space.extent / GRANULE / 8 + 8;
 }
 
 static void reach(struct walk *walk, char *cell) {
-    size_t granule = granule_of(walk->trace->space, cell);
+    size_t granule = granule_of(&walk->heap->space, cell);
     if (bit_test(walk->seen, granule)) return;
     bit_set(walk->seen, granule);
     if (!VEC_PUSH(&walk->queue, char *, cell)) walk->failed = true;
@@ -13,7 +13,7 @@ static void reach(struct walk *walk, char *cell) {
 
 static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct walk *walk = (struct walk *)tracer;
-    const struct space *space = walk->trace->space;
+    const struct space *space = &walk->heap->space;
     for (; slot < end; slot++) {
         char *address = decode(space, read_slot(slot), tracer->strength);
         if (!space_holds(space, address)) continue;
@@ -28,15 +28,15 @@ static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
 static bool drain(struct walk *walk) {
     while (walk->scanned < walk->queue.count) {
         walk->source = VEC_AT(&walk->queue, char *, walk->scanned++);
-        const struct block *block = block_of(walk->trace->space, walk->source);
+        const struct block *block = block_of(&walk->heap->space, walk->source);
         kind_trace(block->kind, walk->source, block->cell_size, 0, block->cell_size, &walk->tracer);
     }
     return !walk->failed;
 }
 
 bool walk_heap(struct walk *walk) {
-    struct trace *trace = walk->trace;
-    const struct space *space = trace->space;
+    loam_heap *heap = walk->heap;
+    const struct space *space = &heap->space;
     walk->tracer.visit = visit;
     walk->seen = os_map(seen_size(walk));
     if (!walk->seen) return false;
@@ -45,9 +45,9 @@ bool walk_heap(struct walk *walk) {
         FOR_EACH_CELL (granule, space->allocated, space, block)
             if (!bit_test(space->freed, granule)) reach(walk, granule_address(space, granule));
     }
-    roots_visit_exact(trace->roots, &walk->tracer);
-    roots_visit_ambiguous(trace->roots, &walk->tracer, false);
-    finalizers_visit(trace, &walk->tracer, false);
+    roots_visit_exact(&heap->roots, &walk->tracer);
+    roots_visit_ambiguous(&heap->roots, &walk->tracer, false);
+    finalizers_visit(&heap->attachments, &walk->tracer, false);
     if (walk->visit_more_roots) walk->visit_more_roots(walk);
     return drain(walk);
 }

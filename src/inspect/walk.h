@@ -2,11 +2,11 @@
  * the marker and changes nothing, so it can check a collection or describe a heap. */
 #pragma once
 
-#include "collect/trace.h"
+#include "runtime/heap.h"
 
 struct walk {
     loam_tracer tracer; /* says how strong the slot is, and which root it belongs to */
-    struct trace *trace;
+    loam_heap *heap;
     /* Called for each reference into the heap. `cell` is where a cell would start there, and may
      * not be allocated. Returns whether to go on to it. */
     bool (*edge)(struct walk *walk, loam_word_ *slot, char *cell);

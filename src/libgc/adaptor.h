@@ -74,6 +74,7 @@ struct adaptor {
     size_t min_heap, max_heap;
     unsigned markers;
     bool incremental, never_incremental, manual_only, executable, ignores_gcj, aborts_on_leak;
+    bool wants_markers, forks_by_hand;
     bool logs, dumps, prints_map, loops_on_abort;
     GC_stop_func stop;
     GC_start_callback_proc on_start;

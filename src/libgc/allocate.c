@@ -9,7 +9,7 @@
 
 enum { BATCH_BYTES = 4096, FREED_BATCH = 64 * 1024 };
 
-struct request {
+struct order {
     loam_kind kind;
     size_t size, alignment;
 };
@@ -23,46 +23,46 @@ static bool is_uncollectable(loam_kind kind) {
 }
 
 static void *take_running(void *arg) {
-    const struct request *request = arg;
-    void *cell = heap_allocate(own_threads, request->kind, request->size, request->alignment, NULL);
+    const struct order *order = arg;
+    void *cell = heap_allocate(own_threads, order->kind, order->size, order->alignment, NULL);
     return heap_sample(own_threads, cell, NULL);
 }
 
 /* libgc does not really lock until there is a second thread, so programs do allocate like this. */
-static void *take_locked(loam_thread *self, const struct request *request) {
-    struct kind *kind = space_kind(&gc.heap->space, request->kind);
+static void *take_locked(loam_thread *self, const struct order *order) {
+    struct kind *kind = space_kind(&gc.heap->space, order->kind);
     if (!kind || gc.collecting || self->parker) return NULL;
-    return heap_allocate_locked(self, kind, request->size, request->alignment);
+    return heap_allocate_locked(self, kind, order->size, order->alignment);
 }
 
 /* Returns NULL if there is no room, and asks nobody. */
-static void *take(loam_thread *self, struct request request) {
-    if (!request.size) request.size = 1;
-    if (world_is_locked_by_caller(self->world)) return take_locked(self, &request);
-    void *object = UNLIKELY(self->parker) ? gc_call_running(self, take_running, &request)
-                                          : take_running(&request);
+static void *take(loam_thread *self, struct order order) {
+    if (!order.size) order.size = 1;
+    if (world_is_locked_by_caller(self->world)) return take_locked(self, &order);
+    void *object =
+        UNLIKELY(self->parker) ? gc_call_running(self, take_running, &order) : take_running(&order);
     if (UNLIKELY(PEEK(GC_on_heap_resize) || PEEK(gc.on_growth))) gc_announce_size();
-    if (UNLIKELY(PEEK(gc.heap->trace.due_count))) gc_offer_finalizers();
+    if (UNLIKELY(PEEK(gc.heap->attachments.due_count))) gc_offer_finalizers();
     return object;
 }
 
-static NOINLINE void *take_again(loam_thread *self, struct request request) {
+static NOINLINE void *take_again(loam_thread *self, struct order order) {
     for (GC_word tries = PEEK(GC_max_retries); self && tries; tries--) {
-        void *object = take(self, request);
+        void *object = take(self, order);
         if (object) return object;
     }
     if (PEEK(gc.on_growth)) {
         LOCK_SCOPE();
-        if (gc.on_growth) gc.on_growth(NULL, request.size);
+        if (gc.on_growth) gc.on_growth(NULL, order.size);
     }
     gc_warn(WARNING("Out of Memory! Heap size: %lu MiB. Returning NULL!"),
             GC_get_heap_size() / MIB);
     return NULL;
 }
 
-static void *take_or_warn(loam_thread *self, struct request request) {
-    void *object = self ? take(self, request) : NULL;
-    return LIKELY(object) ? object : take_again(self, request);
+static void *take_or_warn(loam_thread *self, struct order order) {
+    void *object = self ? take(self, order) : NULL;
+    return LIKELY(object) ? object : take_again(self, order);
 }
 
 static void count_uncollectable(size_t change) {
@@ -72,8 +72,7 @@ static void count_uncollectable(size_t change) {
 static NOINLINE void *allocate_slowly(loam_kind kind, size_t size, size_t alignment) {
     loam_thread *self = gc_self();
     bool kept = is_uncollectable(kind);
-    void *object =
-        take_or_warn(self, (struct request){kind, kept ? size : padded(size), alignment});
+    void *object = take_or_warn(self, (struct order){kind, kept ? size : padded(size), alignment});
     if (UNLIKELY(!object)) return GC_get_oom_fn()(size);
     if (kept) count_uncollectable(gc_block(object)->cell_size);
     return object;
@@ -200,7 +199,7 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
 void GC_generic_malloc_many(size_t size, int number, void **result) {
     loam_thread *self = gc_self();
     loam_kind kind = kind_numbered(number);
-    void **first = take_or_warn(self, (struct request){kind, size, GRANULE});
+    void **first = take_or_warn(self, (struct order){kind, size, GRANULE});
     if (first) *first = NULL;
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a mark procedure may walk the list in any stop */
     *result = first;
@@ -232,7 +231,7 @@ void *gc_free_locked(char *cell) {
     const struct space *space = &gc.heap->space;
     const struct block *block = gc_block(cell);
     if (gc.collecting || !cell_annotate(space, space->freed, cell)) return NULL;
-    forget_attachments(&gc.heap->trace, cell);
+    attachments_forget(&gc.heap->attachments, cell);
     return block->kind->flags & KIND_SCANNED ? memset(cell, 0, block->cell_size) : cell;
 }
 
@@ -276,7 +275,7 @@ static void *allocate_larger(loam_kind kind, size_t size, size_t old_size) {
     void *object = NULL;
     if (self && old_size >= SMALL_MAX && size >= old_size && size < roomy &&
         !is_uncollectable(kind) && !gc.heap->config.max_heap)
-        object = take(self, (struct request){kind, roomy, GRANULE});
+        object = take(self, (struct order){kind, roomy, GRANULE});
     return object ? object : gc_allocate(kind, size);
 }
 

@@ -27,7 +27,7 @@ static void before_stop(void) {
     gc_ask_toggles();
     gc_count_start();
     gc_expect_other_roots();
-    due_before = gc.heap->trace.due.count;
+    due_before = gc.heap->attachments.due.count;
     announce(GC_EVENT_PRE_STOP_WORLD);
 }
 
@@ -53,17 +53,17 @@ static void before_restart(void) {
 }
 
 static void after_restart(void) {
-    const struct trace *trace = &gc.heap->trace;
+    const struct attachments *attachments = &gc.heap->attachments;
     gc.collecting = false;
     gc_finish_other_roots();
     announce(GC_EVENT_POST_START_WORLD);
     announce(GC_EVENT_RECLAIM_START);
-    for (size_t i = due_before; gc.on_due && i < trace->due.count; i++)
-        gc.on_due(VEC_AT(&trace->due, struct finalizer, i).entry.key);
+    for (size_t i = due_before; gc.on_due && i < attachments->due.count; i++)
+        gc.on_due(VEC_AT(&attachments->due, struct finalizer, i).entry.key);
     gc_run_disclaimers();
     gc_count_end();
     gc_announce_size();
-    POKE(GC_parallel, (int)trace->crew.size);
+    if (gc.heap->collection.crew.size) POKE(GC_parallel, (int)gc.heap->collection.crew.size);
     announce(GC_EVENT_RECLAIM_END);
     announce(GC_EVENT_END);
     gc.busy = false;
@@ -120,46 +120,45 @@ static bool may_collect(loam_heap *heap, bool exhausted) {
 
 void gc_start_observing(loam_heap *heap) {
     static struct observer observer = {.notice = notice};
-    observer.next = heap->trace.observers;
-    heap->trace.observers = &observer;
-    heap->trace.weak_in_stop = true;
+    SLIST_INSERT_HEAD(&heap->observers, &observer, link);
+    heap->observers_clear_links = true;
     heap->may_collect = may_collect;
 }
 
 /* ---- Requests ---- */
 
-struct request {
-    bool (*work)(loam_heap *heap, loam_thread *self, const struct request *request);
+struct order {
+    bool (*work)(loam_heap *heap, loam_thread *self, const struct order *order);
     GC_stop_func stop; /* or NULL */
-    loam_collection what;
+    enum demand demand;
 };
 
 static void *serve_running(void *arg) {
-    const struct request *request = arg;
+    const struct order *order = arg;
     loam_thread *self = own_threads;
     LOCK_SCOPE();
     if (gc.busy || gc.heap->world.stopped || GC_is_disabled()) return NULL;
     gc_apply_settings();
-    return request->work(gc.heap, self, request) ? arg : NULL;
+    return order->work(gc.heap, self, order) ? arg : NULL;
 }
 
-static bool serve(struct request request) {
+static bool serve(struct order order) {
     loam_thread *self = gc_self();
-    bool result = self && gc_call_running(self, serve_running, &request);
+    bool result = self && gc_call_running(self, serve_running, &order);
     gc_offer_finalizers();
     return result;
 }
 
-static bool collect(loam_heap *heap, loam_thread *self, const struct request *request) {
-    if (request->stop && request->stop()) return false;
-    heap->collector->collect(heap, self, request->what);
+static bool collect(loam_heap *heap, loam_thread *self, const struct order *order) {
+    if (order->stop && order->stop()) return false;
+    heap->collector->collect(heap, self, order->demand);
     gc_announce_size();
     return true;
 }
 
 int GC_try_to_collect(GC_stop_func stop) {
-    return serve((struct request){collect, stop,
-                                  GC_get_force_unmap_on_gcollect() ? LOAM_RELEASE : LOAM_FULL});
+    return serve((struct order){collect, stop,
+                                GC_get_force_unmap_on_gcollect() ? DEMAND_RELEASE : DEMAND_FULL});
 }
 
 void GC_gcollect(void) {
@@ -167,31 +166,31 @@ void GC_gcollect(void) {
 }
 
 void GC_gcollect_and_unmap(void) {
-    serve((struct request){collect, NULL, LOAM_RELEASE});
+    serve((struct order){collect, NULL, DEMAND_RELEASE});
 }
 
 /* Goes on with a cycle, or does what allocation has made due. It starts nothing by itself, since
  * programs call it until it says that nothing is left. */
-static bool collect_a_little(loam_heap *heap, loam_thread *self, const struct request *request) {
-    (void)request;
-    if (heap->trace.cycle.stage != CYCLE_IDLE && heap->collector->step)
+static bool collect_a_little(loam_heap *heap, loam_thread *self, const struct order *order) {
+    (void)order;
+    if (cycle_is_collecting(&heap->cycle) && heap->collector->step)
         heap->collector->step(heap, self, os_now() + LITTLE);
     else if (heap_clock(heap) >= heap->due && may_collect(heap, false))
         heap->collector->advance(heap, self);
-    return heap->trace.cycle.stage != CYCLE_IDLE && heap->collector->step;
+    return cycle_is_collecting(&heap->cycle) && heap->collector->step;
 }
 
 int GC_collect_a_little(void) {
-    return serve((struct request){.work = collect_a_little});
+    return serve((struct order){.work = collect_a_little});
 }
 
-static bool begin_cycle(loam_heap *heap, loam_thread *self, const struct request *request) {
-    (void)request;
+static bool begin_cycle(loam_heap *heap, loam_thread *self, const struct order *order) {
+    (void)order;
     return heap->collector->step && heap->collector->step(heap, self, os_now() + LITTLE);
 }
 
 void GC_start_incremental_collection(void) {
-    if (GC_is_incremental_mode()) serve((struct request){.work = begin_cycle});
+    if (GC_is_incremental_mode()) serve((struct order){.work = begin_cycle});
 }
 
 /* ---- Switches ---- */
@@ -201,16 +200,16 @@ void GC_disable(void) {
     POKE(GC_dont_gc, GC_dont_gc + 1);
 }
 
-static bool finish_and_disable(loam_heap *heap, loam_thread *self, const struct request *request) {
-    (void)request;
-    while (heap->trace.cycle.stage != CYCLE_IDLE && heap->collector->step)
+static bool finish_and_disable(loam_heap *heap, loam_thread *self, const struct order *order) {
+    (void)order;
+    while (cycle_is_collecting(&heap->cycle) && heap->collector->step)
         heap->collector->step(heap, self, os_now() + LITTLE);
     GC_disable();
     return true;
 }
 
 void GC_finish_and_disable(void) {
-    if (!serve((struct request){.work = finish_and_disable})) GC_disable();
+    if (!serve((struct order){.work = finish_and_disable})) GC_disable();
 }
 
 void GC_enable(void) {
@@ -255,7 +254,7 @@ int GC_expand_hp(size_t bytes) {
     if (size > most || bytes > most - size) return 0;
     gc.min_heap = size + bytes;
     gc_apply_settings();
-    if (!heap->space.aging) heap->due = max_size(heap->due, heap_clock(heap) + bytes / 16 * 15);
+    if (!heap->sticky_marks) heap->due = max_size(heap->due, heap_clock(heap) + bytes / 16 * 15);
     gc_announce_size();
     return 1;
 }

@@ -152,7 +152,7 @@ static void call_proc(loam_tracer *tracer, char *object, GC_word descriptor) {
         return;
     }
     /* Loam marks in parallel unasked, but a program with one thread may not be ready for that. */
-    bool alone = !outer && !PEEK(gc.threaded) && gc.heap->trace.crew.size;
+    bool alone = !outer && !PEEK(gc.threaded) && gc.heap->collection.crew.size;
     if (alone) lock_acquire(&one_proc_at_a_time);
     own.count = 0;
     waiting = &own;

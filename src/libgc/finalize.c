@@ -12,12 +12,12 @@ static GC_word notified; /* the collection of which the notifier was last told *
 
 static void set(void *object, enum finalizer_order order, GC_finalization_proc fn, void *data,
                 GC_finalization_proc *old_fn, void **old_data) {
-    struct trace *trace = &gc_heap()->trace;
+    struct attachments *attachments = &gc_heap()->attachments;
     struct finalizer previous = {0};
     if (GC_find_leak) return;
     LOCK_SCOPE();
     if (object && gc_cell(object) == object &&
-        !finalizer_set(trace, object,
+        !finalizer_set(attachments, object,
                        (struct finalizer){{.extra = order}, (void (*)(void))fn, data}, &previous))
         return;
     if (old_fn) *old_fn = (GC_finalization_proc)previous.fn;
@@ -46,12 +46,14 @@ void GC_register_finalizer_unreachable(void *object, GC_finalization_proc fn, vo
 
 int GC_should_invoke_finalizers(void) {
     loam_heap *heap = gc_heap_if_any();
-    return heap && PEEK(heap->trace.due_count);
+    return heap && PEEK(heap->attachments.due_count);
 }
 
 static bool take(struct finalizer *finalizer) {
     LOCK_SCOPE();
-    return !gc.busy && finalizer_take(&gc.heap->trace, finalizer);
+    while (!gc.busy && finalizer_take(&gc.heap->attachments, finalizer))
+        if (!gc_is_freed(finalizer->entry.key)) return true;
+    return false;
 }
 
 static void *run_due(void *count) {
@@ -91,16 +93,16 @@ void gc_offer_finalizers(void) {
     errno = saved_errno;
 }
 
-static bool make_all_due(struct trace *trace) {
+static bool make_all_due(struct attachments *attachments) {
     LOCK_SCOPE();
-    struct registry *table = &trace->finalizers;
+    struct registry *table = &attachments->finalizers;
     while (registry_count(table) &&
-           finalizer_make_due(trace, registry_at(table, registry_count(table) - 1)))
+           finalizer_make_due(attachments, registry_at(table, registry_count(table) - 1)))
         continue;
-    return trace->due_count > 0;
+    return attachments->due_count > 0;
 }
 
 void GC_finalize_all(void) {
     GC_set_interrupt_finalizers(0);
-    while (make_all_due(&gc_heap()->trace) && GC_invoke_finalizers()) continue;
+    while (make_all_due(&gc_heap()->attachments) && GC_invoke_finalizers()) continue;
 }

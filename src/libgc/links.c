@@ -130,7 +130,8 @@ static bool is_gone(const struct marker *marker, const char *cell) {
 
 /* A minor collection can free nothing that a settled entry names. */
 static size_t first_at_risk(const struct marker *marker, const struct registry *links) {
-    return marker->role == MARKER_OF_STOP && gc.heap->trace.nursery_only ? links->settled : 0;
+    return marker->role == MARKER_OF_STOP && gc.heap->collection.scope == NURSERY ? links->settled
+                                                                                  : 0;
 }
 
 static void clear_links_to_dead(const struct marker *marker, struct registry *links) {
@@ -169,7 +170,7 @@ static bool link_is_tenured(void *space, void *entry) {
 
 void gc_settle_links(void) {
     struct space *space = &gc.heap->space;
-    if (!space->aging) return;
+    if (!gc.heap->sticky_marks) return;
     registry_settle(&short_links, link_is_tenured, space);
     registry_settle(&long_links, link_is_tenured, space);
 }

@@ -39,7 +39,7 @@ int GC_is_marked(const void *object) {
     const struct entry *entry = registry_find(&overrides, cell);
     if (entry) return (int)entry->extra;
     if (gc_is_freed(cell) || ((struct freed_cell *)cell)->seal == freed_seal(cell)) return false;
-    return bit_test(space->old, granule) && !cell_is_doomed(space, cell);
+    return bit_test(space->old, granule) && !cycle_found_dead(&gc.heap->cycle, cell);
 }
 
 void GC_enumerate_reachable_objects_inner(GC_reachable_object_proc proc, void *data) {
@@ -58,7 +58,7 @@ void gc_each_dead_cell(struct marker *marker, const struct kind *kind,
     const struct space *space = marker->space;
     struct block *block;
     LIST_FOREACH (block, &kind->blocks, kind_link) {
-        FOR_EACH_CELL (granule, marker->white, space, block)
+        FOR_EACH_CELL (granule, marker->view.white, space, block)
             if (!bit_test(space->freed, granule)) fn(marker, granule_address(space, granule));
     }
 }

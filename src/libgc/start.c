@@ -51,8 +51,15 @@ static void configure(struct config *config) {
     config->statics = !PEEK(GC_no_dls);
 }
 
+/* A program with one thread may rely on being alone, as unshare() does. */
+static bool has_asked_for_threads(const loam_heap *heap) {
+    return heap->config.pause_ns || heap->config.markers > 1 || gc.wants_markers ||
+           heap->pacer.worker == THREAD_ALWAYS;
+}
+
 static void apply_settings(loam_heap *heap) {
     configure(&heap->config);
+    heap->least_attached = has_asked_for_threads(heap) ? 1 : 2;
     POKE(gc.padding, PEEK(GC_all_interior_pointers) != 0);
     heap->space.displacements = gc.padding ? NULL : gc.displacements;
     sizing_apply_limits(heap);

@@ -158,9 +158,9 @@ static bool print_line(void *arg, char *line) {
 }
 
 void gc_count_end(void) {
-    const struct plan *plan = &gc.heap->trace.plan;
+    bool full = gc.heap->collection.scope == WHOLE_HEAP;
     uint64_t took = os_now() - started;
-    if (PEEK(measuring) && plan->whole) POKE(full_ns, full_ns + took);
+    if (PEEK(measuring) && full) POKE(full_ns, full_ns + took);
     reclaimed_before += reclaimed_last;
     reclaimed_last = excess(occupied_at_start, SPACE(old_bytes));
     POKE(allocated_before, GC_get_total_bytes());
@@ -168,8 +168,8 @@ void gc_count_end(void) {
     gc_freed_bytes = 0;
     if (gc.logs)
         GC_log_printf("GC #%lu (%s) took %lu us: %zu KiB freed, %zu KiB in use, heap %zu KiB\n",
-                      GC_gc_no, plan->whole ? "full" : "minor", took / MICROSECOND,
-                      reclaimed_last / KIB, SPACE(old_bytes) / KIB, GC_get_heap_size() / KIB);
+                      GC_gc_no, full ? "full" : "minor", took / MICROSECOND, reclaimed_last / KIB,
+                      SPACE(old_bytes) / KIB, GC_get_heap_size() / KIB);
     if (gc.dumps) GC_dump_named(NULL);
     if (gc.prints_map) os_each_line("/proc/self/maps", print_line, NULL);
 }
@@ -227,7 +227,7 @@ void GC_dump(void) {
 }
 
 void GC_dump_finalization(void) {
-    const struct registry *finalizers = &gc_heap()->trace.finalizers;
+    const struct registry *finalizers = &gc_heap()->attachments.finalizers;
     LOCK_SCOPE();
     gc_dump_links();
     GC_printf("Finalizers: %zu\n", registry_count(finalizers));

@@ -9,12 +9,12 @@
 
 /* What a thread returned is a root until the thread is joined. Keyed by its pthread_t, which may
  * be reused the moment a join ends; so `extra` counts the threads that left this result. */
-struct result {
+struct thread_result {
     struct entry entry;
     void *value;
 };
 
-static struct registry results = {.entry_size = sizeof(struct result)};
+static struct registry results = {.entry_size = sizeof(struct thread_result)};
 
 /* The top of the stack that the program says this thread is on. The first has GC_stackbottom. */
 static THREAD_LOCAL char *declared_bottom;
@@ -31,18 +31,25 @@ void gc_thread_attached(loam_thread *self) {
     self->tls = tls; /* GC_no_dls may change */
 }
 
-void GC_start_mark_threads(void) {
+/* Markers start when a collection is long enough for them. */
+static void expect_threads(void) {
     loam_heap *heap = gc_heap();
     LOCK_SCOPE();
     if (heap->world.stopped) return;
     POKE(gc.threaded, true);
-    crew_start(&heap->trace.crew, &heap->space);
-    POKE(GC_parallel, (int)heap->trace.crew.size);
+    POKE(GC_parallel, (int)crew_capacity(&heap->collection.crew, &heap->config));
+}
+
+void GC_start_mark_threads(void) {
+    expect_threads();
+    LOCK_SCOPE();
+    gc.wants_markers = true;
+    gc_apply_settings();
 }
 
 void GC_allow_register_threads(void) {
     GC_init();
-    GC_start_mark_threads();
+    expect_threads();
 }
 
 int GC_register_my_thread(const struct GC_stack_base *base) {
@@ -213,17 +220,27 @@ int GC_is_thread_suspended(pthread_t id) {
     return thread && thread->suspended;
 }
 
-/* ---- The heap always has its own fork handlers, so these have nothing to add ---- */
+/* ---- Fork ---- */
 
+/* 1 has fork() take the locks, and -1 leaves that to the program's calls of the next three. */
 void GC_set_handle_fork(int mode) {
-    (void)mode;
+    if (GC_is_init_called()) return;
+    gc.forks_by_hand = mode < 0;
+    heaps_lock_for_fork(mode > 0);
 }
 
-void GC_atfork_prepare(void) {}
+void GC_atfork_prepare(void) {
+    if (gc.forks_by_hand) heaps_before_fork();
+}
 
-void GC_atfork_parent(void) {}
+void GC_atfork_parent(void) {
+    if (gc.forks_by_hand) heaps_after_fork();
+}
 
-void GC_atfork_child(void) {}
+/* The heap's own handler has done all that a child needs, unless the fork failed to run it. */
+void GC_atfork_child(void) {
+    GC_atfork_parent();
+}
 
 /* ---- What gc.h puts in place of the pthread calls ---- */
 
@@ -240,7 +257,7 @@ static void *keep_result(void *value) {
     if (!GC_is_heap_ptr(value) || !is_joinable()) return value;
     LOCK_SCOPE();
     void *id = (void *)pthread_self();
-    struct result *result = registry_find(&results, id);
+    struct thread_result *result = registry_find(&results, id);
     if (!result) result = registry_add(&results, id);
     if (!result) gc_abort("out of memory for a thread's result");
     result->entry.extra = result->value == value ? result->entry.extra + 1 : 1;
@@ -249,7 +266,7 @@ static void *keep_result(void *value) {
 
 void gc_visit_thread_results(loam_tracer *tracer) {
     for (size_t i = 0; i < registry_count(&results); i++) {
-        struct result *result = registry_at(&results, i);
+        struct thread_result *result = registry_at(&results, i);
         tracer_visit(tracer, &result->value, &result->value + 1);
     }
 }
@@ -290,7 +307,7 @@ int GC_pthread_join(pthread_t id, void **value) {
     if (!GC_is_heap_ptr(returned)) return 0;
     gc_self(); /* from now on, the caller's stack may be all that refers to it */
     LOCK_SCOPE();
-    struct result *result = registry_find(&results, (void *)id);
+    struct thread_result *result = registry_find(&results, (void *)id);
     if (result && result->value == returned && --result->entry.extra == 0)
         registry_remove(&results, result);
     return 0;
@@ -299,7 +316,7 @@ int GC_pthread_join(pthread_t id, void **value) {
 int GC_pthread_detach(pthread_t id) {
     LOCK_SCOPE(); /* no new thread with this id can leave a result meanwhile */
     int error = pthread_detach(id);
-    struct result *result = error ? NULL : registry_find(&results, (void *)id);
+    struct thread_result *result = error ? NULL : registry_find(&results, (void *)id);
     if (result) registry_remove(&results, result);
     return error;
 }

@@ -22,7 +22,6 @@ bool roots_add_range(struct roots *roots, void *start, void *end, enum strength 
     struct root_range *range = registry_find(&roots->ranges, start);
     if (!range) range = registry_add(&roots->ranges, start);
     if (!range) return false;
-    POKE(roots->world->space->uncounted, true);
     range->end = end;
     range->entry.extra = strength;
     return true;
@@ -127,6 +126,10 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
     label(tracer, ROOT_STATIC, AMBIGUOUS);
     if (config->statics) roots_visit_statics(roots, tracer);
     visit_registered(roots, tracer, false);
+    roots_visit_pins(roots, tracer, nursery_only);
+}
+
+void roots_visit_pins(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
     label(tracer, ROOT_PIN, AMBIGUOUS);
     for (size_t index = nursery_only ? roots->pins.settled : 0;
          index < registry_count(&roots->pins); index++) {

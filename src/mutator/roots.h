@@ -82,6 +82,7 @@ static inline void roots_visit_range(const struct roots *roots, loam_tracer *tra
 /* Ambiguous roots pin, so they are visited before anything moves. With `nursery_only`, pins of
  * tenured cells are left out. */
 void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only);
+void roots_visit_pins(struct roots *roots, loam_tracer *tracer, bool nursery_only); /* just those */
 void roots_visit_exact(struct roots *roots, loam_tracer *tracer);
 
 /* ---- mutator/stacks.c ---- */

@@ -55,6 +55,7 @@ void world_detach(loam_thread *self) {
     world_lock(world, NULL);
     unchain(self);
     self->gone = true;
+    world->on_detach(self->heap);
     world_unlock(world);
 }
 

@@ -97,9 +97,10 @@ struct world {
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
     LIST_HEAD(, loam_fiber) fibers;
-    uint32_t arrivals; /* futex: a thread has parked for the stop */
-    uint32_t restarts; /* futex: a stop has ended */
-    uint32_t leaving;  /* exiting threads that have yet to detach */
+    uint32_t arrivals;                  /* futex: a thread has parked for the stop */
+    uint32_t restarts;                  /* futex: a stop has ended */
+    uint32_t leaving;                   /* exiting threads that have yet to detach */
+    void (*on_detach)(loam_heap *heap); /* called with the heap lock held */
     struct stopper stopper;
     /* Tells the program of a thread that keeps a stop waiting. */
     void (*warn)(loam_heap *heap, const char *message);
@@ -121,6 +122,14 @@ static inline loam_thread *world_self(const struct world *world) {
     loam_thread *thread = own_threads;
     while (thread && PEEK(thread->world) != world) thread = thread->next_heap;
     return thread;
+}
+
+/* With the heap lock held: whether at least this many threads are attached. */
+static inline bool world_has_threads(const struct world *world, size_t least) {
+    for (const loam_thread *thread = LIST_FIRST(&world->threads); thread && least;
+         thread = LIST_NEXT(thread, link))
+        least -= !thread->gone;
+    return !least;
 }
 
 /* Takes the heap lock. On failure the error is set. */

@@ -5,23 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum collector_id {
-    COLLECTOR_ADAPTIVE,
-    COLLECTOR_MARKSWEEP,
-    COLLECTOR_COMPACT,
-    COLLECTOR_SEMISPACE,
-    COLLECTOR_APPEL,
-    COLLECTOR_GENERATIONAL,
-    COLLECTOR_BELTWAY,
-    COLLECTOR_INCREMENTAL,
-    COLLECTOR_CONCURRENT,
-    COLLECTOR_REFCOUNT,
-    COLLECTOR_COUNT
-};
-
-/* By id, and then NULL. */
-extern const char *const collector_names[COLLECTOR_COUNT + 1];
-
 enum { MAX_BELTS = 8, MAX_MARKERS = 64 };
 
 enum cycles { CYCLES_AUTO, CYCLES_MANUAL, CYCLES_OFF };
@@ -33,15 +16,15 @@ struct encoding {
 };
 
 struct config {
-    enum collector_id collector; /* collector */
-    size_t min_heap;             /* min-heap: no collection is needed below this; 0 */
-    size_t max_heap;             /* max-heap: 0 for what the machine and the cgroup allow */
-    double growth;               /* growth=2: heap size over live data, above 1; 0 to adapt */
-    unsigned trigger;            /* trigger=80%: collect at this share of the heap size; 100 */
-    size_t nursery;              /* nursery: bytes between minor collections; 0 to adapt */
-    uint64_t pause_ns;           /* pause=1ms: the goal; 0 where none was asked for */
-    unsigned markers;            /* markers: threads that mark in a stop; 0 for each processor */
-    unsigned belts[MAX_BELTS];   /* belts=25.25.100: percentages */
+    unsigned collector;        /* collector: its place in collectors/table.h */
+    size_t min_heap;           /* min-heap: no collection is needed below this; 0 */
+    size_t max_heap;           /* max-heap: 0 for what the machine and the cgroup allow */
+    double growth;             /* growth=2: heap size over live data, above 1; 0 to adapt */
+    unsigned trigger;          /* trigger=80%: collect at this share of the heap size; 100 */
+    size_t nursery;            /* nursery: bytes between minor collections; 0 to adapt */
+    uint64_t pause_ns;         /* pause=1ms: the goal; 0 where none was asked for */
+    unsigned markers;          /* markers: threads that mark in a stop; 0 for each processor */
+    unsigned belts[MAX_BELTS]; /* belts=25.25.100: percentages */
     unsigned belt_count;
     unsigned generations;     /* generations: 2 to MAX_BELTS; 2 */
     bool signals;             /* signals: stop threads that do not answer; on */
@@ -63,8 +46,3 @@ struct config {
     bool auto_finalize; /* finalize=auto|manual; manual */
     struct encoding encoding;
 };
-
-/* Whether a cell may die outside a stop. */
-static inline bool counts_at_once(const struct config *config) {
-    return config->collector == COLLECTOR_REFCOUNT && config->counted;
-}

@@ -1,16 +1,22 @@
 #include "os/sync.h"
 
 #include "os/checker.h"
+#include "os/probe.h"
 #include "os/tls.h"
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { SECOND = 1000000000, LOCK_SPINS = 200 };
+
+#define MOST_TIME_TO_DIE (100 * MILLISECOND) /* several time slices on a busy machine */
 
 __thread bool on_marking_thread;
 
@@ -50,7 +56,20 @@ void lock_acquire(struct lock *lock) {
         os_wait(&lock->word, LOCK_CONTENDED, NEVER);
 }
 
-bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg) {
+/* The threads that are inside their functions. Only a hint, so its accesses are relaxed. */
+static long own_thread_count;
+
+static void *run_thread(void *arg) {
+    struct os_thread *thread = arg;
+    thread->id = gettid();
+    __atomic_fetch_add(&own_thread_count, 1, __ATOMIC_RELAXED);
+    thread->fn(thread->arg);
+    __atomic_fetch_sub(&own_thread_count, 1, __ATOMIC_RELAXED);
+    return NULL;
+}
+
+bool os_start_thread(struct os_thread *thread, const char *name, void (*fn)(void *), void *arg) {
+    *thread = (struct os_thread){.fn = fn, .arg = arg};
     sigset_t all;
     pthread_attr_t attributes;
     sigfillset(&all);
@@ -61,18 +80,50 @@ bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), v
      * thread stopped by another heap holds, and that stop has to reach the caller too. */
     if (pthread_attr_init(&attributes) != 0) return false;
     bool started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
-                   pthread_create(thread, &attributes, fn, arg) == 0;
+                   pthread_create(&thread->handle, &attributes, run_thread, thread) == 0;
     pthread_attr_destroy(&attributes);
-    if (started) pthread_setname_np(*thread, name);
-    if (started && os_checker() == MEMCHECK) os_tls_show_vector((void *)*thread);
+    if (started) pthread_setname_np(thread->handle, name);
+    if (started && os_checker() == MEMCHECK) os_tls_show_vector((void *)thread->handle);
     return started;
 }
 
-void os_join_thread(pthread_t thread) {
-    int previous;
+/* pthread_join() returns while the kernel is still taking the thread apart. It forgets the id and
+ * then unlists the thread under one lock, which sigpending() has to wait for. */
+void os_join_thread(struct os_thread *thread) {
+    int previous, saved = errno;
+    sigset_t pending;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
-    pthread_join(thread, NULL);
+    pthread_join(thread->handle, NULL);
     pthread_setcancelstate(previous, NULL);
+    /* A debugger may keep a dead thread listed, and a new one may get its id. */
+    for (uint64_t end = os_now() + MOST_TIME_TO_DIE;
+         syscall(SYS_tgkill, getpid(), thread->id, 0) == 0 && os_now() < end;)
+        sched_yield();
+    sigpending(&pending);
+    errno = saved;
+}
+
+void os_threads_after_fork(void) {
+    POKE(own_thread_count, 0);
+}
+
+struct census {
+    bool first_has_ended;
+    long threads; /* with the first, which stays listed until all have ended */
+};
+
+static bool read_census(void *arg, char *line) {
+    struct census *census = arg;
+    if (strncmp(line, "State:\tZ", 8) == 0) census->first_has_ended = true;
+    if (strncmp(line, "Threads:", 8) == 0) census->threads = strtol(line + 8, NULL, 10);
+    return !census->threads;
+}
+
+bool os_program_has_ended(void) {
+    struct census census = {0};
+    long own = PEEK(own_thread_count);
+    os_each_line("/proc/self/status", read_census, &census);
+    return census.first_has_ended && census.threads == 1 + own && own == PEEK(own_thread_count);
 }
 
 void os_drop_descriptors(void) {

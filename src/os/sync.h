@@ -71,9 +71,24 @@ static inline void lock_release(struct lock *lock) {
 extern __thread
     __attribute__((tls_model("initial-exec"), visibility("hidden"))) bool on_marking_thread;
 
-/* Starts a joinable thread that receives no signals. Uses malloc. */
-bool os_start_thread(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg);
-void os_join_thread(pthread_t thread);
+struct os_thread {
+    pthread_t handle;
+    int id;
+    void (*fn)(void *);
+    void *arg;
+};
+
+/* Starts a thread that receives no signals. `thread` must last until it is joined. Uses malloc. */
+bool os_start_thread(struct os_thread *thread, const char *name, void (*fn)(void *), void *arg);
+
+/* Returns once the system no longer counts the thread as part of the process. */
+void os_join_thread(struct os_thread *thread);
+
+/* In a forked child, where none of those threads exists. */
+void os_threads_after_fork(void);
+
+/* Whether every thread has ended but those that os_start_thread() made. False if it cannot tell. */
+bool os_program_has_ended(void);
 
 /* For such a thread that needs no files. While a process's descriptor table is shared, each of its
  * system calls on a file takes extra locks. */

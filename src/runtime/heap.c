@@ -1,70 +1,98 @@
 /* Making and destroying heaps, and carrying them across fork(). */
 #include "runtime/heap.h"
 
+#include "collectors/table.h"
 #include "os/error.h"
 
 #include <stdlib.h>
 
 static LIST_HEAD(, loam_heap) heaps; /* guarded by worlds_lock() */
 
-static const struct collector *collector_for(enum collector_id id) {
-    switch (id) {
-    case COLLECTOR_MARKSWEEP:
-        return &marksweep_collector;
-    case COLLECTOR_COMPACT:
-        return &compact_collector;
-    case COLLECTOR_SEMISPACE:
-    case COLLECTOR_APPEL:
-    case COLLECTOR_GENERATIONAL:
-    case COLLECTOR_BELTWAY:
-        return &beltway_collector;
-    case COLLECTOR_REFCOUNT:
-        return &refcount_collector;
-    default:
-        return &adaptive_collector;
-    }
-}
-
 /* ---- Fork: no collection is under way, and no heap is half changed ---- */
 
-static void before_fork(void) {
+static bool locks_for_fork = true;
+static __thread __attribute__((tls_model("initial-exec"))) bool is_forking; /* and has the locks */
+
+bool heap_locks_for_fork(void) {
+    return PEEK(locks_for_fork);
+}
+
+void heaps_lock_for_fork(bool wanted) {
+    POKE(locks_for_fork, wanted);
+}
+
+void heaps_before_fork(void) {
     loam_heap *heap;
+    if (is_forking) return;
     worlds_lock();
+    is_forking = true;
     LIST_FOREACH (heap, &heaps, link) {
         /* Programs written for libgc take the lock themselves, to make a fork safe. */
         heap->locked_for_fork = !world_is_locked_by_caller(&heap->world);
         if (heap->locked_for_fork) world_lock(&heap->world, NULL);
-        cycle_lock(&heap->trace.cycle);
+        cycle_lock(&heap->cycle);
     }
 }
 
-static void after_fork(void) {
+void heaps_after_fork(void) {
     loam_heap *heap;
+    if (!is_forking) return;
     LIST_FOREACH (heap, &heaps, link) {
-        cycle_unlock(&heap->trace.cycle);
+        cycle_unlock(&heap->cycle);
         if (heap->locked_for_fork) world_unlock(&heap->world);
     }
+    is_forking = false;
     worlds_unlock();
 }
 
-static void after_fork_in_child(void) {
+static void on_fork(void) {
+    if (heap_locks_for_fork()) heaps_before_fork();
+}
+
+static void on_fork_in_parent(void) {
+    if (heap_locks_for_fork()) heaps_after_fork();
+}
+
+/* If the fork took no locks, a heap whose lock is another thread's stays locked, and so unused. */
+static bool is_whole_in_child(const loam_heap *heap) {
+    return PEEK(heap->world.lock.word) == LOCK_FREE || world_is_locked_by_caller(&heap->world);
+}
+
+static void on_fork_in_child(void) {
     loam_heap *heap;
+    os_threads_after_fork();
     LIST_FOREACH (heap, &heaps, link) {
+        if (!is_whole_in_child(heap)) continue;
         world_after_fork(&heap->world);
         prefault_after_fork(&heap->prefaulter);
-        crew_after_fork(&heap->trace.crew);
-        if (heap->space.tracked) os_record_after_fork(&heap->trace.record);
+        crew_after_fork(&heap->collection.crew);
+        pacer_after_fork(&heap->pacer);
+        if (heap->space.tracked) os_record_after_fork(&heap->incoming.record);
         inspector_after_fork(&heap->inspector);
-        if (heap->collector->after_fork) heap->collector->after_fork(heap);
     }
-    after_fork();
-    LIST_FOREACH (heap, &heaps, link) snapshots_after_fork(heap);
+    if (is_forking)
+        heaps_after_fork();
+    else
+        worlds_unlock(); /* another thread may have had it */
+    LIST_FOREACH (heap, &heaps, link)
+        if (is_whole_in_child(heap)) snapshots_after_fork(heap);
 }
 
 static bool handles_fork;
 
+/* The handler that is registered first takes its locks last. So the heap's lock comes after those
+ * of the program, under which its threads may allocate, and before those of a replacement for
+ * malloc(), which registers when it is first used. */
 static void register_fork_handlers(void) {
-    handles_fork = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
+    void *volatile block = malloc(1);
+    free(block);
+    handles_fork = pthread_atfork(on_fork, on_fork_in_parent, on_fork_in_child) == 0;
+}
+
+/* A constructor of the program's may still come first, and make a heap. */
+__attribute__((constructor(101))) static void prepare_for_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handlers);
 }
 
 /* ---- Exit: many programs never destroy their heap ---- */
@@ -103,11 +131,24 @@ static size_t mapped_size(const struct collector *collector) {
     return sizeof(loam_heap) + collector->state_size;
 }
 
+static void dismiss_threads(loam_heap *heap) {
+    crew_dismiss(&heap->collection.crew);
+    prefault_dismiss(&heap->prefaulter);
+    pacer_dismiss(heap);
+}
+
+/* They would keep the process alive after the program's last thread. */
+static void dismiss_threads_if_alone(loam_heap *heap) {
+    if (!heap_may_keep_threads(heap)) dismiss_threads(heap);
+}
+
 static void free_heap(loam_heap *heap) {
     inspector_close(&heap->inspector);
     registry_free(&heap->snapshots.sites);
-    prefault_dismiss(&heap->prefaulter);
-    trace_destroy(&heap->trace);
+    collection_destroy(&heap->collection);
+    cycle_destroy(&heap->cycle);
+    incoming_destroy(heap);
+    attachments_destroy(&heap->attachments);
     roots_destroy(&heap->roots);
     space_destroy(&heap->space);
     os_remove_leak_roots(heap, sizeof *heap);
@@ -123,8 +164,13 @@ static bool start(loam_heap *heap) {
     heap->world.space = &heap->space;
     heap->world.warn = warn;
     heap->world.barrier = heap->collector->barrier;
-    if (roots_init(&heap->roots, &heap->world) && trace_init(&heap->trace, &heap->roots)) {
-        inspector_init(&heap->inspector, &heap->trace, collector_names[heap->config.collector]);
+    heap->world.diverted = heap->operations.store != NULL;
+    heap->world.on_detach = dismiss_threads_if_alone;
+    heap->least_attached = 1;
+    incoming_init(&heap->incoming);
+    if (roots_init(&heap->roots, &heap->world) && collection_init(heap)) {
+        attachments_init(&heap->attachments, &heap->roots);
+        inspector_init(&heap->inspector, heap, collector_names[heap->config.collector]);
         if (!inspector_open(&heap->inspector)) return false;
         if (heap->config.stats || *heap->config.trace) POKE(reports_at_exit, true);
         system_limits_init(&heap->sizing.system);
@@ -137,9 +183,9 @@ static bool start(loam_heap *heap) {
 }
 
 loam_heap *heap_create(const struct config *config) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT, exit_once = PTHREAD_ONCE_INIT;
-    const struct collector *collector = collector_for(config->collector);
-    pthread_once(&once, register_fork_handlers);
+    static pthread_once_t exit_once = PTHREAD_ONCE_INIT;
+    const struct collector *collector = collectors[config->collector];
+    prepare_for_forks();
     loam_heap *heap = handles_fork ? os_map(mapped_size(collector)) : NULL;
     if (!heap) {
         set_error("out of memory for a heap");
@@ -148,6 +194,7 @@ loam_heap *heap_create(const struct config *config) {
     os_add_leak_roots(heap, sizeof *heap);
     heap->config = *config;
     heap->collector = collector;
+    heap->operations = collector->operations ? *collector->operations : traced_operations;
     heap->state = heap + 1;
     if (!start(heap)) {
         free_heap(heap);
@@ -167,6 +214,9 @@ loam_heap *heap_create(const struct config *config) {
 
 void heap_destroy(loam_heap *heap) {
     snapshots_end(heap);
+    world_lock(&heap->world, NULL);
+    dismiss_threads(heap);
+    world_unlock(&heap->world);
     if (heap->collector->finish) heap->collector->finish(heap);
     worlds_lock();
     LIST_REMOVE(heap, link);

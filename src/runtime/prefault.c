@@ -1,10 +1,14 @@
-#include "runtime/prefault.h"
+#include "runtime/heap.h"
 
 #include "os/limits.h"
 
-#define SLOW_FAULT (400 * MICROSECOND)
-#define SMALL_PAGES_UNTIL (96 * MIB)
-#define MOST_AHEAD (32 * MIB)
+#define SLOW_FAULT                                                                                 \
+    (400 * MICROSECOND) /* about half of what the same memory costs in small pages                 \
+                         */
+#define SMALL_PAGES_UNTIL                                                                          \
+    (96 * MIB)                /* below this, misses in the TLB cost less than slow faults          \
+                               */
+#define MOST_AHEAD (32 * MIB) /* several milliseconds of the fastest allocation */
 
 /* A write that changes nothing, whoever has the page by now. */
 static void touch(char *page) {
@@ -13,14 +17,14 @@ static void touch(char *page) {
                                 __ATOMIC_RELAXED);
 }
 
-static void *run_prefaulter(void *arg) {
+static void run_prefaulter(void *arg) {
     struct prefaulter *prefaulter = arg;
     os_drop_descriptors();
     for (;;) {
         /* Pairs with call_prefaulter(). A stale range is harmless: the heap stays accessible. */
         uint32_t seen = __atomic_load_n(&prefaulter->calls, __ATOMIC_ACQUIRE);
         char *page = PEEK(prefaulter->next);
-        if (PEEK(prefaulter->dismissed)) return NULL;
+        if (PEEK(prefaulter->dismissed)) return;
         if (page >= PEEK(prefaulter->end))
             os_wait(&prefaulter->calls, seen, NEVER);
         else if (__atomic_compare_exchange_n(&prefaulter->next, &page, page + HUGE_PAGE, false,
@@ -40,12 +44,15 @@ static bool is_slow_to_touch(char *page) {
     return os_now() - start > SLOW_FAULT;
 }
 
-static void answer_slow_fault(struct prefaulter *prefaulter, struct space *space, char *next) {
+static void answer_slow_fault(loam_heap *heap, char *next) {
+    struct prefaulter *prefaulter = &heap->prefaulter;
+    struct space *space = &heap->space;
     size_t reached = offset_of(space, next), small = min_size(SMALL_PAGES_UNTIL, space->reserved);
     if (reached < small) {
         space_avoid_huge_pages(space, reached, small);
         return;
     }
+    if (!heap_may_keep_threads(heap)) return;
     prefaulter->tried = true;
     prefaulter->next = next; /* the thread may see a new `end` before it sees a new `next` */
     prefaulter->has_thread =
@@ -53,16 +60,19 @@ static void answer_slow_fault(struct prefaulter *prefaulter, struct space *space
         os_start_thread(&prefaulter->thread, "loam prefault", run_prefaulter, prefaulter);
 }
 
-void prefault_follow(struct prefaulter *prefaulter, struct space *space, char *cell, size_t room) {
+void prefault_follow(loam_heap *heap, char *cell) {
+    struct prefaulter *prefaulter = &heap->prefaulter;
+    struct space *space = &heap->space;
     char *page = (char *)round_down((uintptr_t)cell, HUGE_PAGE), *end = page + HUGE_PAGE;
     if (end <= prefaulter->reached || offset_of(space, page) < space->huge_from) return;
     prefaulter->reached = end;
     /* A sanitizer or a checker would take the touch for a race, or for a use after free. */
     if (!LOAM_SANITIZED && !space->checker && !prefaulter->tried && is_slow_to_touch(cell))
-        answer_slow_fault(prefaulter, space, end);
+        answer_slow_fault(heap, end);
     if (!prefaulter->has_thread) return;
     size_t ahead = min_size(max_size(space->resident_bytes / 8, HUGE_PAGE), MOST_AHEAD);
-    char *last = pages_anticipate(space, end, round_down(min_size(ahead, room), HUGE_PAGE));
+    char *last = pages_anticipate(
+        space, end, round_down(min_size(ahead, sizing_growth_ahead(heap)), HUGE_PAGE));
     if (PEEK(prefaulter->next) < end || PEEK(prefaulter->next) > last) POKE(prefaulter->next, end);
     POKE(prefaulter->end, last);
     if (last > end) call_prefaulter(prefaulter);
@@ -86,5 +96,6 @@ void prefault_dismiss(struct prefaulter *prefaulter) {
     if (!prefaulter->has_thread) return;
     POKE(prefaulter->dismissed, true);
     call_prefaulter(prefaulter);
-    os_join_thread(prefaulter->thread);
+    os_join_thread(&prefaulter->thread);
+    *prefaulter = (struct prefaulter){0};
 }

@@ -11,14 +11,14 @@
 /* Zeroed, it has no thread. The heap lock guards it, but for what the thread reads. */
 struct prefaulter {
     bool tried, has_thread, dismissed;
-    pthread_t thread;
+    struct os_thread thread;
     char *reached;    /* the end of the huge page that allocation last came to */
     char *next, *end; /* what the thread has yet to touch */
     uint32_t calls;   /* futex */
 };
 
-/* A small cell has been allocated. At most `room` more bytes will be, before a collection. */
-void prefault_follow(struct prefaulter *prefaulter, struct space *space, char *cell, size_t room);
+/* A small cell has been allocated. */
+void prefault_follow(loam_heap *heap, char *cell);
 
 /* A large cell that ends here has been allocated. The program may never touch it, or protect it. */
 void prefault_skip(struct prefaulter *prefaulter, char *end);
@@ -27,4 +27,6 @@ void prefault_skip(struct prefaulter *prefaulter, char *end);
 void prefault_rest(struct prefaulter *prefaulter);
 
 void prefault_after_fork(struct prefaulter *prefaulter);
+
+/* Ends the thread. A later slow fault may start another. */
 void prefault_dismiss(struct prefaulter *prefaulter);

@@ -35,7 +35,7 @@ ALWAYS_INLINE struct freed free_quickly(loam_thread *self, void *cell) {
     size_t granule = granule_of(space, cell), index = SIZE_MAX;
     if (bit_test(space->allocated, granule) && block->size_class != LARGE &&
         !PEEK(block->annotated) && !(block->kind->flags & LOAM_IMMORTAL) &&
-        !(space->aging && bit_test(space->old, granule)) &&
+        !(self->heap->sticky_marks && bit_test(space->old, granule)) &&
         ((struct freed_cell *)cell)->seal != freed_seal(cell))
         index = (size_t)block->kind->id * LOAM_RUNS_PER_KIND_ + block->size_class;
     if (index < self->fast.run_count) {

@@ -35,11 +35,11 @@ static size_t room_for_time(size_t pause_bytes, size_t live, size_t cost) {
 }
 
 /* Where minor collections keep the pauses short, the time is not the size's doing. */
-void sizing_note_pauses(loam_heap *heap) {
+static void note_pauses(loam_heap *heap) {
     struct sizing *sizing = &heap->sizing;
     uint64_t now = os_now(), allocated = heap->space.allocated_bytes - sizing->last_allocated;
     uint64_t paused = heap->inspector.stats.pause_ns - sizing->last_paused;
-    if (heap->space.cycling && heap->space.aging) {
+    if (heap_marks_in_cycles(heap)) {
         sizing->pause_bytes = 0;
     } else if (sizing->last_time && allocated >= MIB) {
         uint64_t elapsed = now - sizing->last_time;
@@ -55,17 +55,18 @@ void sizing_note_pauses(loam_heap *heap) {
 
 static size_t wanted_size(const loam_heap *heap, size_t live) {
     double growth = heap->config.growth;
-    size_t factor = 1 + heap->collector->reserve;
+    size_t factor = 1 + heap->collector->copy_reserve;
     if (growth > 0)
         return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
     size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
     size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
     /* A cycle costs the program less than a pause, and garbage goes on growing while it runs. */
-    if (heap->space.cycling && heap->space.aging) cost = min_size(cost, CHEAP_ROOM + cost / 2);
+    if (heap_marks_in_cycles(heap)) cost = min_size(cost, CHEAP_ROOM + cost / 2);
     size_t pause_bytes = heap->sizing.pause_bytes;
     if (pause_bytes) {
         /* Garbage that awaits finalization grows with the room, so more room would not help. */
-        double wasted = (double)heap->trace.resurrection_work / (double)(heap->last_work + 1);
+        const struct result *last = &heap->collection.result;
+        double wasted = (double)last->resurrection_work / (double)(last->work + 1);
         cost -= (size_t)((double)cost * wasted);
         pause_bytes -= (size_t)((double)pause_bytes * wasted);
     }
@@ -87,7 +88,7 @@ void sizing_apply_limits(loam_heap *heap) {
     size_t limit =
         min_size(heap->config.max_heap ? heap->config.max_heap : SIZE_MAX, heap->space.reserved);
     limit = min_size(limit, sizing->system.most);
-    size_t frugal = sizing->live + (1 + heap->collector->reserve) * (sizing->live / 8);
+    size_t frugal = sizing->live + (1 + heap->collector->copy_reserve) * (sizing->live / 8);
     size_t most = min_size(max_size(sizing->system.comfortable, frugal), limit - limit / 16);
     heap->space.limit = limit;
     sizing->size = min_size(max_size(sizing->size, heap->config.min_heap), most);
@@ -140,4 +141,26 @@ void sizing_release_all(loam_heap *heap) {
     pages_release(space, 0, PAGE, NEVER);
     FOR_EACH_BLOCK (block, space)
         if (!block->owned && block->live < block->cells) block_trim(space, block);
+}
+
+size_t sizing_growth_ahead(const loam_heap *heap) {
+    size_t size = heap->sizing.size, used = heap->space.used_bytes;
+    return max_size(size - min_size(used, size), used / 48); /* a cycle may overrun the size */
+}
+
+size_t sizing_room_for_roots(const loam_heap *heap) {
+    return heap->config.nursery ? 0 : min_size(heap->roots.cost / 2, heap->space.limit / 8);
+}
+
+void sizing_after_full(loam_heap *heap, struct result result, enum demand demand) {
+    if (result.outcome != NOT_BEGUN) {
+        note_pauses(heap);
+        if (demand == DEMAND_RELEASE) heap->sizing.size = 0;
+        sizing_update(heap, heap->space.old_bytes);
+        if (demand == DEMAND_RELEASE)
+            sizing_release_all(heap);
+        else
+            sizing_release(heap, NEVER);
+    }
+    heap->due = heap_clock(heap) + sizing_room(heap);
 }

@@ -1,6 +1,6 @@
 /* A signal's handler can do next to nothing, and the program may be idle. So the handler only
  * counts, and each heap that wants signals has a thread that waits for the count to change. */
-#include "runtime/heap.h"
+#include "collect/phases.h"
 
 #include "inspect/output.h"
 #include "os/error.h"
@@ -27,9 +27,24 @@ static void *name_snapshot(void *snapshot) {
     return NULL;
 }
 
+static void stop_and_capture(void *arg) {
+    struct snapshot *snapshot = arg;
+    world_stop(&snapshot->heap->world);
+    snapshot_capture(snapshot);
+    world_restart(&snapshot->heap->world);
+}
+
+/* Static data is read in place, since a report names the variables. */
+static bool capture(loam_heap *heap, loam_thread *at_point, struct snapshot *snapshot) {
+    pause_begin(heap, at_point);
+    bool captured = roots_hold(&heap->roots, stop_and_capture, snapshot);
+    pause_end(heap);
+    return captured;
+}
+
 bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snapshot) {
     struct snapshots *snapshots = &heap->snapshots;
-    snapshot->trace = &heap->trace;
+    snapshot->heap = heap;
     snapshot->sites = &snapshots->sites;
     world_lock(&heap->world, at_point);
     snapshot->last_number = snapshots->last_number;
@@ -37,7 +52,7 @@ bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snap
     os_list_modules(&snapshot->symbols);
     bool pushes = snapshots->pusher && snapshots->pusher->begin();
     if (pushes) snapshot->push_roots = snapshots->pusher->push;
-    if (!heap_inspect(heap, at_point, snapshot_capture, snapshot)) snapshot->graph.failed = true;
+    if (!capture(heap, at_point, snapshot)) snapshot->graph.failed = true;
     if (pushes) snapshots->pusher->end();
     if (snapshot->remembers_ids) snapshots->last_number = snapshot->last_number;
     world_unlock(&heap->world);
@@ -105,6 +120,9 @@ static void write_last_file(loam_heap *heap) {
     write_file(heap, fd, snapshots->claimed, true);
 }
 
+/* At whether the watcher is all that keeps the process alive. Nobody waits long for that. */
+#define BETWEEN_LOOKS (250 * MILLISECOND)
+
 static uint32_t signal_counts[NSIG];
 static uint32_t calls; /* futex: a signal came, or a watcher is dismissed */
 
@@ -120,7 +138,7 @@ static void on_signal(int number) {
 }
 
 /* Signals that come during a snapshot ask for one more. */
-static void *watch(void *arg) {
+static void watch(void *arg) {
     loam_heap *heap = arg;
     struct snapshots *snapshots = &heap->snapshots;
     int number = (int)heap->config.snapshot_signal;
@@ -135,8 +153,8 @@ static void *watch(void *arg) {
         uint32_t count = PEEK(signal_counts[number]);
         if (count != snapshots->signals_seen) write_next_file(heap);
         snapshots->signals_seen = count;
-        if (ended) return NULL;
-        os_wait(&calls, seen, NEVER);
+        if (ended || os_program_has_ended()) return;
+        os_wait(&calls, seen, BETWEEN_LOOKS);
     }
 }
 
@@ -185,7 +203,7 @@ void snapshots_after_fork(loam_heap *heap) {
 static void *dismiss_watcher(void *arg) {
     struct snapshots *snapshots = arg;
     call_watchers();
-    os_join_thread(snapshots->watcher);
+    os_join_thread(&snapshots->watcher);
     snapshots->has_watcher = false;
     return NULL;
 }

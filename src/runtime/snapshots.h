@@ -24,7 +24,7 @@ struct snapshots {
     char claimed[PATH_MAX]; /* for the last snapshot; empty in a forked child */
     bool ended;
     bool has_watcher;
-    pthread_t watcher;
+    struct os_thread watcher;
     uint32_t signals_seen;
     unsigned files_written;
 };

@@ -7,22 +7,39 @@ enum {
 
 #define CACHED_HEAP (96 * MIB) /* whose bitmaps stay in the cache */
 
-ALWAYS_INLINE size_t *sift_word(struct view view, const loam_word_ *word, size_t *found) {
-    size_t offset = read_slot(word) - view.start;
-    *found = offset;
-    return found + (offset < view.extent);
+/* ---- Sifting ---- */
+
+/* At least view.extent for a word that does not refer into the heap. */
+ALWAYS_INLINE size_t offset_in(struct view view, uintptr_t word, bool ambiguous) {
+    if (view.decoding == DECODE_PLAIN) return word - view.start;
+    if (view.decoding == DECODE_CHECKED) word = os_initialised(word);
+    size_t offset = (word & view.address_bits) - view.start;
+    return offset | ((size_t)(ambiguous | encodes_reference(view.encoding, word)) - 1);
+}
+
+/* Marking plain words is the same either way, and looks nothing up. */
+ALWAYS_INLINE bool has_ambiguous_slots(struct view view, const void *cell) {
+    return (view.decoding != DECODE_PLAIN || mode_needs_slots(view.mode)) &&
+           (page_at(view.pages, (uintptr_t)cell - view.start).flags & PAGE_AMBIGUOUS);
+}
+
+ALWAYS_INLINE size_t sift_word(struct view view, const loam_word_ *slot, bool ambiguous,
+                               struct found *found, size_t count) {
+    size_t offset = offset_in(view, read_slot(slot), ambiguous);
+    found->offsets[count] = offset;
+    if (mode_needs_slots(view.mode)) found->slots[count] = (uintptr_t)slot + ambiguous;
+    return count + (offset < view.extent);
 }
 
 ALWAYS_INLINE size_t sift_words(struct view view, const loam_word_ *words, size_t count,
-                                size_t *found) {
-    size_t *end = found;
-    for (size_t i = 0; i < count; i++) end = sift_word(view, words + i, end);
-    return (size_t)(end - found);
+                                bool ambiguous, struct found *found, size_t had) {
+    for (size_t i = 0; i < count; i++) had = sift_word(view, words + i, ambiguous, found, had);
+    return had;
 }
 
 ALWAYS_INLINE size_t sift_batch(struct view view, struct batch *batch, const uintptr_t *next,
-                                size_t next_count, size_t *found) {
-    size_t *end = found, count = batch->count, unmasked = 0;
+                                size_t next_count, struct found *found) {
+    size_t sifted = 0, count = batch->count, unmasked = 0;
     for (size_t i = 0; i < count; i++) {
         uintptr_t item = batch->items[i];
         if (i < next_count) prefetch_item(batch->items[i] = next[i]);
@@ -30,22 +47,17 @@ ALWAYS_INLINE size_t sift_batch(struct view view, struct batch *batch, const uin
         batch->unmasked[unmasked] = item;
         unmasked += mask == 0;
         const loam_word_ *cell = (const loam_word_ *)item_address(item);
-        for (; mask; mask &= mask - 1) end = sift_word(view, cell + __builtin_ctz(mask), end);
+        bool ambiguous = has_ambiguous_slots(view, cell);
+        for (; mask; mask &= mask - 1)
+            sifted = sift_word(view, cell + __builtin_ctz(mask), ambiguous, found, sifted);
     }
     for (size_t i = count; i < next_count; i++) prefetch_item(batch->items[i] = next[i]);
     batch->count = next_count;
     batch->unmasked_count = unmasked;
-    return (size_t)(end - found);
+    return sifted;
 }
 
-/* Moves an offset to the start of its cell, and returns 1 if it is a valid reference to that. */
-ALWAYS_INLINE uint64_t resolve(struct view view, struct page page, size_t *offset) {
-    size_t start = cell_start(page, *offset), displacement = *offset - start;
-    *offset = start;
-    if (!view.displacements) return 1;
-    return (displacement == 0) |
-           ((displacement < PAGE) & (view.displacements[displacement % PAGE] != 0));
-}
+/* ---- Claiming ---- */
 
 /* Keeps the cells that are white, by their starts. A white set has no bits on free pages, so no
  * other check is needed. */
@@ -53,7 +65,7 @@ ALWAYS_INLINE size_t *keep_resolved(struct view view, const size_t *found, size_
                                     size_t *kept) {
     for (size_t i = 0; i < count; i++) {
         size_t offset = found[i];
-        uint64_t valid = resolve(view, page_at(view.pages, offset), &offset);
+        uint64_t valid = resolve(view.displacements, page_at(view.pages, offset), &offset);
         *kept = offset;
         kept += bit_test(view.white, offset / GRANULE) & valid;
     }
@@ -71,8 +83,9 @@ ALWAYS_INLINE size_t *keep_white_in_large(struct view view, size_t *found, size_
 
 /* In a small one a second bitmap costs less than resolving every reference, since most point at
  * the start of their cell. */
-ALWAYS_INLINE size_t *keep_white_in_small(struct view view, size_t *found, size_t count) {
-    size_t *kept = found, *inner = found + FOUND + 1, *inner_end = inner;
+ALWAYS_INLINE size_t *keep_white_in_small(struct view view, size_t *found, size_t count,
+                                          size_t *inner) {
+    size_t *kept = found, *inner_end = inner;
     for (size_t i = 0; i < count; i++) {
         size_t offset = found[i], aligned = offset % GRANULE == 0;
         *kept = *inner_end = offset;
@@ -83,14 +96,16 @@ ALWAYS_INLINE size_t *keep_white_in_small(struct view view, size_t *found, size_
 }
 
 /* A cell may be there twice, so each claim tests its bit again. */
-ALWAYS_INLINE uintptr_t *claim(struct view view, size_t *found, size_t count, uintptr_t *top) {
-    const size_t *end = view.extent > CACHED_HEAP ? keep_white_in_large(view, found, count)
-                                                  : keep_white_in_small(view, found, count);
+ALWAYS_INLINE uintptr_t *claim(struct view view, struct found *all, size_t count, uintptr_t *top) {
+    size_t *found = all->offsets;
+    const size_t *end = view.extent > CACHED_HEAP
+                            ? keep_white_in_large(view, found, count)
+                            : keep_white_in_small(view, found, count, all->scratch);
     for (; found < end; found++) {
         struct page page = page_at(view.pages, *found);
         size_t granule = *found / GRANULE;
         uint64_t *word = &view.white[granule / 64], white;
-        if (view.shared) {
+        if (view.mode == MARK_IN_PARALLEL) {
             white = bit_clear_shared(view.white, granule);
         } else {
             uint64_t bits = PEEK(*word);
@@ -105,6 +120,8 @@ ALWAYS_INLINE uintptr_t *claim(struct view view, size_t *found, size_t count, ui
 
 _Static_assert(PAGE_SCANNED == 1, "the loops add the flag to a pointer");
 
+/* ---- Following a trail ---- */
+
 /* One word of the white set, with the claims on it that are not yet written. Another marker may
  * claim the same cell meanwhile, and then both scan it. */
 struct held_word {
@@ -112,18 +129,17 @@ struct held_word {
     uint64_t white, claimed;
 };
 
-ALWAYS_INLINE void write_back(struct view view, const struct held_word *held, bool shared) {
+ALWAYS_INLINE void write_back(struct view view, const struct held_word *held) {
     if (!held->claimed) return;
-    if (shared)
+    if (view.mode == MARK_IN_PARALLEL)
         __atomic_fetch_and(&view.white[held->index], ~held->claimed, __ATOMIC_RELAXED);
     else
         POKE(view.white[held->index], held->white & ~held->claimed);
 }
 
-ALWAYS_INLINE bool claim_held(struct view view, struct held_word *held, size_t granule,
-                              bool shared) {
+ALWAYS_INLINE bool claim_held(struct view view, struct held_word *held, size_t granule) {
     if (UNLIKELY(granule / 64 != held->index)) {
-        write_back(view, held, shared);
+        write_back(view, held);
         *held = (struct held_word){granule / 64, PEEK(view.white[granule / 64]), 0};
     }
     if (!((held->white & ~held->claimed) >> granule % 64 & 1)) return false;
@@ -136,26 +152,27 @@ ALWAYS_INLINE bool is_near(uintptr_t a, uintptr_t b) {
 }
 
 /* Every test is a branch, so that the next cell's address waits for nothing but one load. */
-ALWAYS_INLINE void follow(struct view view, struct trail *trail, size_t *found, bool shared) {
+ALWAYS_INLINE void follow(struct view view, struct trail *trail, struct found *all) {
     uintptr_t *top = trail->top, cell = (uintptr_t)item_address(*--top);
     const uintptr_t shape = *top & ~ADDRESS_MASK, *bottom = trail->bottom;
-    size_t *end = found, left = TRAIL;
+    size_t *found = all->offsets, *end = found, left = TRAIL;
     struct held_word held = {.index = SIZE_MAX};
     for (;;) {
         uintptr_t next = 0;
         size_t mask = shape >> BOX_SHIFT;
+        bool ambiguous = has_ambiguous_slots(view, (void *)cell);
         do {
             uintptr_t word = read_slot((const loam_word_ *)cell + __builtin_ctzll(mask));
-            size_t offset = word - view.start;
+            size_t offset = offset_in(view, word, ambiguous);
             if (offset >= view.extent) continue;
             if (offset % GRANULE || page_at(view.pages, offset).slot_mask != shape >> BOX_SHIFT ||
-                !claim_held(view, &held, offset / GRANULE, shared)) {
+                !claim_held(view, &held, offset / GRANULE)) {
                 *end++ = offset;
                 continue;
             }
             *top = next | shape;
             top += next != 0;
-            next = word;
+            next = view.decoding == DECODE_PLAIN ? word : view.start + offset;
         } while (mask &= mask - 1);
         if (!next) {
             if (top == bottom || !is_near(top[-1], cell | shape)) break;
@@ -169,27 +186,50 @@ ALWAYS_INLINE void follow(struct view view, struct trail *trail, size_t *found, 
         __builtin_prefetch((const char *)(next < cell ? next - AHEAD : next + AHEAD));
         cell = next;
     }
-    write_back(view, &held, shared);
+    write_back(view, &held);
     *trail = (struct trail){.top = top, .cells = TRAIL - left + 1, .found = (size_t)(end - found)};
 }
 
-/* The same loops, for processors with and without the newer bit instructions. */
+/* ---- The instances ---- */
+
+/* A loop that is given this is compiled for the one pair. */
+ALWAYS_INLINE struct view fixed(struct view view, enum trace_mode mode, enum decoding decoding) {
+    view.mode = mode;
+    view.decoding = decoding;
+    return view;
+}
+
+#define IN_MODE(mode, loop, ...)                                                                   \
+    (view->decoding == DECODE_PLAIN    ? loop(fixed(*view, mode, DECODE_PLAIN), __VA_ARGS__)       \
+     : view->decoding == DECODE_TAGGED ? loop(fixed(*view, mode, DECODE_TAGGED), __VA_ARGS__)      \
+                                       : loop(fixed(*view, mode, DECODE_CHECKED), __VA_ARGS__))
+
+/* Sifting differs only in whether it keeps slots, and claiming only in whether it is atomic. */
+#define SIFTING(loop, ...)                                                                         \
+    (mode_needs_slots(view->mode) ? IN_MODE(EVACUATE, loop, __VA_ARGS__)                           \
+                                  : IN_MODE(MARK, loop, __VA_ARGS__))
+#define CLAIMING(loop, ...)                                                                        \
+    (view->mode == MARK_IN_PARALLEL ? IN_MODE(MARK_IN_PARALLEL, loop, __VA_ARGS__)                 \
+                                    : IN_MODE(MARK, loop, __VA_ARGS__))
+
+/* Once each for processors with and without the newer bit instructions. */
 #define DEFINE_LOOPS(name, sift, target)                                                           \
     target static size_t name##_batch(const struct view *view, struct batch *batch,                \
-                                      const uintptr_t *next, size_t count, size_t *found) {        \
-        return sift_batch(*view, batch, next, count, found);                                       \
+                                      const uintptr_t *next, size_t count, struct found *found) {  \
+        return SIFTING(sift_batch, batch, next, count, found);                                     \
     }                                                                                              \
     target static size_t name##_words(const struct view *view, const loam_word_ *words,            \
-                                      size_t count, size_t *found) {                               \
-        return sift(*view, words, count, found);                                                   \
+                                      size_t count, bool ambiguous, struct found *found,           \
+                                      size_t had) {                                                \
+        return SIFTING(sift, words, count, ambiguous, found, had);                                 \
     }                                                                                              \
-    target static uintptr_t *name##_claim(const struct view *view, size_t *found, size_t count,    \
-                                          uintptr_t *top) {                                        \
-        return claim(*view, found, count, top);                                                    \
+    target static uintptr_t *name##_claim(const struct view *view, struct found *found,            \
+                                          size_t count, uintptr_t *top) {                          \
+        return CLAIMING(claim, found, count, top);                                                 \
     }                                                                                              \
     target static void name##_follow(const struct view *view, struct trail *trail,                 \
-                                     size_t *found) {                                              \
-        view->shared ? follow(*view, trail, found, true) : follow(*view, trail, found, false);     \
+                                     struct found *found) {                                        \
+        CLAIMING(follow, trail, found);                                                            \
     }                                                                                              \
     static const struct loops name = {name##_batch, name##_words, name##_claim, name##_follow}
 
@@ -205,20 +245,22 @@ DEFINE_LOOPS(baseline, sift_words, );
 
 /* Most of a large range is often no reference at all, so eight words are dismissed at a time. */
 MODERN ALWAYS_INLINE size_t sift_words_avx2(struct view view, const loam_word_ *words, size_t count,
-                                            size_t *found) {
+                                            bool ambiguous, struct found *found, size_t had) {
     /* The comparison is signed, so both sides are shifted by half the range. */
     __m256i start = _mm256_set1_epi64x((long long)view.start ^ INT64_MIN);
     __m256i extent = _mm256_set1_epi64x((long long)view.extent ^ INT64_MIN);
-    size_t total = 0;
-    for (; count >= 8; count -= 8, words += 8) {
+    __m256i bits =
+        _mm256_set1_epi64x(view.decoding == DECODE_PLAIN ? -1 : (long long)view.address_bits);
+    for (; count >= 8 && view.decoding != DECODE_CHECKED; count -= 8, words += 8) {
         __builtin_prefetch(words + 256); /* the hardware does not cross into the next page */
-        __m256i low = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)words), start);
-        __m256i high = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)(words + 4)), start);
-        if (_mm256_movemask_epi8(
-                _mm256_or_si256(_mm256_cmpgt_epi64(extent, low), _mm256_cmpgt_epi64(extent, high))))
-            total += sift_words(view, words, 8, found + total);
+        __m256i low = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)words) & bits, start);
+        __m256i high =
+            _mm256_sub_epi64(_mm256_loadu_si256((const __m256i_u *)(words + 4)) & bits, start);
+        if (_mm256_movemask_epi8(_mm256_cmpgt_epi64(extent, low) |
+                                 _mm256_cmpgt_epi64(extent, high)))
+            had = sift_words(view, words, 8, ambiguous, found, had);
     }
-    return total + sift_words(view, words, count, found + total);
+    return sift_words(view, words, count, ambiguous, found, had);
 }
 
 DEFINE_LOOPS(modern, sift_words_avx2, MODERN);

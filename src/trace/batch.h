@@ -1,8 +1,10 @@
-/* The inner loops of plain marking.
+/* The tracer's inner loops.
  *
  * Whether a word is a reference, and whether its cell is white, cannot be predicted. So neither is
  * a branch: a batch of cells is first sifted for the words that point into the heap, and then each
- * of those is looked up and claimed by arithmetic. Memory latency overlaps across the batch. */
+ * of those is looked up and claimed by arithmetic. Memory latency overlaps across the batch.
+ *
+ * A trace has one mode and one decoding. Each loop is written once, and compiled for every pair. */
 #pragma once
 
 #include "heap/space.h"
@@ -15,6 +17,34 @@ enum {
     FEW = 6,                    /* cells that are not worth a batch */
 };
 
+enum trace_mode {
+    MARK,
+    MARK_IN_PARALLEL,  /* others mark from the same white set */
+    MARK_AND_REMEMBER, /* the references into increments of lower rank */
+    EVACUATE,          /* copy the cells of evacuating blocks, and mark the others */
+    EVACUATE_AND_REMEMBER,
+};
+
+ALWAYS_INLINE bool mode_evacuates(enum trace_mode mode) {
+    return mode >= EVACUATE;
+}
+
+ALWAYS_INLINE bool mode_remembers(enum trace_mode mode) {
+    return mode == MARK_AND_REMEMBER || mode == EVACUATE_AND_REMEMBER;
+}
+
+/* Whether it matters where a reference was found. */
+ALWAYS_INLINE bool mode_needs_slots(enum trace_mode mode) {
+    return mode >= MARK_AND_REMEMBER;
+}
+
+/* How a slot's word gives an address. */
+enum decoding {
+    DECODE_PLAIN,   /* it is one */
+    DECODE_TAGGED,  /* by the heap's tags and boxes */
+    DECODE_CHECKED, /* the same, once Memcheck has been told that the word is initialised */
+};
+
 /* What the loops keep in registers. */
 struct view {
     uintptr_t start;
@@ -23,8 +53,31 @@ struct view {
     const uint64_t *allocated;
     const struct page *pages;
     const uint8_t *displacements; /* NULL if all are valid */
-    bool shared;                  /* others mark from the same white set */
+    uintptr_t address_bits;       /* of a word, leaving out its tag and box */
+    struct encoding encoding;
+    enum trace_mode mode;
+    enum decoding decoding;
 };
+
+/* References that have been sifted out, as offsets into the heap. */
+struct found {
+    size_t offsets[FOUND + 1];
+    size_t scratch[FOUND + 1];
+    uintptr_t slots[FOUND + 1]; /* where the mode needs them; plus one for an ambiguous slot */
+};
+
+ALWAYS_INLINE loam_word_ *found_slot(const struct found *found, size_t index) {
+    return (loam_word_ *)(found->slots[index] & ~(uintptr_t)1);
+}
+
+/* Moves an offset to the start of its cell, and returns 1 if it is a valid reference to that. */
+ALWAYS_INLINE uint64_t resolve(const uint8_t *displacements, struct page page, size_t *offset) {
+    size_t start = cell_start(page, *offset), displacement = *offset - start;
+    *offset = start;
+    if (!displacements) return 1;
+    return (displacement == 0) |
+           ((displacement < PAGE) & (displacements[displacement % PAGE] != 0));
+}
 
 /* An item of work is an address, with its page's slot mask in the top 16 bits. */
 ALWAYS_INLINE char *item_address(uintptr_t item) {
@@ -53,20 +106,21 @@ struct trail {
     size_t cells, found;
 };
 
-/* Sifting writes offsets into the heap to `found`, and returns how many. Claiming takes the white
- * cells among those out of the white set, and pushes the ones that have slots. */
+/* Sifting fills `found`, and returns its new count. Claiming takes the white cells among those out
+ * of the white set, and pushes the ones that have slots. */
 struct loops {
     /* Sifts the batch, while it prefetches `next` and makes that the batch. */
     size_t (*sift_batch)(const struct view *view, struct batch *batch, const uintptr_t *next,
-                         size_t next_count, size_t *found);
+                         size_t next_count, struct found *found);
+    /* Adds to the `had` that are there. */
     size_t (*sift_words)(const struct view *view, const loam_word_ *words, size_t count,
-                         size_t *found);
-    uintptr_t *(*claim)(const struct view *view, size_t *found, size_t count, uintptr_t *top);
+                         bool ambiguous, struct found *found, size_t had);
+    uintptr_t *(*claim)(const struct view *view, struct found *found, size_t count, uintptr_t *top);
     /* Scans depth first from the top of the stack, which has a slot mask, for as long as the cells
      * have the same mask and lie close together or are the only work there is. That runs through a
      * list, or a structure that was allocated in one go, in order of address. It sifts out the
-     * other references, and may push TRAIL * MASK_SLOTS items. */
-    void (*follow)(const struct view *view, struct trail *trail, size_t *found);
+     * other references, and may push TRAIL * MASK_SLOTS items. Not for modes that need slots. */
+    void (*follow)(const struct view *view, struct trail *trail, struct found *found);
 };
 
 /* The fastest that this processor can run. */

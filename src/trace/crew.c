@@ -5,9 +5,10 @@
 #include <limits.h>
 
 enum {
-    SOLO_WORK = 2000, /* about as long as it takes to wake a helper */
-    MOST_SHARED = 2048,
-    SPINS = 4000,
+    SOLO_WORK = 2000,   /* about as long as it takes to wake a helper */
+    MOST_SHARED = 2048, /* items: copying more would keep the pool locked for microseconds */
+    SPINS = 4000,       /* about as long as going to sleep and being woken would take */
+    MOST_UNASKED = 16,  /* markers: memory cannot feed more */
 };
 
 static void share(struct crew *crew, struct marker *marker) {
@@ -60,8 +61,6 @@ static void work_until_done(struct crew *crew, struct marker *marker) {
             marker_push(marker, VEC_AT(&crew->pool, uintptr_t, --crew->pool.count));
         POKE(crew->offered, left);
         POKE(crew->working, crew->working + 1);
-        marker->pinning = crew->pinning;
-        marker_configure(marker);
         lock_release(&crew->lock);
         marker_drain(marker);
         lock_acquire(&crew->lock);
@@ -70,10 +69,9 @@ static void work_until_done(struct crew *crew, struct marker *marker) {
     }
 }
 
-static void *help(void *arg) {
+static void help(void *arg) {
     struct helper *helper = arg;
     struct crew *crew = helper->crew;
-    if (!helper->marker.space->poisons) os_drop_descriptors(); /* faults are printed */
     on_marking_thread = true;
     for (;;) {
         lock_acquire(&crew->lock);
@@ -81,26 +79,30 @@ static void *help(void *arg) {
         uint32_t seen = crew->rounds;
         bool dismissed = crew->dismissed;
         lock_release(&crew->lock);
-        if (dismissed) return NULL;
+        if (dismissed) return;
         os_wait(&crew->rounds, seen, NEVER);
     }
 }
 
-void crew_start(struct crew *crew, struct space *space) {
-    if (crew->tried) return;
-    crew->tried = true;
-    unsigned markers = space->config->markers ? space->config->markers : os_processor_count();
-    if (!space->config->markers && markers > 16) markers = 16; /* memory cannot feed more */
-    if (markers > 1 && !crew->helpers) crew->helpers = os_map(MAX_MARKERS * sizeof(struct helper));
-    while (crew->helpers && crew->size + 1 < min_size(markers, MAX_MARKERS)) {
+unsigned crew_capacity(struct crew *crew, const struct config *config) {
+    if (!crew->most)
+        crew->most = config->markers ? config->markers
+                                     : (unsigned)min_size(os_processor_count(), MOST_UNASKED);
+    return crew->most - 1;
+}
+
+/* A helper's marker outlasts its thread. */
+void crew_start(struct crew *crew, struct space *space, unsigned helpers) {
+    while (crew->size < helpers && crew->size < crew_capacity(crew, space->config)) {
+        if (!crew->helpers) crew->helpers = os_map(crew->most * sizeof(struct helper));
+        if (!crew->helpers) return;
         struct helper *helper = &crew->helpers[crew->size];
-        *helper = (struct helper){
-            .marker = {.shared = true, .proceed = share_if_wanted, .context = crew}, .crew = crew};
-        if (!marker_init(&helper->marker, space, MARKER_OF_STOP) ||
-            !os_start_thread(&helper->thread, "loam marker", help, helper)) {
-            marker_destroy(&helper->marker);
-            return;
-        }
+        helper->crew = crew;
+        helper->marker.proceed = share_if_wanted;
+        helper->marker.context = crew;
+        if (!marker_init(&helper->marker, space, MARKER_OF_STOP)) return;
+        helper->marker.view.mode = MARK_IN_PARALLEL;
+        if (!os_start_thread(&helper->thread, "loam marker", help, helper)) return;
         crew->size++;
     }
 }
@@ -112,25 +114,25 @@ static void call_helpers(struct crew *crew) {
     os_wake(&crew->rounds, INT_MAX);
 }
 
-static void forget_helpers(struct crew *crew) {
-    while (crew->size) marker_destroy(&crew->helpers[--crew->size].marker);
+void crew_dismiss(struct crew *crew) {
+    if (!crew->size) return;
+    lock_acquire(&crew->lock);
+    crew->dismissed = true;
+    call_helpers(crew);
+    while (crew->size) os_join_thread(&crew->helpers[--crew->size].thread);
+    crew->dismissed = false;
 }
 
 void crew_destroy(struct crew *crew) {
-    if (crew->size) {
-        lock_acquire(&crew->lock);
-        crew->dismissed = true;
-        call_helpers(crew);
-    }
-    for (unsigned i = 0; i < crew->size; i++) os_join_thread(crew->helpers[i].thread);
-    forget_helpers(crew);
-    os_unmap(crew->helpers, MAX_MARKERS * sizeof(struct helper));
+    crew_dismiss(crew);
+    for (unsigned i = 0; crew->helpers && i < crew->most; i++)
+        marker_destroy(&crew->helpers[i].marker);
+    os_unmap(crew->helpers, crew->most * sizeof(struct helper));
     vec_free(&crew->pool);
 }
 
 void crew_after_fork(struct crew *crew) {
-    forget_helpers(crew);
-    *crew = (struct crew){.helpers = crew->helpers, .pool = crew->pool};
+    *crew = (struct crew){.helpers = crew->helpers, .most = crew->most, .pool = crew->pool};
 }
 
 static bool goes_on_alone(struct marker *lead) {
@@ -158,11 +160,9 @@ static bool take_over(struct marker *lead, struct marker *helper) {
 }
 
 static bool drain_together(struct crew *crew, struct marker *lead) {
-    lead->shared = true;
+    lead->view.mode = MARK_IN_PARALLEL;
     lead->proceed = share_if_wanted;
-    marker_configure(lead);
     lock_acquire(&crew->lock);
-    crew->pinning = lead->pinning;
     POKE(crew->working, 1);
     call_helpers(crew);
 
@@ -172,15 +172,14 @@ static bool drain_together(struct crew *crew, struct marker *lead) {
     POKE(crew->working, crew->working - 1);
     work_until_done(crew, lead);
     lock_release(&crew->lock);
-    lead->shared = false;
-    marker_configure(lead);
+    lead->view.mode = MARK;
     bool finished = true;
     for (unsigned i = 0; i < crew->size; i++) finished &= take_over(lead, &crew->helpers[i].marker);
     return finished;
 }
 
 bool crew_drain(struct crew *crew, struct marker *lead, struct allowance *allowance) {
-    bool may_share = crew->size && !lead->evacuating && !lead->remembering && !lead->greying;
+    bool may_share = crew->size && lead->view.mode == MARK && !lead->greying;
     crew->allowance = allowance;
     lead->context = crew;
     bool drained = drain_alone(crew, lead, may_share ? lead->work + SOLO_WORK : UINT64_MAX) ||

@@ -23,14 +23,14 @@ static inline bool allowance_lasts(struct allowance *allowance) {
 struct helper {
     struct marker marker;
     struct crew *crew;
-    pthread_t thread;
+    struct os_thread thread;
 } __attribute__((aligned(128)));
 
 /* Zeroed, it has no helpers. */
 struct crew {
-    struct helper *helpers; /* MAX_MARKERS of them */
-    unsigned size;
-    bool tried; /* to start them */
+    struct helper *helpers; /* room for `most` */
+    unsigned size;          /* how many are running */
+    unsigned most;          /* markers, with the lead; 0 until that is known */
     bool dismissed;
     uint32_t rounds; /* futex: there is a trace to join */
 
@@ -42,11 +42,15 @@ struct crew {
     struct vec pool;  /* uintptr_t */
     size_t offered;   /* the pool's count, for those who only look */
     unsigned working, hungry;
-    bool pinning;
 };
 
-/* Starts as many helpers as the configuration and the system allow. Not during a stop. */
-void crew_start(struct crew *crew, struct space *space);
+/* How many helpers the configuration and the system allow. */
+unsigned crew_capacity(struct crew *crew, const struct config *config);
+
+/* These two are not for a stop. The first starts as many as it can, up to `helpers` in all. */
+void crew_start(struct crew *crew, struct space *space, unsigned helpers);
+void crew_dismiss(struct crew *crew);
+
 void crew_destroy(struct crew *crew);
 
 /* In a forked child, where the helpers do not exist. */

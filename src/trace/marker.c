@@ -6,19 +6,33 @@ enum {
     CHUNK = 4096, /* bytes of a cell that are scanned at a time */
     SECTION = 64 * CHUNK, /* bytes of a cell that another marker can take over */
     CHUNK_WORDS = CHUNK / 8,
+    WORTHWHILE_TRAIL = 12,   /* cells: a shorter mean is no faster than a batch */
     POSTPONED = 64,          /* references from short ranges that are worth claiming together */
     LEAST_STACK = 64 * 1024, /* bytes */
 };
 
 _Static_assert((int)CHUNK_WORDS <= (int)FOUND, "a chunk fits in `found`");
 
+static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end);
+
 bool marker_init(struct marker *marker, struct space *space, enum marker_role role) {
+    marker->tracer.visit = visit_range;
     marker->space = space;
     marker->role = role;
     marker->loops = best_loops();
-    marker->white = role == MARKER_OF_STOP ? space->white : space->cycle_white;
+    marker->view = (struct view){
+        .start = (uintptr_t)space->start,
+        .white = role == MARKER_OF_STOP ? space->white : space->cycle_white,
+        .allocated = space->allocated,
+        .pages = space->pages,
+        .address_bits = space->encoded ? ADDRESS_MASK & ~(uintptr_t)7 : UINTPTR_MAX,
+        .encoding = space->encoding,
+        .decoding = space->checker == MEMCHECK ? DECODE_CHECKED
+                    : space->encoded           ? DECODE_TAGGED
+                                               : DECODE_PLAIN,
+    };
+    if (!space->encoded) marker->view.encoding.last_box = UINT16_MAX;
     marker->waiting.entry_size = sizeof(struct entry);
-    marker_configure(marker);
     return vec_reserve(&marker->stack, LEAST_STACK);
 }
 
@@ -41,7 +55,6 @@ void marker_reset(struct marker *marker) {
     marker->woken = 0;
     marker->shortcut.page = 0;
     marker->overflowed = false;
-    marker_configure(marker);
 }
 
 /* ---- The stack ---- */
@@ -73,23 +86,12 @@ void marker_push(struct marker *marker, uintptr_t item) {
     marker->stack.count++;
 }
 
-/* A cell with no slots is written too, but not counted: that costs less than a branch. */
-ALWAYS_INLINE uintptr_t *push_cell(uintptr_t *top, uintptr_t cell, struct page page) {
-    *top = item_for(cell, page);
-    return top + (page.flags & PAGE_SCANNED);
-}
+/* ---- Claiming what has been found ---- */
 
-/* ---- One slot ---- */
-
-ALWAYS_INLINE struct view view_of(const struct marker *marker, enum strength strength) {
-    const struct space *space = marker->space;
-    return (struct view){(uintptr_t)space->start,
-                         PEEK(space->extent),
-                         marker->white,
-                         space->allocated,
-                         space->pages,
-                         strength == ON_STACK ? NULL : space->displacements,
-                         marker->shared};
+ALWAYS_INLINE const struct view *view_for(struct marker *marker, enum strength strength) {
+    marker->view.extent = PEEK(marker->space->extent);
+    marker->view.displacements = strength == ON_STACK ? NULL : marker->space->displacements;
+    return &marker->view;
 }
 
 static void wake_ephemerons(struct marker *marker, const char *key) {
@@ -103,120 +105,67 @@ static void wake_ephemerons(struct marker *marker, const char *key) {
     }
 }
 
-/* For a marker that does more than mark: it may also decode, copy, pin, remember, grey
- * and wake. */
-ALWAYS_INLINE uintptr_t *visit_fully(struct marker *marker, uintptr_t *top, loam_word_ *slot,
-                                     uintptr_t word, enum strength strength) {
-    const struct space *space = marker->space;
-    char *address = decode(space, word, strength);
-    if (!space_holds(space, address)) return top;
-    struct page page = page_at(space->pages, offset_of(space, address));
-    char *cell = space->start + cell_start(page, offset_of(space, address)), *copy = NULL;
-    if (!displacement_is_valid(space, (size_t)(address - cell), strength)) return top;
-    size_t granule = granule_of(space, cell);
-
-    if (!bit_test(marker->white, granule)) {
-        if (marker->greying && bit_test(space->cycle_white, granule))
-            marker_keep(marker->greying, cell);
-    } else if (marker_has_moved(marker, cell)) {
-        copy = *(char **)cell;
-    } else {
-        if (marker->evacuating && strength == EXACT) copy = evacuate(marker, cell);
-        if (!copy && !marker->shared) bit_clear(marker->white, granule);
-        if (copy || !marker->shared || bit_clear_shared(marker->white, granule))
-            top = push_cell(top, (uintptr_t)(copy ? copy : cell), page);
-        if (marker->waiters.count) wake_ephemerons(marker, cell);
+/* Every key is `attached`, which spares most cells the search. */
+static NOINLINE void wake_for_found(struct marker *marker, size_t count) {
+    const struct view *view = &marker->view;
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = marker->found.offsets[i];
+        if (resolve(view->displacements, page_at(view->pages, offset), &offset) &&
+            bit_test(view->white, offset / GRANULE) &&
+            bit_test(marker->space->attached, offset / GRANULE))
+            wake_ephemerons(marker, (char *)view->start + offset);
     }
-    if (copy && strength == EXACT) *slot = word + (uintptr_t)(copy - cell);
-    if (marker->pinning && strength != EXACT && bit_test(space->allocated, granule))
-        POKE(block_of(space, cell)->pinned, true);
-    if (copy) cell = copy;
-    /* A reference within a page stays within its increment. */
-    if (marker->remembering && (marker->traced || ((uintptr_t)slot ^ (uintptr_t)cell) >= PAGE))
-        remember(marker, slot, cell);
-    return top;
 }
 
-/* The usual case of the above while copying: an untagged reference to the start of a young cell. */
-ALWAYS_INLINE uintptr_t *visit_copying(struct marker *marker, const struct view *view,
-                                       uintptr_t *top, loam_word_ *slot) {
-    uintptr_t word = read_slot(slot);
-    size_t offset = word - view->start;
-    if (offset >= view->extent) return top;
-    char *copy = offset % GRANULE == 0 && bit_test(view->white, offset / GRANULE) &&
-                         !bit_test(marker->space->moved, offset / GRANULE)
-                     ? evacuate(marker, (char *)word)
-                     : NULL;
-    if (!copy) return visit_fully(marker, top, slot, word, EXACT);
-    *slot = (uintptr_t)copy;
-    return push_cell(top, (uintptr_t)copy, page_at(view->pages, offset));
+static void claim_own(struct marker *marker, size_t count) {
+    if (UNLIKELY(marker->waiters.count)) wake_for_found(marker, count);
+    uintptr_t *top = top_with_room(marker, count + 1);
+    set_top(marker, mode_evacuates(marker->view.mode)
+                        ? evacuate_found(marker, count, top)
+                        : marker->loops->claim(&marker->view, &marker->found, count, top));
 }
 
-static bool only_copies(const struct marker *marker) {
-    return marker->evacuating && !marker->space->decoded && !marker->remembering &&
-           !marker->waiters.count;
-}
-
-static bool marks_plainly(const struct marker *marker) {
-    return !marker->space->decoded && !marker->evacuating && !marker->remembering &&
-           !marker->pinning && !marker->waiters.count &&
-           (!marker->greying || (!marker->greying->waiters.count && !marker->greying->remembering));
+static void claim_found(struct marker *marker, size_t count) {
+    struct marker *greying = marker->greying;
+    if (!count) return;
+    if (marker->view.mode == MARK_AND_REMEMBER) remember_found(marker, count);
+    if (greying) {
+        memcpy(greying->found.offsets, marker->found.offsets, count * sizeof(size_t));
+        greying->view.extent = marker->view.extent;
+        greying->view.displacements = marker->view.displacements;
+        claim_own(greying, count);
+    }
+    claim_own(marker, count);
 }
 
 /* ---- A range of slots ---- */
 
-static void claim_into(struct marker *marker, const struct view *view, size_t count) {
-    set_top(marker,
-            marker->loops->claim(view, marker->found, count, top_with_room(marker, count + 1)));
-}
-
-static void claim_found(struct marker *marker, const struct view *view, size_t count) {
-    struct marker *greying = marker->greying;
-    if (!count) return;
-    if (greying) {
-        struct view old_cells = *view;
-        old_cells.white = greying->white;
-        memcpy(greying->found, marker->found, count * sizeof *marker->found);
-        claim_into(greying, &old_cells, count);
-    }
-    claim_into(marker, view, count);
-}
-
 void marker_catch_up(struct marker *marker) {
-    struct view view = view_of(marker, AMBIGUOUS);
-    claim_found(marker, &view, marker->postponed);
+    view_for(marker, AMBIGUOUS);
+    claim_found(marker, marker->postponed);
     marker->postponed = 0;
 }
 
-static void visit_range_plainly(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+/* A callback may use a slot again as soon as it has reported it. */
+ALWAYS_INLINE bool may_postpone(const struct marker *marker, size_t count) {
+    return marker->postponing && marker->tracer.strength != ON_STACK && count <= POSTPONED &&
+           !(marker->traced && mode_needs_slots(marker->view.mode));
+}
+
+static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct marker *marker = (struct marker *)tracer;
-    struct view view = view_of(marker, tracer->strength);
     size_t count = (size_t)(end - slot);
-    bool postpones = marker->postponing && tracer->strength != ON_STACK && count <= POSTPONED;
+    bool postpones = may_postpone(marker, count), ambiguous = tracer->strength != EXACT;
     if (marker->postponed > (postpones ? POSTPONED : 0)) marker_catch_up(marker);
+    const struct view *view = view_for(marker, tracer->strength);
     if (postpones) {
-        marker->postponed +=
-            marker->loops->sift_words(&view, slot, count, marker->found + marker->postponed);
+        marker->postponed = marker->loops->sift_words(view, slot, count, ambiguous, &marker->found,
+                                                      marker->postponed);
         return;
     }
     for (; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
-        claim_found(marker, &view, marker->loops->sift_words(&view, slot, count, marker->found));
-}
-
-static void visit_range_fully(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    struct marker *marker = (struct marker *)tracer;
-    enum strength strength = tracer->strength;
-    while (slot < end) {
-        size_t count = min_size((size_t)(end - slot), CHUNK_WORDS);
-        uintptr_t *top = top_with_room(marker, count + 1);
-        for (const loam_word_ *stop = slot + count; slot < stop; slot++)
-            top = visit_fully(marker, top, slot, read_slot(slot), strength);
-        set_top(marker, top);
-    }
-}
-
-void marker_configure(struct marker *marker) {
-    marker->tracer.visit = marks_plainly(marker) ? visit_range_plainly : visit_range_fully;
+        claim_found(marker,
+                    marker->loops->sift_words(view, slot, count, ambiguous, &marker->found, 0));
 }
 
 void marker_keep(struct marker *marker, char *cell) {
@@ -234,6 +183,7 @@ void marker_scan(struct marker *marker, const struct block *block, char *cell, s
     if ((kind->flags & KIND_IS_WEAK) && marker_dead_key(marker, (loam_weak *)cell) &&
         VEC_PUSH(&marker->discovered, loam_weak *, (loam_weak *)cell))
         return;
+    if (kind->trace && mode_needs_slots(marker->view.mode)) marker_catch_up(marker);
     marker->traced = kind->trace ? cell : NULL;
     kind_trace(kind, cell, block->cell_size, from, to, &marker->tracer);
     marker->traced = NULL;
@@ -248,10 +198,10 @@ static NOINLINE size_t scan_chunk(struct marker *marker, char *address) {
         marker->tracer.strength = page.flags & PAGE_AMBIGUOUS ? AMBIGUOUS : EXACT;
         marker->tracer.visit(&marker->tracer, (loam_word_ *)address,
                              (loam_word_ *)(address + size));
-        return size / 128;
+        return size / BYTES_OF_WORK;
     }
     struct block *block = block_of(space, address);
-    if (block->kind->trace && marker->defers_callbacks && !(block->kind->flags & LOAM_CONCURRENT)) {
+    if (marker_must_defer(marker, block->kind)) {
         if (!VEC_PUSH(&marker->deferred, uintptr_t, (uintptr_t)address)) {
             block->overflowed |= (uint8_t)marker->role;
             marker->overflowed = true;
@@ -260,26 +210,37 @@ static NOINLINE size_t scan_chunk(struct marker *marker, char *address) {
     }
     if (page.size_class != LARGE || block->kind->trace) {
         marker_scan(marker, block, address, 0, block->cell_size);
-        return block->cell_size / 128;
+        return block->cell_size / BYTES_OF_WORK;
     }
     size_t from = (size_t)(address - block->start), to = from + CHUNK;
     if (from % SECTION == 0 && from + SECTION < block->cell_size)
         marker_push(marker, (uintptr_t)address + SECTION);
     if (to % SECTION && to < block->cell_size) marker_push(marker, (uintptr_t)address + CHUNK);
     marker_scan(marker, block, block->start, from, to);
-    return CHUNK / 128;
+    return CHUNK / BYTES_OF_WORK;
 }
 
 /* ---- The loop ---- */
 
-static size_t follow_trail(struct marker *marker, const struct view *view) {
+/* Returns the work done, and whether following has been paying. */
+static bool follow_trail(struct marker *marker, const struct view *view, size_t *work) {
+    if (marker->resting && marker->stack.count + marker->batch.count > FEW) {
+        marker->resting--;
+        return false;
+    }
     uintptr_t *top = top_with_room(marker, TRAIL * MASK_SLOTS + 1);
     struct trail trail = {.bottom = marker->stack.items, .top = top};
-    if (top == trail.bottom || !(top[-1] >> BOX_SHIFT)) return 0;
-    marker->loops->follow(view, &trail, marker->found);
-    set_top(marker, trail.top);
-    claim_found(marker, view, trail.found);
-    return trail.cells;
+    if (top != trail.bottom && top[-1] >> BOX_SHIFT) {
+        marker->loops->follow(view, &trail, &marker->found);
+        set_top(marker, trail.top);
+        claim_found(marker, trail.found);
+    }
+    *work = trail.cells;
+    /* A trail breaks off now and then even where following pays. */
+    marker->trail_length += trail.cells - marker->trail_length / 8;
+    if (trail.cells && marker->trail_length >= 8 * WORTHWHILE_TRAIL) return true;
+    marker->resting = REST;
+    return false;
 }
 
 /* Takes the top of the stack for the next batch. It stays where it is until the next push. */
@@ -289,21 +250,23 @@ static const uintptr_t *pop_batch(struct marker *marker, size_t *count) {
     return &VEC_AT(&marker->stack, uintptr_t, marker->stack.count);
 }
 
-static size_t scan_batch_plainly(struct marker *marker, const struct view *view) {
+/* Returns the work done. */
+static size_t scan_batch(struct marker *marker) {
+    const struct view *view = view_for(marker, EXACT);
     struct batch *batch = &marker->batch;
     size_t work = 0, count;
-    if (marker->resting && marker->stack.count + batch->count > FEW) {
-        marker->resting--;
-    } else {
-        work = follow_trail(marker, view);
-        /* A trail breaks off now and then even where following pays. */
-        marker->trail_length += work - marker->trail_length / 8;
-        if (work && marker->trail_length >= 8 * 12) return work;
-        marker->resting = REST;
+    /* A trail claims its own cells, so neither their slots nor their ephemerons would be seen. */
+    if (!mode_needs_slots(view->mode) && !marker->waiters.count &&
+        follow_trail(marker, view, &work))
+        return work;
+    const uintptr_t *next = pop_batch(marker, &count);
+    if (mode_evacuates(view->mode)) { /* copies are in the cache already */
+        for (batch->count = 0; batch->count < count; batch->count++)
+            batch->items[batch->count] = next[batch->count];
+        count = 0;
     }
     work += batch->count;
-    const uintptr_t *next = pop_batch(marker, &count);
-    claim_found(marker, view, marker->loops->sift_batch(view, batch, next, count, marker->found));
+    claim_found(marker, marker->loops->sift_batch(view, batch, next, count, &marker->found));
     if (!batch->unmasked_count) return work;
     marker->postponing = true;
     for (size_t i = 0; i < batch->unmasked_count; i++)
@@ -313,38 +276,8 @@ static size_t scan_batch_plainly(struct marker *marker, const struct view *view)
     return work;
 }
 
-static size_t scan_batch_fully(struct marker *marker, const struct view *view) {
-    struct batch *batch = &marker->batch;
-    size_t count = batch->count, work = count;
-    bool copies = only_copies(marker);
-    memcpy(batch->unmasked, batch->items, count * sizeof(uintptr_t));
-    const uintptr_t *next = pop_batch(marker, &batch->count);
-    for (size_t i = 0; i < batch->count; i++) prefetch_item(batch->items[i] = next[i]);
-    for (size_t i = 0; i < count; i++) {
-        loam_word_ *cell = (loam_word_ *)item_address(batch->unmasked[i]);
-        unsigned mask = (unsigned)(batch->unmasked[i] >> BOX_SHIFT);
-        if (!mask) {
-            work += scan_chunk(marker, (char *)cell);
-            continue;
-        }
-        struct page page = page_at(view->pages, (uintptr_t)cell - view->start);
-        enum strength strength = page.flags & PAGE_AMBIGUOUS ? AMBIGUOUS : EXACT;
-        uintptr_t *top = top_with_room(marker, MASK_SLOTS + 1);
-        for (; mask && copies && strength == EXACT; mask &= mask - 1)
-            top = visit_copying(marker, view, top, cell + __builtin_ctz(mask));
-        for (; mask; mask &= mask - 1) {
-            loam_word_ *slot = cell + __builtin_ctz(mask);
-            top = visit_fully(marker, top, slot, read_slot(slot), strength);
-        }
-        set_top(marker, top);
-    }
-    return work;
-}
-
 static bool drain_stack(struct marker *marker) {
     struct batch *batch = &marker->batch;
-    struct view view = view_of(marker, EXACT);
-    bool plainly = marks_plainly(marker);
     for (size_t work = 0; batch->count || marker->stack.count;) {
         if (work >= STRIDE) {
             work = 0;
@@ -353,7 +286,7 @@ static bool drain_stack(struct marker *marker) {
                 return false;
             }
         }
-        size_t done = plainly ? scan_batch_plainly(marker, &view) : scan_batch_fully(marker, &view);
+        size_t done = scan_batch(marker);
         POKE(marker->work, marker->work + done);
         work += done;
     }
@@ -371,7 +304,7 @@ static void recover(struct marker *marker) {
         if (!(block->overflowed & marker->role)) continue;
         block->overflowed &= (uint8_t)~marker->role;
         FOR_EACH_CELL (granule, cells, space, block) {
-            if (bit_test(marker->white, granule)) continue;
+            if (bit_test(marker->view.white, granule)) continue;
             marker_push(marker, (uintptr_t)granule_address(space, granule));
             drain_stack(marker);
         }
@@ -379,10 +312,22 @@ static void recover(struct marker *marker) {
     marker->proceed = proceed;
 }
 
+static bool drain_deferred(struct marker *marker) {
+    while (marker->deferred.count) {
+        for (int i = 0; i < STRIDE && marker->deferred.count; i++)
+            marker_push(marker, VEC_AT(&marker->deferred, uintptr_t, --marker->deferred.count));
+        if (!drain_stack(marker) || (marker->deferred.count && !marker->proceed(marker)))
+            return false;
+    }
+    return true;
+}
+
 static bool drain(struct marker *marker) {
     if (!drain_stack(marker)) return false;
-    /* Recovery walks the blocks, so it waits until this marker has the heap to itself. */
-    while (marker->overflowed && !marker->shared && !marker->defers_callbacks) recover(marker);
+    /* Recovery walks the blocks, so it too waits until this marker has the heap to itself. */
+    if (marker->beside_program || marker->view.mode == MARK_IN_PARALLEL) return true;
+    if (!drain_deferred(marker)) return false;
+    while (marker->overflowed) recover(marker);
     return true;
 }
 

@@ -11,6 +11,9 @@
 #include "heap/registry.h"
 #include "trace/batch.h"
 
+/* A marker counts its work in small cells scanned. This many bytes take as long to sift. */
+enum { BYTES_OF_WORK = 128 };
+
 enum marker_role { MARKER_OF_STOP = 1, MARKER_OF_CYCLE = 2 };
 
 /* Ephemerons that wait for a key, chained from a registry entry's `extra`. */
@@ -27,9 +30,9 @@ struct shortcut {
 };
 
 struct marker {
-    loam_tracer tracer; /* marks what it visits; call marker_configure() first */
+    loam_tracer tracer; /* marks what it visits */
     struct space *space;
-    uint64_t *white;
+    struct view view; /* has its white set, and its mode */
     enum marker_role role;
     struct vec stack; /* uintptr_t: items */
     bool overflowed;
@@ -37,12 +40,6 @@ struct marker {
     size_t trail_length; /* eight times the recent mean */
     unsigned resting;    /* batches until the next try at a trail */
 
-    bool shared;              /* others mark from the same white set */
-    bool evacuating;          /* some blocks are */
-    bool remembering;         /* references into increments of lower rank */
-    bool pinning;             /* blocks, against sliding */
-    bool postponing;          /* what short ranges refer to is marked only by marker_catch_up() */
-    bool defers_callbacks;    /* the world is running */
     struct marker *greying;   /* a cycle's marker, which gets every old cell that this one meets */
     struct allocator *copier; /* for survivors that go to no increment */
 
@@ -50,6 +47,7 @@ struct marker {
     bool (*proceed)(struct marker *marker);
     void *context;
 
+    bool beside_program; /* the world is running */
     char *traced;        /* the cell whose callback is running */
     struct vec deferred; /* uintptr_t: cells whose callbacks have to wait for a stop */
 
@@ -58,28 +56,37 @@ struct marker {
     struct vec waiters;      /* struct waiter */
     uint32_t woken;          /* a chain of waiters whose keys have been reached */
 
-    uint64_t work; /* about a unit a cell scanned */
+    uint64_t work;
     struct shortcut shortcut;
     uint64_t moved_bytes;
     bool forgot; /* a reference could not be remembered */
 
     /* Not on the stack, where a later scan would take them for roots. */
     struct batch batch;
-    size_t postponed;              /* at the start of `found` */
-    size_t found[2 * (FOUND + 1)]; /* the second half is scratch */
+    struct found found;
+    size_t postponed; /* how many of those wait to be claimed together */
+    bool postponing;  /* more may join them, until marker_catch_up() */
 };
 
-/* The marker is zeroed. */
+/* The marker is zeroed, and starts in the mode MARK. */
 bool marker_init(struct marker *marker, struct space *space, enum marker_role role);
 void marker_destroy(struct marker *marker);
 
 /* Drops all its work, and trims its memory. */
 void marker_reset(struct marker *marker);
 
-/* Picks the scan loop that fits the marker's flags, after any of them has changed. */
-void marker_configure(struct marker *marker);
+/* Whether it has work that cannot be done beside the program. */
+static inline bool marker_needs_stop(const struct marker *marker) {
+    return marker->beside_program && (marker->deferred.count || marker->overflowed);
+}
 
-/* Scans until nothing is left, and returns true, or until `proceed` says to pause. */
+/* Whether a cell's slots cannot be found just now. */
+static inline bool marker_must_defer(const struct marker *marker, const struct kind *kind) {
+    return kind->trace && marker->beside_program && !(kind->flags & LOAM_CONCURRENT);
+}
+
+/* Scans until nothing is left that it may scan, and returns true, or until `proceed` says to pause.
+ */
 bool marker_drain(struct marker *marker);
 
 void marker_catch_up(struct marker *marker);
@@ -100,12 +107,13 @@ static inline void marker_visit(struct marker *marker, void *slot, enum strength
 }
 
 static inline bool marker_has_moved(const struct marker *marker, const char *cell) {
-    return marker->evacuating && bit_test(marker->space->moved, granule_of(marker->space, cell));
+    return mode_evacuates(marker->view.mode) &&
+           bit_test(marker->space->moved, granule_of(marker->space, cell));
 }
 
 /* Whether a cell is condemned and has not been reached so far. */
 static inline bool marker_is_dead(const struct marker *marker, const char *cell) {
-    return bit_test(marker->white, granule_of(marker->space, cell)) &&
+    return bit_test(marker->view.white, granule_of(marker->space, cell)) &&
            !marker_has_moved(marker, cell);
 }
 
@@ -115,33 +123,10 @@ static inline char *marker_dead_key(const struct marker *marker, loam_weak *weak
     return key && marker_is_dead(marker, key) ? key : NULL;
 }
 
-/* ---- trace/evacuate.c ---- */
+/* ---- trace/evacuate.c: each takes the first `count` of what the marker has found ---- */
 
-ALWAYS_INLINE void copy_cell(struct marker *marker, char *cell, char *copy, size_t size) {
-    if (size == GRANULE)
-        memcpy(copy, cell, GRANULE);
-    else if (size == 2 * (size_t)GRANULE)
-        memcpy(copy, cell, 2 * (size_t)GRANULE);
-    else
-        memcpy(copy, cell, size);
-    *(char **)cell = copy;
-    bit_set(marker->space->moved, granule_of(marker->space, cell));
-    marker->moved_bytes += size;
-}
+/* Claims them as `claim` does, but copies those that may move, and rewrites their slots. */
+uintptr_t *evacuate_found(struct marker *marker, size_t count, uintptr_t *top);
 
-char *evacuate_slowly(struct marker *marker, char *cell);
-
-/* Copies a white cell if its block is evacuating. Returns NULL if it has to stay. */
-ALWAYS_INLINE char *evacuate(struct marker *marker, char *cell) {
-    struct shortcut shortcut = marker->shortcut;
-    if (offset_of(marker->space, cell) / PAGE != shortcut.page ||
-        shortcut.cells->next == shortcut.cells->end)
-        return evacuate_slowly(marker, cell);
-    char *copy = shortcut.cells->next;
-    shortcut.cells->next += shortcut.size;
-    copy_cell(marker, cell, copy, shortcut.size);
-    return copy;
-}
-
-/* Notes that `slot` refers to `cell`, if the cell will be collected before the slot is. */
-void remember(struct marker *marker, const loam_word_ *slot, const char *cell);
+/* Notes each that will be collected before its slot is. */
+void remember_found(struct marker *marker, size_t count);

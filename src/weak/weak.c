@@ -1,10 +1,9 @@
-/* What follows a trace: ephemerons, weak references, resurrection, ephemerons again, identities.
- *
- * Each step first drains the marker and then goes down a list or a table, so the work can pause
+/* Each step first drains the marker and then goes down a list or a table, so the work can pause
  * anywhere. A cycle does it while the program runs, since what it changes is already unreachable.
  */
-#include "collect/trace.h"
+#include "weak/weak.h"
 
+/* Each misses the cache a few times, so this many take some microseconds. */
 enum { STEPS_BETWEEN_CHECKS = 64 };
 
 struct candidate {
@@ -30,7 +29,6 @@ static bool wait_for_key(struct marker *marker, loam_weak *ephemeron, char *key)
     if (!entry) entry = registry_add(&marker->waiting, key);
     if (!entry || !VEC_PUSH(&marker->waiters, struct waiter, ephemeron, entry->extra)) return false;
     entry->extra = (uint32_t)marker->waiters.count;
-    marker_configure(marker);
     return true;
 }
 
@@ -44,7 +42,8 @@ static void consider(struct marker *marker, struct weak_pass *pass, loam_weak *w
         keep_weak_cell(marker, weak);
 }
 
-bool weak_close(struct marker *marker, struct weak_pass *pass) {
+bool weak_close(struct weak_pass *pass) {
+    struct marker *marker = pass->marker;
     for (size_t progress = 1; marker_drain(marker); progress++) {
         if (marker->woken) {
             struct waiter waiter = VEC_AT(&marker->waiters, struct waiter, marker->woken - 1);
@@ -63,12 +62,6 @@ bool weak_close(struct marker *marker, struct weak_pass *pass) {
 
 /* ---- The steps ---- */
 
-struct job {
-    struct trace *trace;
-    struct marker *marker;
-    struct weak_pass *pass;
-};
-
 static void clear_if_dead(struct marker *marker, loam_weak *weak) {
     if (marker_dead_key(marker, weak))
         *weak = (loam_weak){0};
@@ -76,19 +69,19 @@ static void clear_if_dead(struct marker *marker, loam_weak *weak) {
         marker_visit(marker, &weak->key, EXACT);
 }
 
-static void clear_reference(const struct job *job, size_t index) {
-    clear_if_dead(job->marker, VEC_AT(&job->pass->references, loam_weak *, index));
+static void clear_reference(struct weak_pass *pass, size_t index) {
+    clear_if_dead(pass->marker, VEC_AT(&pass->references, loam_weak *, index));
 }
 
-static void clear_ephemeron(const struct job *job, size_t index) {
-    clear_if_dead(job->marker, VEC_AT(&job->pass->ephemerons, loam_weak *, index));
+static void clear_ephemeron(struct weak_pass *pass, size_t index) {
+    clear_if_dead(pass->marker, VEC_AT(&pass->ephemerons, loam_weak *, index));
 }
 
-static void find_candidate(const struct job *job, size_t index) {
-    const struct entry *entry = registry_at(&job->trace->finalizers, index);
-    if (marker_is_dead(job->marker, entry->key) &&
-        !VEC_PUSH(&job->pass->candidates, struct candidate, entry->key, entry->extra, false))
-        marker_keep(job->marker, entry->key);
+static void find_candidate(struct weak_pass *pass, size_t index) {
+    const struct entry *entry = registry_at(&pass->attachments->finalizers, index);
+    if (marker_is_dead(pass->marker, entry->key) &&
+        !VEC_PUSH(&pass->candidates, struct candidate, entry->key, entry->extra, false))
+        marker_keep(pass->marker, entry->key);
 }
 
 struct self_filter {
@@ -106,53 +99,53 @@ static void visit_others(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end)
 }
 
 /* What an ordered candidate refers to has to wait for it. */
-static void keep_what_follows(const struct job *job, size_t index) {
-    const struct candidate *candidate = &VEC_AT(&job->pass->candidates, struct candidate, index);
-    if (candidate->order == UNORDERED || !marker_is_dead(job->marker, candidate->cell)) return;
-    const struct block *block = block_of(job->trace->space, candidate->cell);
-    struct self_filter filter = {{.visit = visit_others}, job->marker, candidate->cell};
+static void keep_what_follows(struct weak_pass *pass, size_t index) {
+    const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
+    if (candidate->order == UNORDERED || !marker_is_dead(pass->marker, candidate->cell)) return;
+    const struct block *block = block_of(pass->marker->space, candidate->cell);
+    struct self_filter filter = {{.visit = visit_others}, pass->marker, candidate->cell};
     kind_trace(block->kind, candidate->cell, block->cell_size, 0, block->cell_size,
-               candidate->order == ORDERED ? &filter.tracer : &job->marker->tracer);
+               candidate->order == ORDERED ? &filter.tracer : &pass->marker->tracer);
 }
 
 /* Keeping a cell marks nothing else until the next step, so the decisions are independent. */
-static void decide(const struct job *job, size_t index, bool last) {
-    struct candidate *candidate = &VEC_AT(&job->pass->candidates, struct candidate, index);
+static void decide(struct weak_pass *pass, size_t index, bool last) {
+    struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     if ((candidate->order == UNREACHABLE) != last) return;
-    candidate->due = marker_is_dead(job->marker, candidate->cell);
-    if (candidate->due) marker_keep(job->marker, candidate->cell);
+    candidate->due = marker_is_dead(pass->marker, candidate->cell);
+    if (candidate->due) marker_keep(pass->marker, candidate->cell);
 }
 
-static void decide_first(const struct job *job, size_t index) {
-    decide(job, index, false);
+static void decide_first(struct weak_pass *pass, size_t index) {
+    decide(pass, index, false);
 }
 
-static void decide_last(const struct job *job, size_t index) {
-    decide(job, index, true);
+static void decide_last(struct weak_pass *pass, size_t index) {
+    decide(pass, index, true);
 }
 
 /* Without memory for the queue, the finalizer waits for a later collection. */
-static void queue_if_due(const struct job *job, size_t index) {
-    const struct candidate *candidate = &VEC_AT(&job->pass->candidates, struct candidate, index);
+static void queue_if_due(struct weak_pass *pass, size_t index) {
+    const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     struct finalizer *finalizer =
-        candidate->due ? registry_find(&job->trace->finalizers, candidate->cell) : NULL;
-    if (finalizer) finalizer_make_due(job->trace, finalizer);
+        candidate->due ? registry_find(&pass->attachments->finalizers, candidate->cell) : NULL;
+    if (finalizer) finalizer_make_due(pass->attachments, finalizer);
 }
 
-static void follow(const struct job *job, struct registry *registry, size_t index) {
+static void follow(struct weak_pass *pass, struct registry *registry, size_t index) {
     struct entry *entry = registry_at(registry, index);
-    if (marker_has_moved(job->marker, entry->key))
+    if (marker_has_moved(pass->marker, entry->key))
         registry_rekey(registry, entry, *(char **)entry->key);
-    else if (marker_is_dead(job->marker, entry->key))
+    else if (marker_is_dead(pass->marker, entry->key))
         registry_remove(registry, entry);
 }
 
-static void follow_finalizer(const struct job *job, size_t index) {
-    follow(job, &job->trace->finalizers, index);
+static void follow_finalizer(struct weak_pass *pass, size_t index) {
+    follow(pass, &pass->attachments->finalizers, index);
 }
 
-static void follow_identity(const struct job *job, size_t index) {
-    follow(job, &job->trace->identities, index);
+static void follow_identity(struct weak_pass *pass, size_t index) {
+    follow(pass, &pass->attachments->identities, index);
 }
 
 enum step {
@@ -168,7 +161,7 @@ enum step {
     STEP_COUNT
 };
 
-static void (*const actions[STEP_COUNT])(const struct job *, size_t) = {
+static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
     clear_reference, find_candidate, keep_what_follows, decide_first,   decide_last,
     clear_ephemeron, queue_if_due,   follow_finalizer,  follow_identity};
 
@@ -177,55 +170,69 @@ struct span {
 };
 
 /* A minor collection needs only the unsettled entries, and a cycle only the settled ones. */
-static struct span table_span(const struct job *job, const struct registry *registry) {
-    if (job->marker->role == MARKER_OF_CYCLE) return (struct span){0, registry->settled};
-    return (struct span){job->trace->nursery_only ? registry->settled : 0,
-                         registry_count(registry)};
+static struct span table_span(struct weak_pass *pass, const struct registry *registry) {
+    if (pass->marker->role == MARKER_OF_CYCLE) return (struct span){0, registry->settled};
+    return (struct span){pass->nursery_only ? registry->settled : 0, registry_count(registry)};
 }
 
-static struct span step_span(const struct job *job) {
-    const struct weak_pass *pass = job->pass;
+static struct span step_span(struct weak_pass *pass) {
     switch (pass->step) {
     case CLEAR_REFERENCES:
         return (struct span){0, pass->references.count};
     case CLEAR_EPHEMERONS:
         return (struct span){0, pass->ephemerons.count};
     case FIND_CANDIDATES:
-        return table_span(job, &job->trace->finalizers);
+        return table_span(pass, &pass->attachments->finalizers);
     case FOLLOW_FINALIZERS:
-        return job->marker->evacuating ? table_span(job, &job->trace->finalizers)
-                                       : (struct span){0};
+        return mode_evacuates(pass->marker->view.mode)
+                   ? table_span(pass, &pass->attachments->finalizers)
+                   : (struct span){0};
     case FOLLOW_IDENTITIES:
-        return table_span(job, &job->trace->identities);
+        return table_span(pass, &pass->attachments->identities);
     default:
         return (struct span){0, pass->candidates.count};
     }
 }
 
-static bool begin_step(const struct job *job) {
-    struct weak_pass *pass = job->pass;
-    if (!weak_close(job->marker, pass)) return false;
-    if (pass->step == CLEAR_REFERENCES) trace_notify(job->trace, PHASE_MARKED, job->marker);
+static enum weak_progress drain(struct weak_pass *pass) {
+    if (!weak_close(pass)) return WEAK_PAUSED;
+    return marker_needs_stop(pass->marker) ? WEAK_NEEDS_STOP : WEAK_DONE;
+}
+
+static enum weak_progress begin_step(struct weak_pass *pass) {
+    enum weak_progress progress = drain(pass);
+    if (progress != WEAK_DONE) return progress;
+    if (pass->step == CLEAR_REFERENCES)
+        observers_notify(pass->observers, PHASE_MARKED, pass->marker);
     if (pass->step == CLEAR_EPHEMERONS) {
-        trace_notify(job->trace, PHASE_RESURRECTED, job->marker);
-        if (!weak_close(job->marker, pass)) return false;
+        observers_notify(pass->observers, PHASE_RESURRECTED, pass->marker);
+        if ((progress = drain(pass)) != WEAK_DONE) return progress;
     }
     pass->begun = true;
     pass->cursor = SIZE_MAX;
-    return true;
+    return WEAK_DONE;
 }
 
-bool weak_finish(struct trace *trace, struct marker *marker, struct weak_pass *pass) {
-    const struct job job = {trace, marker, pass};
+/* Only this step runs callbacks other than through the marker. */
+static bool next_action_needs_stop(const struct weak_pass *pass) {
+    if (pass->step != KEEP_WHAT_FOLLOWS) return false;
+    const struct candidate *next = &VEC_AT(&pass->candidates, struct candidate, pass->cursor - 1);
+    return next->order != UNORDERED &&
+           marker_must_defer(pass->marker, block_of(pass->marker->space, next->cell)->kind);
+}
+
+enum weak_progress weak_finish(struct weak_pass *pass) {
     for (; pass->step < STEP_COUNT; pass->step++, pass->begun = false) {
-        if (!pass->begun && !begin_step(&job)) return false;
-        struct span span = step_span(&job);
+        enum weak_progress progress = pass->begun ? WEAK_DONE : begin_step(pass);
+        if (progress != WEAK_DONE) return progress;
+        struct span span = step_span(pass);
         for (pass->cursor = min_size(pass->cursor, span.high); pass->cursor > span.low;) {
-            actions[pass->step](&job, --pass->cursor);
-            if (!may_go_on(marker, pass->cursor + 1)) return false;
+            if (next_action_needs_stop(pass)) return WEAK_NEEDS_STOP;
+            actions[pass->step](pass, --pass->cursor);
+            if (!may_go_on(pass->marker, pass->cursor + 1)) return WEAK_PAUSED;
         }
     }
-    return true;
+    return WEAK_DONE;
 }
 
 bool weak_is_resurrecting(const struct weak_pass *pass) {
@@ -233,6 +240,7 @@ bool weak_is_resurrecting(const struct weak_pass *pass) {
 }
 
 void weak_reset(struct weak_pass *pass) {
+    marker_reset(pass->marker);
     vec_clear(&pass->references);
     vec_clear(&pass->ephemerons);
     vec_clear(&pass->candidates);

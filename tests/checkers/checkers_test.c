@@ -116,7 +116,7 @@ static void malloc_memory_is_a_leak_only_once_its_holder_is_dead(struct fixture 
 static int exit_with_collector_thread(void *arg) {
     struct fixture *f = arg;
     open_exact(f, "nursery=256k");
-    begin_cycle(f);
+    start_cycle(f);
     return 0;
 }
 

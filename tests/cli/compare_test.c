@@ -1,6 +1,7 @@
 /* loam compare. */
 #include "figures.h"
 
+#include "collectors/table.h"
 #include "os/config.h"
 #include "support/needs.h"
 

@@ -34,7 +34,7 @@ static void idle_steps_finish_a_cycle(struct fixture *f) {
     LOAM_LOCAL(f->self, weak);
     loam_collect(f->self, LOAM_FULL);
     list = list->next;
-    begin_cycle(f);
+    start_cycle(f);
     uint64_t full = stats_of(f).full_collections;
     while (loam_step(f->self, 20000)) continue;
     assert_int_equal(stats_of(f).full_collections, full + 1);
@@ -77,7 +77,7 @@ static void the_last_pause_of_a_cycle_has_a_budget(struct fixture *f) {
     loam_collect(f->self, LOAM_FULL);
     list = NULL;
     start_meter(f, &meter);
-    begin_cycle(f);
+    start_cycle(f);
     list = loam_weak_get(f->self, weak, NULL);
     do meter.before = meter.traced; /* idle time is no pause */
     while (loam_step(f->self, 1000));
@@ -107,7 +107,7 @@ static void a_minor_during_a_cycle_greys_old_targets(struct fixture *f) {
     LOAM_STORE(f->self, tail, other, new_list(f, VICTIMS));
     loam_collect(f->self, LOAM_FULL);
     for (long i = VICTIMS; i > 0; i--) {
-        if (i % 16 == 0) begin_cycle(f);
+        if (i % 16 == 0) start_cycle(f);
         loam_step(f->self, 1000);
         node *wrapper = new_node(f, i), *victim = tail->other;
         LOAM_INIT(f->self, wrapper, other, victim);
@@ -336,7 +336,7 @@ static void a_slice_never_enters_a_young_object(struct fixture *f) {
     node *list = new_list(f, LONG / 2);
     LOAM_LOCAL(f->self, list);
     loam_collect(f->self, LOAM_FULL);
-    begin_cycle(f);
+    start_cycle(f);
     node *young = new_node_of(f, watched, 0);
     uint64_t collections = stats_of(f).collections;
     for (node *each = list; each; each = each->next) LOAM_STORE(f->self, each, other, young);

@@ -82,7 +82,7 @@ static void a_child_finishes_the_cycle_that_it_was_forked_in(struct fixture *f) 
     open_scanned(f, "");
     struct bustle bustle = {.f = f, .list = new_list(f, LENGTH)};
     loam_collect(f->self, LOAM_FULL);
-    begin_cycle(f);
+    start_cycle(f);
     assert_int_equal(status_of_child(use_heap_in_child, &bustle), 0);
     finish_cycle(f);
     assert_list(f, bustle.list, LENGTH);

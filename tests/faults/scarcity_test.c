@@ -322,8 +322,11 @@ static void marking_goes_on_with_fewer_threads(struct fixture *f) {
         for (size_t i = 0; i < COMBS; i++)
             LOAM_STORE(f->self, combs, at[i], new_comb(f, f->nodes, TEETH));
         collect_full(f);
+        struct crew *crew = &f->heap->collection.crew;
+        crew_destroy(crew);
+        *crew = (struct crew){0};
         begin_scarcity();
-        crew_start(&f->heap->trace.crew, &f->heap->space);
+        crew_start(crew, &f->heap->space, MAX_MARKERS);
         for (int i = 0; i < 4; i++) collect_full(f);
         end_scarcity();
         for (size_t i = 0; i < COMBS; i++) assert_comb(f, combs->at[i], TEETH);

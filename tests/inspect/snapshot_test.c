@@ -75,7 +75,7 @@ static void it_can_be_taken_at_any_step_of_a_cycle(struct fixture *f) {
     open_exact(f, "");
     add_registries(f);
     registry = new_list(f, 1000);
-    begin_cycle(f);
+    start_cycle(f);
     for (int steps = 0; steps < 20 && loam_step(f->self, 0); steps++) {
         take(f);
         assert_int_equal(count_named("node"), 1000);

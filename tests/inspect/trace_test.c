@@ -1,6 +1,7 @@
 /* The options stats, log and trace, and the names of the files that they write. */
 #include "cli/figures.h"
 
+#include "collectors/table.h"
 #include "os/config.h"
 
 #include <stdio.h>

@@ -349,7 +349,7 @@ static void prove(struct fixture *f, const char *options, unsigned threads, size
     const char *seed = getenv("LOAM_TEST_SEED");
     open_exact(f, options);
     struct model model = {.f = f,
-                          .exact = counts_at_once(&f->heap->config),
+                          .exact = f->heap->config.counted && strcmp(f->collector, "refcount") == 0,
                           .seed = seed ? strtoull(seed, NULL, 10) : steps,
                           .steps = steps,
                           .turn = PTHREAD_MUTEX_INITIALIZER};

@@ -153,7 +153,7 @@ void churn_old(struct fixture *f, size_t bytes) {
     loam_collect(f->self, LOAM_MINOR);
 }
 
-void begin_cycle(struct fixture *f) {
+void start_cycle(struct fixture *f) {
     for (int tries = 0; !loam_step(f->self, 1); tries++) {
         assert_in_range(tries, 0, 10000);
         churn_old(f, 64 * KIB);

@@ -79,5 +79,5 @@ static inline void await_turn(const int *turn, int mine) {
 void churn_old(struct fixture *f, size_t bytes);
 
 /* Makes such garbage until a cycle is under way, and takes steps until none is. */
-void begin_cycle(struct fixture *f);
+void start_cycle(struct fixture *f);
 void finish_cycle(struct fixture *f);

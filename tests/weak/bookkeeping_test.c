@@ -63,7 +63,7 @@ static void a_cycle_keeps_the_data_of_a_finalizer(struct fixture *f) {
     node *data = new_node(f, 7);
     assert_true(loam_set_finalizer(f->self, object, expect_own_data, data, LOAM_UNORDERED));
     loam_collect(f->self, LOAM_FULL);
-    begin_cycle(f);
+    start_cycle(f);
     finish_cycle(f);
     assert_node(f, data, 7);
 }
@@ -81,7 +81,7 @@ static void a_weak_reference_read_during_a_cycle_gives_a_live_object_or_none(str
     }
     loam_collect(f->self, LOAM_FULL);
     strong = new_array(f, LENGTH);
-    begin_cycle(f);
+    start_cycle(f);
     for (size_t i = 0; loam_step(f->self, 1); i = (i + STRIDE) % LENGTH)
         LOAM_STORE(f->self, strong, at[i], loam_weak_get(f->self, weak->at[i], NULL));
     for (long i = 0; i < LENGTH; i++)
@@ -95,7 +95,7 @@ static void a_large_object_may_be_freed_while_a_cycle_marks_it(struct fixture *f
     array *large = new_array(f, MIB);
     LOAM_LOCAL(f->self, large);
     loam_collect(f->self, LOAM_FULL);
-    begin_cycle(f);
+    start_cycle(f);
     assert_true(loam_free(f->self, large));
     large = NULL;
     finish_cycle(f);

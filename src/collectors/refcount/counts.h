@@ -13,7 +13,7 @@
  * 4. Every cell whose word is zero is young, a suspect, or rooted. */
 #pragma once
 
-#include "collectors/refcount/refcount.h"
+#include "runtime/misuse.h"
 
 /* References stick at their largest value until a backup trace counts them again. */
 #define ONE_REFERENCE UINT32_C(1)
@@ -23,6 +23,12 @@
 #define SPILLED (UINT32_C(1) << 29) /* it has further retains in the table of pins */
 #define DUE (UINT32_C(1) << 30)     /* in a `counted` program: its finalizer is queued or running */
 #define DEAD (UINT32_C(1) << 31)    /* only weak cells lead to it, and they read as cleared */
+
+/* A weak cell here, in the list of those that share its key. */
+struct weak_link {
+    loam_weak weak;
+    struct weak_link *next, *previous;
+};
 
 /* Keyed by the cell that they refer to. */
 struct weak_list {
@@ -35,13 +41,13 @@ struct refcount {
     uint64_t *suspects; /* its word may be zero; its block is marked too */
     uint64_t *held;     /* in a short stop: an uncounted reference leads to it */
     bool solo;          /* one thread is attached, and needs no atomic operations; set in stops */
+    bool uncounted;     /* a kind or a registered root may hold references that have no count */
     bool plain;         /* references are not encoded, and `verify` is off */
     bool short_stop;    /* one is looking for uncounted references */
     struct registry weak_lists; /* struct weak_list; guarded by the heap lock */
     struct vec held_cells;      /* char * */
     struct vec dying;           /* char *: the short stop's own list */
     struct vec attached;        /* char *: those that it has condemned and that are `attached` */
-    struct observer observer;
 };
 
 ALWAYS_INLINE struct refcount *refcount_of(const loam_heap *heap) {
@@ -99,17 +105,11 @@ ALWAYS_INLINE void suspect(const loam_heap *heap, const char *cell) {
     if (!PEEK(block->suspected)) POKE(block->suspected, true);
 }
 
-/* Such a cell has no references, and a checker may forbid reading it. */
-ALWAYS_INLINE bool cell_is_freed(const struct space *space, const char *cell) {
-    return PEEK(block_of(space, cell)->annotated) &&
-           bit_test(space->freed, granule_of(space, cell));
-}
-
 /* Whether a cell that has no count can be declared dead on the spot. */
 ALWAYS_INLINE bool may_die(const loam_heap *heap, const char *cell, enum context context) {
     const struct space *space = &heap->space;
     if (context == IN_STOP ? bit_test(refcount_of(heap)->held, granule_of(space, cell))
-                           : context == UNDOING || PEEK(space->uncounted))
+                           : context == UNDOING || PEEK(refcount_of(heap)->uncounted))
         return false;
     return !(page_at(space->pages, offset_of(space, cell)).flags & PAGE_ROOTED) ||
            cell_is_freed(space, cell);
@@ -149,7 +149,15 @@ ALWAYS_INLINE void drop_word(const loam_heap *heap, uintptr_t word, struct vec *
 
 /* ---- collectors/refcount/store.c ---- */
 
-/* Visits a cell's counted slots, if it has any, from byte `from` up to `to`. */
+/* The functions that are named for the collector are its struct operations. */
+void refcount_store(loam_thread *self, void *slot, const void *value);
+bool refcount_compare_and_swap(loam_thread *self, void *slot, const void *expected,
+                               const void *value);
+void refcount_copy(loam_thread *self, void *to, const void *from, size_t size);
+void refcount_adopt(loam_thread *self, char *cell);
+void refcount_truncate(loam_thread *self, char *cell, size_t from);
+
+/* Visits each of a cell's counted slots once, if it has any, from byte `from` up to `to`. */
 void visit_counted(const struct block *block, char *cell, size_t from, size_t to,
                    loam_tracer *tracer);
 
@@ -177,6 +185,12 @@ ALWAYS_INLINE void drop_slots(const loam_heap *heap, char *cell, struct page pag
 
 /* ---- collectors/refcount/release.c ---- */
 
+void *refcount_retain(loam_thread *self, const void *object, const char *call);
+bool refcount_release(loam_thread *self, const void *object, const char *call);
+enum free_result refcount_free(loam_thread *self, char *cell);
+bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer);
+bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer);
+
 /* Inside thread_enter(): disposes of the thread's dying cells, as many as one release may. It
  * leaves and enters again meanwhile. */
 void reap(loam_thread *self);
@@ -189,7 +203,13 @@ ALWAYS_INLINE void reap_and_leave(loam_thread *self) {
 /* With the lock held. False if the cell is DEAD, or for want of memory. */
 bool retain_with_lock(loam_heap *heap, char *cell);
 
-/* ---- collectors/refcount/weak.c: with the lock held ---- */
+/* ---- collectors/refcount/weak.c ---- */
+
+bool refcount_fill_weak(loam_thread *self, loam_weak *weak, const loam_weak *contents);
+loam_weak refcount_read_weak(loam_thread *self, const loam_weak *weak, const char *call);
+void *refcount_retain_weak(loam_thread *self, const loam_weak *weak, const char *call);
+
+/* The rest need the lock held. */
 
 /* Clears the weak references to a cell, and the ephemerons too if asked. Only those need the list.
  */
@@ -205,7 +225,7 @@ void relink_weak_cells(loam_heap *heap);
 
 /* ---- collectors/refcount/stop.c ---- */
 
-/* In a stop with the roots held: frees each cell that has no count and is not held. */
+/* In a stop: frees each cell that has no count and is not held. */
 void sweep_suspects(loam_heap *heap);
 
 /* ---- collectors/refcount/trace.c: in a stop ---- */

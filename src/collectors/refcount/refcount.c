@@ -4,29 +4,28 @@
  * stop. What counting cannot free builds up, until the heap has grown as much as it would between
  * two collections of `marksweep`. Then a backup trace, which is just such a collection, takes it.
  * counts.h has the invariants. */
+#include "collect/phases.h"
 #include "collectors/refcount/counts.h"
 
-#define SHORT_STOP_INTERVAL (4 * MIB)
+#define SHORT_STOP_INTERVAL (4 * MIB) /* the cells that one looks at are still in the cache */
 
 /* ---- What may change only in a stop ---- */
 
-static size_t attached_threads(const struct world *world) {
-    size_t count = 0;
-    loam_thread *thread;
-    LIST_FOREACH (thread, &world->threads, link) count += !thread->gone;
-    return count;
-}
-
 /* Without signals, a second thread could wait for ever for the first to notice it. */
 static void choose_modes(loam_heap *heap) {
-    refcount_of(heap)->solo = heap->config.signals && attached_threads(&heap->world) <= 1;
-    POKE(heap->space.uncounted, !heap->config.counted || registry_count(&heap->roots.ranges) ||
-                                    heap->roots.callbacks.count > 1 ||
-                                    space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
+    refcount_of(heap)->solo = heap->config.signals && !world_has_threads(&heap->world, 2);
+    POKE(refcount_of(heap)->uncounted,
+         !heap->config.counted || registry_count(&heap->roots.ranges) ||
+             heap->roots.callbacks.count > 1 ||
+             space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
+}
+
+static void note_unbarriered(loam_heap *heap) {
+    POKE(refcount_of(heap)->uncounted, true);
 }
 
 static void attach(loam_heap *heap) {
-    if (!refcount_of(heap)->solo || attached_threads(&heap->world) <= 1) return;
+    if (!refcount_of(heap)->solo || !world_has_threads(&heap->world, 2)) return;
     stopper_begin(&heap->world, NULL);
     world_stop(&heap->world);
     refcount_of(heap)->solo = false;
@@ -36,32 +35,41 @@ static void attach(loam_heap *heap) {
 
 /* ---- The two sorts of stop ---- */
 
-static void notice(struct observer *observer, enum phase phase, struct marker *marker) {
-    loam_heap *heap = (loam_heap *)((char *)observer - offsetof(struct refcount, observer)) - 1;
-    (void)marker;
-    if (phase == PHASE_STOPPED && heap->config.verify) check_counts(heap);
-    if (phase == PHASE_SWEPT) choose_modes(heap);
-    if (phase != PHASE_TRACED) return;
+/* The backup trace. */
+static struct result trace_and_recount(loam_heap *heap, loam_thread *self) {
+    struct collection *c = collection_begin(heap, self, FULL_REQUEST(false));
+    if (!c) return (struct result){.outcome = NOT_BEGUN};
+    if (heap->config.verify) check_counts(heap);
+    condemn_all(c);
+    mark_from_roots(c);
+    process_weak_references(c);
     relink_weak_cells(heap);
     recount(heap);
-}
-
-static void in_short_stop(void *arg) {
-    loam_heap *heap = arg;
-    if (heap->config.verify) {
-        check_counts(heap);
-        verifier_notice(&heap->inspector.verifier, PHASE_STOPPED, NULL);
-    }
-    sweep_suspects(heap);
+    sweep(c);
     choose_modes(heap);
+    return collection_end(c);
 }
 
+/* It traces nothing, so observers are not told of it. */
 static void stop_shortly(loam_heap *heap, loam_thread *self) {
-    uint64_t start = os_now();
-    if (!heap_inspect(heap, self, in_short_stop, heap)) return;
-    inspector_note_survivors(&heap->inspector);
-    inspector_note_pause(&heap->inspector, "counts", start);
-    inspector_note_collection(&heap->inspector, "counts", false, start);
+    struct result result = {DONE, .traced = true, .start = os_now(),
+                            .old_bytes_before = heap->space.old_bytes};
+    pause_begin(heap, self);
+    bool stopped = roots_stop_world(&heap->roots);
+    if (stopped) {
+        if (heap->config.verify) {
+            check_counts(heap);
+            verifier_notice(&heap->inspector.verifier, PHASE_STOPPED, NULL);
+        }
+        sweep_suspects(heap);
+        choose_modes(heap);
+        world_restart(&heap->world);
+    }
+    pause_end(heap);
+    /* Reports take the cells that were new for the ones that were condemned. */
+    result.survived_bytes =
+        heap->space.old_bytes - min_size(result.old_bytes_before, heap->space.old_bytes);
+    if (stopped) inspector_note_stop(&heap->inspector, "counts", false, &result);
 }
 
 /* Words are zero wherever there is no block. */
@@ -81,7 +89,7 @@ static void release_counts(const loam_heap *heap) {
 /* The links that observers keep are cleared only by a trace. And in a forked child, a new cell of a
  * thread that is gone may hold words that were never counted, which a short stop would drop. */
 static bool must_trace(const loam_heap *heap) {
-    return heap->trace.weak_in_stop || heap->may_collect || heap->world.log_lost;
+    return heap->observers_clear_links || heap->world.log_lost;
 }
 
 /* Cycles are suspected once the heap has used most of the room that the last trace gave it. */
@@ -112,36 +120,36 @@ static void schedule(loam_heap *heap) {
     heap->due = heap_clock(heap) + room;
 }
 
-static void stop(loam_heap *heap, loam_thread *self, loam_collection what, bool requested) {
-    bool whole = must_trace(heap) || (what != LOAM_MINOR && heap->config.cycles != CYCLES_OFF);
+static void stop(loam_heap *heap, loam_thread *self, enum demand demand, bool requested) {
+    bool whole = must_trace(heap) || (demand != DEMAND_MINOR && heap->config.cycles != CYCLES_OFF);
     /* To a trace, what a limited release has left is a root. */
     if (!must_trace(heap) && (!whole || heap->config.release_limit)) stop_shortly(heap, self);
     /* Each request puts off `due`, so a program that makes many would never get its trace. */
     whole |= requested && has_built_up(heap);
     if (whole) {
-        heap_collect_whole(heap, self, (struct plan){0}, what);
+        sizing_after_full(heap, trace_and_recount(heap, self), demand);
     } else if (heap->config.cycles != CYCLES_AUTO || heap->space.old_bytes <= heap->sizing.live) {
         sizing_update(heap, heap->space.old_bytes);
         sizing_release(heap, NEVER);
     }
-    if (what == LOAM_RELEASE) {
+    if (demand >= DEMAND_RELEASE) {
         if (!whole) sizing_release_all(heap);
         release_counts(heap);
     }
     schedule(heap);
 }
 
-static void collect(loam_heap *heap, loam_thread *self, loam_collection what) {
-    stop(heap, self, what, true);
+static void collect(loam_heap *heap, loam_thread *self, enum demand demand) {
+    stop(heap, self, demand, true);
 }
 
 static void advance(loam_heap *heap, loam_thread *self) {
-    stop(heap, self, traces_next(heap) ? LOAM_FULL : LOAM_MINOR, false);
+    stop(heap, self, traces_next(heap) ? DEMAND_FULL : DEMAND_MINOR, false);
 }
 
 static void stress(loam_heap *heap, loam_thread *self) {
     bool whole = heap->config.cycles == CYCLES_AUTO && heap->inspector.stats.collections % 2;
-    collect(heap, self, whole ? LOAM_FULL : LOAM_MINOR);
+    collect(heap, self, whole ? DEMAND_FULL : DEMAND_MINOR);
 }
 
 /* Goes on with what a limited release has left. Finalizers may run, so the lock is let go. */
@@ -168,9 +176,6 @@ static bool start(loam_heap *heap) {
     if (!state->counts || !state->suspects || !state->held) return false;
     state->plain = !space->encoded && !heap->config.verify;
     state->weak_lists.entry_size = sizeof(struct weak_list);
-    state->observer = (struct observer){notice, heap->trace.observers};
-    heap->trace.observers = &state->observer;
-    heap->world.diverted = true;
     choose_modes(heap);
     schedule(heap);
     return true;
@@ -184,7 +189,26 @@ static void finish(loam_heap *heap) {
     vec_free(&state->attached);
 }
 
+static const struct operations operations = {
+    .retain = refcount_retain,
+    .release = refcount_release,
+    .store = refcount_store,
+    .compare_and_swap = refcount_compare_and_swap,
+    .copy = refcount_copy,
+    .free = refcount_free,
+    .truncate = refcount_truncate,
+    .adopt = refcount_adopt,
+    .weak_size = sizeof(struct weak_link),
+    .fill_weak = refcount_fill_weak,
+    .read_weak = refcount_read_weak,
+    .retain_weak = refcount_retain_weak,
+    .set_finalizer = refcount_set_finalizer,
+    .finalize = refcount_finalize,
+};
+
 const struct collector refcount_collector = {
+    .operations = &operations,
+    .note_unbarriered = note_unbarriered,
     .state_size = sizeof(struct refcount),
     .start = start,
     .finish = finish,

@@ -6,8 +6,6 @@
  * in this file has those scanned. */
 #include "collectors/refcount/counts.h"
 
-#include "os/error.h"
-
 enum {
     CHUNK = 4096, /* bytes of a large cell that are emptied at a time */
     AHEAD = 2048, /* bytes; the heap's first page has no cells */
@@ -27,14 +25,14 @@ static bool settle_attachments(loam_thread *self, char *cell) {
     world_lock(&heap->world, NULL);
     /* Between the last release's look at `uncounted` and its swap, another thread may have upgraded
      * a weak reference, left it in the heap's first uncounted slot, and released it again. */
-    bool doubtful = PEEK(heap->space.uncounted);
+    bool doubtful = PEEK(refcount_of(heap)->uncounted);
     struct finalizer *entry = doubtful ? NULL : detach(heap, cell, &self->dying, OUTSIDE_STOP);
     if (doubtful) {
         POKE(*count_of(heap, cell), 0);
         suspect(heap, cell);
     } else if (entry) {
         finalizer = *entry;
-        registry_remove(&heap->trace.finalizers, entry);
+        registry_remove(&heap->attachments.finalizers, entry);
         POKE(*count_of(heap, cell), DUE);
     }
     world_unlock(&heap->world);
@@ -103,7 +101,8 @@ ALWAYS_INLINE size_t dispose_quickly(loam_thread *self, char *cell, const struct
     struct vec *dying = &self->dying;
     struct page page = page_at(space->pages, offset_of(space, cell));
     struct extent extent = block_extent(block);
-    bool alone = refcount_of(heap)->solo && refcount_of(heap)->plain && !PEEK(space->uncounted) &&
+    bool alone = refcount_of(heap)->solo && refcount_of(heap)->plain &&
+                 !PEEK(refcount_of(heap)->uncounted) &&
                  (page.flags & (PAGE_COUNTED | PAGE_ROOTED)) == PAGE_COUNTED && page.slot_mask;
     size_t done = 0;
     suspect(heap, cell);
@@ -287,10 +286,10 @@ bool refcount_release(loam_thread *self, const void *object, const char *call) {
     return release_any(self, object, call);
 }
 
-/* ---- Finalizers ---- */
+/* ---- Finalizers: in a `counted` program, each holds counts on its cell and its data ---- */
 
 /* Freeing the data drops this retain too, so its cell must not be reused while it is named here. */
-bool refcount_hold_data(loam_thread *self, void *data) {
+static bool hold_data(loam_thread *self, void *data) {
     const struct space *space = &self->heap->space;
     char *cell = target_of(space, (uintptr_t)data, AMBIGUOUS);
     if (!cell) return true;
@@ -299,24 +298,36 @@ bool refcount_hold_data(loam_thread *self, void *data) {
     return true;
 }
 
-void refcount_drop_data(loam_thread *self, void *data) {
+static void drop_data(loam_thread *self, void *data) {
     char *cell = target_of(&self->heap->space, (uintptr_t)data, AMBIGUOUS);
     if (cell && !take_from(self, cell, RETAINS)) release_spilled(self, cell);
 }
 
+bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer) {
+    struct finalizer previous = {0};
+    if (!self->heap->config.counted) return traced_operations.set_finalizer(self, cell, finalizer);
+    if (!hold_data(self, finalizer.data)) return false;
+    world_lock(self->world, NULL);
+    bool set = finalizer_set(&self->heap->attachments, cell, finalizer, &previous);
+    world_unlock(self->world);
+    drop_data(self, set ? previous.data : finalizer.data);
+    return set || out_of_memory("loam_set_finalizer");
+}
+
 /* DUE keeps the cell from being reused, even if the program frees it, and a local the data. */
 bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer) {
+    if (!self->heap->config.counted) return traced_operations.finalize(self, finalizer);
     const struct space *space = &self->heap->space;
     char *cell = finalizer->entry.key;
     char *data = target_of(space, (uintptr_t)finalizer->data, AMBIGUOUS);
     void *reference = data ? encode(space, data) : NULL;
     LOAM_LOCAL(self, reference);
-    bool wanted = !cell_is_freed(space, cell), nested = self->finalizing;
+    bool nested = self->finalizing;
     self->finalizing = true;
-    if (wanted) ((loam_finalizer_fn *)finalizer->fn)(self, cell, finalizer->data);
+    bool wanted = traced_operations.finalize(self, finalizer);
     self->finalizing = nested;
     reference = NULL;
-    refcount_drop_data(self, finalizer->data);
+    drop_data(self, finalizer->data);
     take_from(self, cell, DUE);
     return wanted;
 }
@@ -329,7 +340,7 @@ static void *cancel_attachments(loam_thread *self, char *cell) {
     loam_heap *heap = self->heap;
     struct finalizer previous = {0};
     world_lock(&heap->world, NULL);
-    finalizer_set(&heap->trace, cell, (struct finalizer){0}, &previous);
+    finalizer_set(&heap->attachments, cell, (struct finalizer){0}, &previous);
     detach(heap, cell, &self->dying, OUTSIDE_STOP);
     cell_annotate(&heap->space, heap->space.attached, cell);
     world_unlock(&heap->world);
@@ -367,7 +378,7 @@ enum free_result refcount_free(loam_thread *self, char *cell) {
     }
     thread_leave(self);
     if (unnamed) heap_free(self, cell);
-    if (heap->config.counted) refcount_drop_data(self, data);
+    if (heap->config.counted) drop_data(self, data);
     thread_enter(self);
     reap_and_leave(self);
     return FREED;

@@ -33,7 +33,7 @@ static void hold_each(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
  * without being held. */
 static bool may_outlive(const loam_heap *heap, const struct block *block, const char *cell) {
     return *count_of(heap, cell) || (block->kind->flags & KIND_ROOTED) ||
-           (block->annotated && registry_find(&heap->trace.finalizers, cell));
+           (block->annotated && registry_find(&heap->attachments.finalizers, cell));
 }
 
 static void scan_uncounted(struct holder *holder, const struct block *block, char *cell) {
@@ -50,7 +50,7 @@ static bool find_held(loam_heap *heap) {
     state->short_stop = true;
     roots_visit_ambiguous(&heap->roots, &holder.tracer, false);
     roots_visit_exact(&heap->roots, &holder.tracer);
-    finalizers_visit(&heap->trace, &holder.tracer, false);
+    finalizers_visit(&heap->attachments, &holder.tracer, false);
     state->short_stop = false;
     VEC_FOREACH (struct kind *, kind, &space->kinds) {
         if (!*kind || !((*kind)->flags & KIND_UNCOUNTED)) continue;
@@ -189,7 +189,7 @@ static void resurrect(loam_heap *heap, char *cell) {
 /* The cell becomes a root in the queue, so it is held. Without memory for that it waits. */
 static void queue_finalizer(loam_heap *heap, struct finalizer *finalizer) {
     char *cell = finalizer->entry.key;
-    if (finalizer_make_due(&heap->trace, finalizer) && heap->config.counted)
+    if (finalizer_make_due(&heap->attachments, finalizer) && heap->config.counted)
         *count_of(heap, cell) |= DUE;
     bit_set(refcount_of(heap)->held, granule_of(&heap->space, cell));
     suspect(heap, cell);
@@ -202,7 +202,7 @@ static void settle_attached(loam_heap *heap, char *const *cells, size_t count) {
     for (size_t i = 0; i < count; i++) clear_weak_cells(heap, cells[i], false, NULL, IN_STOP);
     for (int ordered = 1; ordered >= 0; ordered--) {
         for (size_t i = 0; i < count; i++) {
-            struct finalizer *finalizer = registry_find(&heap->trace.finalizers, cells[i]);
+            struct finalizer *finalizer = registry_find(&heap->attachments.finalizers, cells[i]);
             if (!finalizer || !is_condemned(heap, cells[i]) ||
                 (finalizer->entry.extra != UNORDERED) != ordered)
                 continue;
@@ -241,13 +241,9 @@ void sweep_suspects(loam_heap *heap) {
             examine_block(heap, block);
         }
         settle_all_attached(heap);
-        size_t old_bytes = space->old_bytes;
         if (heap->config.verify)
-            verifier_notice(&heap->inspector.verifier, PHASE_TRACED, &heap->trace.marker);
-        blocks_sweep_young(space);
-        /* For reports, which take the cells that were new for the ones that were condemned. */
-        heap->trace.condemned_bytes = 0;
-        heap->trace.survived_bytes = space->old_bytes - min_size(old_bytes, space->old_bytes);
+            verifier_notice(&heap->inspector.verifier, PHASE_TRACED, &heap->collection.marker);
+        blocks_sweep_young(space, heap_upkeep(heap));
     }
     forget_held(heap);
     vec_clear(&refcount_of(heap)->dying);

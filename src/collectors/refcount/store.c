@@ -4,13 +4,43 @@
 
 enum { WORD = sizeof(void *) };
 
-/* The first word of a typed cell is set with `=`, even if its layout lists it. */
+enum { WINDOW = 64 * WORD }; /* bytes whose slots fit in one mask */
+
+struct window {
+    loam_tracer tracer;
+    loam_word_ *start;
+    uint64_t slots;
+};
+
+static void note_in_window(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct window *window = (struct window *)tracer;
+    window->slots |= bits_within(0, (size_t)(slot - window->start), (size_t)(end - window->start));
+}
+
+/* A type block is the program's own, and may list a slot twice, as for the members of a union. Its
+ * cell's first word is set with `=`, even if it is listed. */
+static void visit_typed(const struct block *block, char *cell, size_t from, size_t to,
+                        loam_tracer *tracer) {
+    for (from = max_size(from, WORD); from < to; from += WINDOW) {
+        struct window window = {{.visit = note_in_window}, (loam_word_ *)(cell + from), 0};
+        kind_trace(block->kind, cell, block->cell_size, from, min_size(to, from + WINDOW),
+                   &window.tracer);
+        for (size_t first = 0, end; (first = bits_find(&window.slots, first, 64, true)) < 64;
+             first = end) {
+            end = bits_find(&window.slots, first, 64, false);
+            tracer->visit(tracer, window.start + first, window.start + end);
+        }
+    }
+}
+
 void visit_counted(const struct block *block, char *cell, size_t from, size_t to,
                    loam_tracer *tracer) {
     const struct kind *kind = block->kind;
     if (!(kind->flags & KIND_COUNTED)) return;
-    if (kind->flags & LOAM_TYPED) from = max_size(from, WORD);
-    if (from < to) kind_trace(kind, cell, block->cell_size, from, to, tracer);
+    if (kind->flags & LOAM_TYPED)
+        visit_typed(block, cell, from, min_size(to, block->cell_size), tracer);
+    else if (from < to)
+        kind_trace(kind, cell, block->cell_size, from, to, tracer);
 }
 
 struct visitor {

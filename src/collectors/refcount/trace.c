@@ -69,7 +69,7 @@ static void tally_references(const struct space *space, uint32_t *counts) {
 
 void recount(loam_heap *heap) {
     const struct space *space = &heap->space;
-    const struct trace *trace = &heap->trace;
+    const struct attachments *attachments = &heap->attachments;
     struct refcount *state = refcount_of(heap);
     FOR_EACH_BLOCK (block, space) {
         block->suspected = false;
@@ -80,8 +80,9 @@ void recount(loam_heap *heap) {
                 state->counts[granule] &= bit_test(space->white, granule) ? 0 : ~REFERENCES;
     }
     tally_references(space, state->counts);
-    for (size_t index = trace->first_due; heap->config.counted && index < trace->due.count; index++)
-        *count_of(heap, VEC_AT(&trace->due, struct finalizer, index).entry.key) |= DUE;
+    for (size_t index = attachments->first_due;
+         heap->config.counted && index < attachments->due.count; index++)
+        *count_of(heap, VEC_AT(&attachments->due, struct finalizer, index).entry.key) |= DUE;
     FOR_EACH_BLOCK (block, space) {
         FOR_EACH_CELL (granule, space->allocated, space, block) {
             if (state->counts[granule] || bit_test(space->white, granule)) continue;

@@ -33,24 +33,24 @@ static void delist(loam_heap *heap, const struct weak_link *link, const char *ke
     if (!list->first) registry_remove(lists, list);
 }
 
-bool refcount_link(loam_thread *self, loam_weak *weak, loam_weak contents) {
+bool refcount_fill_weak(loam_thread *self, loam_weak *weak, const loam_weak *contents) {
     loam_heap *heap = self->heap;
     const struct space *space = &heap->space;
     world_lock(&heap->world, NULL);
-    char *key = key_of(heap, &contents);
-    char *value = target_of(space, (uintptr_t)contents.value, EXACT);
+    char *key = key_of(heap, contents);
+    char *value = target_of(space, (uintptr_t)contents->value, EXACT);
     bool linked = !key || enlist(heap, (struct weak_link *)weak, key);
     if (linked) {
         if (key) cell_annotate(space, space->attached, key);
         if (value) count_up(heap, value, OUTSIDE_STOP);
         cell_annotate(space, space->attached, (char *)weak);
-        *weak = contents;
+        *weak = *contents;
     }
     world_unlock(&heap->world);
     return linked;
 }
 
-loam_weak refcount_read_weak(loam_thread *self, const loam_weak *weak, bool retain_key) {
+static loam_weak read_with_lock(loam_thread *self, const loam_weak *weak, bool retain_key) {
     loam_heap *heap = self->heap;
     world_lock(&heap->world, NULL);
     loam_weak contents = *weak;
@@ -61,6 +61,17 @@ loam_weak refcount_read_weak(loam_thread *self, const loam_weak *weak, bool reta
         contents = (loam_weak){0};
     world_unlock(&heap->world);
     return contents;
+}
+
+/* Unless the program is `counted`, keys die only in stops. */
+loam_weak refcount_read_weak(loam_thread *self, const loam_weak *weak, const char *call) {
+    if (!self->heap->config.counted) return traced_operations.read_weak(self, weak, call);
+    return heap_admits(self, call) ? read_with_lock(self, weak, false) : (loam_weak){0};
+}
+
+void *refcount_retain_weak(loam_thread *self, const loam_weak *weak, const char *call) {
+    (void)call;
+    return read_with_lock(self, weak, true).key;
 }
 
 static void clear(loam_heap *heap, struct weak_link *link, struct vec *dying,
@@ -84,12 +95,12 @@ void clear_weak_cells(loam_heap *heap, const char *key, bool ephemerons, struct 
 
 struct finalizer *detach(loam_heap *heap, char *cell, struct vec *dying, enum context context) {
     const struct space *space = &heap->space;
-    struct finalizer *finalizer = registry_find(&heap->trace.finalizers, cell);
+    struct finalizer *finalizer = registry_find(&heap->attachments.finalizers, cell);
     clear_weak_cells(heap, cell, !finalizer, dying, context);
     if (finalizer) return finalizer;
     if (block_of(space, cell)->kind->flags & KIND_IS_WEAK)
         clear(heap, (struct weak_link *)cell, dying, context);
-    forget_attachments(&heap->trace, cell);
+    attachments_forget(&heap->attachments, cell);
     bit_clear_shared(space->attached, granule_of(space, cell));
     return NULL;
 }

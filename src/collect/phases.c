@@ -1,0 +1,151 @@
+/* Tracing what has been condemned, and sweeping it. */
+#include "collect/phases.h"
+
+/* What the work between two looks at an allowance takes, where every cell misses the cache. */
+#define SLOW_STRIDE (16 * MICROSECOND)
+
+/* Looks that succeed however late they come: a machine that stalls must not make every small
+ * collection give up. */
+enum { MOST_GRANTED = 32 };
+
+/* ---- Tracing ---- */
+
+/* Whether some cells will be collected before the whole heap is. */
+static bool needs_remembering(const struct space *space) {
+    const struct increment *increment;
+    TAILQ_FOREACH (increment, &space->increments, link)
+        if (increment->bytes) return true;
+    return false;
+}
+
+/* Uncollectable cells, and the young ones that are to be promoted whether or not they live. */
+static void keep_rooted_cells(struct marker *marker) {
+    const struct space *space = marker->space;
+    for (size_t index = 0; index < space->young_count; index++) {
+        const struct block *block = space->young[index];
+        bool spared = !block->condemned && ((block->kind->flags & LOAM_TENURED) ||
+                                            (block->increment && block->increment->nursery));
+        if (!spared && !(block->kind->flags & KIND_ROOTED)) continue;
+        FOR_EACH_CELL (granule, space->white, space, block)
+            if (!block->annotated || !bit_test(space->freed, granule))
+                marker_keep(marker, granule_address(space, granule));
+    }
+}
+
+static struct allowance allowance_of(uint64_t limit) {
+    if (!limit) return (struct allowance){NEVER, 0};
+    return (struct allowance){os_now() + limit,
+                              (int64_t)min_size(limit / SLOW_STRIDE, MOST_GRANTED)};
+}
+
+static bool is_allowed(struct marker *marker) {
+    return allowance_lasts(marker->context);
+}
+
+static bool close_over_ephemerons(struct collection *c) {
+    c->marker.proceed = is_allowed;
+    c->marker.context = &c->allowance;
+    bool closed = weak_close(&c->weak);
+    c->marker.proceed = NULL;
+    return closed;
+}
+
+/* Ambiguous roots come first, since what they refer to is marked in place. The limit does not count
+ * what the next stop would have to do again. */
+static bool trace_from_roots(struct collection *c, enum trace_mode mode, uint64_t limit) {
+    loam_heap *heap = c->heap;
+    struct marker *marker = &c->marker;
+    bool whole = c->scope == WHOLE_HEAP;
+    marker->view.mode = mode;
+    marker->greying = cycle_is_marking(&heap->cycle) ? &heap->cycle.marker : NULL;
+    roots_visit_ambiguous(&heap->roots, &marker->tracer, c->scope == NURSERY);
+    finalizers_visit(&heap->attachments, &marker->tracer, c->scope == NURSERY);
+    keep_rooted_cells(marker);
+    roots_visit_exact(&heap->roots, &marker->tracer);
+    c->allowance = allowance_of(0);
+    if (!whole) incoming_visit_untracked(c);
+    c->allowance = allowance_of(whole ? 0 : limit);
+    bool visited = whole || incoming_visit_written(c);
+    observers_notify(&heap->observers, PHASE_ROOTS_SCANNED, NULL);
+    return c->result.traced =
+               visited && crew_drain(&c->crew, marker, &c->allowance) && close_over_ephemerons(c);
+}
+
+bool mark_from_roots(struct collection *c) {
+    enum trace_mode mode = needs_remembering(&c->heap->space) ? MARK_AND_REMEMBER : MARK;
+    if (trace_from_roots(c, mode, c->request->trace_limit)) return true;
+    c->result.outcome = ABANDONED;
+    observers_notify(&c->heap->observers, PHASE_GAVE_UP, NULL);
+    return false;
+}
+
+/* Once a cell has moved there is no giving up. */
+void evacuate_from_roots(struct collection *c) {
+    struct space *space = &c->heap->space;
+    bool remembers = needs_remembering(space), any = false;
+    for (size_t index = 0; index < space->young_count; index++) {
+        struct block *block = space->young[index];
+        block->evacuating = block->condemned && block_may_move(block);
+        any |= block->evacuating;
+    }
+    if (any) {
+        pin_for_evacuation(c->heap);
+        trace_from_roots(c, remembers ? EVACUATE_AND_REMEMBER : EVACUATE, 0);
+    } else {
+        trace_from_roots(c, remembers ? MARK_AND_REMEMBER : MARK, 0);
+    }
+}
+
+void process_weak_references(struct collection *c) {
+    struct increment *increment;
+    uint64_t reached = c->marker.work;
+    weak_finish(&c->weak);
+    c->result.resurrection_work = c->marker.work - reached;
+    weak_reset(&c->weak);
+    allocator_suspend(&c->copier);
+    TAILQ_FOREACH (increment, &c->heap->space.increments, link)
+        allocator_suspend(&increment->copier);
+    observers_notify(&c->heap->observers, PHASE_TRACED, &c->marker);
+}
+
+/* A cycle has to see what this stop would have shown it. */
+void promote_young(struct collection *c) {
+    struct space *space = &c->heap->space;
+    bool marking = cycle_is_marking(&c->heap->cycle);
+    for (size_t index = 0; index < space->young_count; index++) {
+        struct block *block = space->young[index];
+        size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
+        bits_fill(space->white, first, end, false);
+        block->overflowed &= (uint8_t)~MARKER_OF_STOP;
+        if (marking && (block->kind->flags & KIND_SCANNED) &&
+            bits_find(space->allocated, first, end, true) < end)
+            cycle_scan_later(c->heap, block_extent(block));
+    }
+    if (marking) incoming_pass_on(c);
+    weak_reset(&c->weak);
+}
+
+/* ---- Sweeping ---- */
+
+static void free_condemned_increments(struct space *space) {
+    for (struct increment *increment = TAILQ_FIRST(&space->increments), *next; increment;
+         increment = next) {
+        next = TAILQ_NEXT(increment, link);
+        if (increment->condemned) increment_free(space, increment);
+    }
+}
+
+void sweep(struct collection *c) {
+    loam_heap *heap = c->heap;
+    struct space *space = &heap->space;
+    size_t untouched = space->old_bytes - c->result.condemned_bytes;
+    heap->sticky_marks = c->request->sticky;
+    blocks_sweep_young(space, heap_upkeep(heap));
+    c->result.survived_bytes = space->old_bytes - untouched;
+    free_condemned_increments(space);
+    /* Nobody has remembered the references of cells that were promoted unseen. */
+    if (!c->result.traced) increments_dissolve(space);
+    incoming_forget(heap);
+    if (heap->sticky_marks) attachments_settle(&heap->attachments);
+    observers_notify(&heap->observers, PHASE_FREED, NULL);
+}

@@ -1,0 +1,36 @@
+/* After a full trace: counts what evacuation would free, and gives back the memory that nobody has
+ * wanted for a while. */
+#include "runtime/heap.h"
+
+enum {
+    SPARSE_DIVISOR =
+        4, /* emptying a block that is a quarter full frees three times what it copies */
+    IDLE_BEFORE_TRIM = 3, /* full traces: a size that is in use comes back to its holes sooner */
+    BLOCKS_BETWEEN_CHECKS = 64, /* looking at one costs less than reading the clock */
+};
+
+bool block_is_sparse(const struct block *block) {
+    return block->available && block->live <= block->cells / SPARSE_DIVISOR;
+}
+
+void tidy_begin(loam_heap *heap) {
+    heap->cycle.block_cursor = heap->space.block_count;
+    heap->cycle.sparse_bytes = 0;
+}
+
+bool tidy(loam_heap *heap, uint64_t deadline) {
+    struct space *space = &heap->space;
+    struct cycle *cycle = &heap->cycle;
+    while (cycle->block_cursor > 1) {
+        struct block *block = &space->blocks[--cycle->block_cursor];
+        bool sparse = block->kind && block_is_sparse(block);
+        bool trims = sparse && block->idle == IDLE_BEFORE_TRIM;
+        if (sparse && (block->kind->flags & LOAM_MOVABLE))
+            cycle->sparse_bytes += (block->cells - block->live) * block->cell_size;
+        if (trims) block_trim(space, block);
+        if ((trims || cycle->block_cursor % BLOCKS_BETWEEN_CHECKS == 0) && deadline != NEVER &&
+            os_now() > deadline)
+            return false;
+    }
+    return sizing_release(heap, deadline);
+}

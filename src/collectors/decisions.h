@@ -1,0 +1,77 @@
+/* What the collectors with sticky mark bits decide. Each function here is pure: it sees only the
+ * figures that it is given, and changes only the history. Sizes are in bytes, and times in
+ * nanoseconds. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The heap as it is now. */
+struct figures {
+    uint64_t pause_goal;
+    bool wants_short_pauses; /* by the option `pause`, or by the choice of collector */
+    bool has_barriers;       /* some kind of the program's has */
+    bool tracks_writes;      /* the kernel does */
+    bool has_cycle_thread;
+    bool in_cycle;
+    bool must_trace; /* a cycle, an increment or the verifier has to see the young cells */
+
+    size_t size, live; /* as sizing has them */
+    unsigned trigger;
+    size_t used, old;                            /* of blocks, and of cells */
+    size_t barriered, unbarriered, conservative; /* of the old cells that hold references */
+    size_t sparse;                               /* holes in sparse blocks of movable kinds */
+    size_t full_work;                            /* the marker's, for a full trace */
+
+    size_t since_full;    /* allocated since the last full trace began */
+    size_t last_promoted; /* during the last cycle */
+    bool last_was_fruitful;
+};
+
+/* What has been learnt so far. */
+struct history {
+    size_t nursery;
+    double survival;        /* in the last minor collection */
+    unsigned untraced_left; /* nurseries to promote without tracing */
+    unsigned futile_streak; /* grows while nearly all survives */
+    unsigned patience;      /* heaps' worth of allocation before a full trace comes anyway */
+    uint64_t ns_per_work;   /* in the last full collection */
+};
+
+enum task {
+    NO_TASK,
+    COLLECT_MINOR,
+    PROMOTE_NURSERY,
+    BEGIN_CYCLE,
+    ASSIST_CYCLE,
+    EVACUATE_INCREMENT,
+    COLLECT_FULL,
+};
+
+struct history first_history(uint64_t pause_goal);
+
+struct minor_figures {
+    size_t young, survived;
+    uint64_t pause, since_last; /* its length, and the program's time before it */
+    uint64_t aim;               /* for its length */
+};
+
+void learn_from_minor(struct history *history, struct minor_figures minor);
+void learn_from_full(struct history *history, uint64_t pause, size_t work);
+
+/* The size to use now, given the heap's. */
+size_t nursery_for(const struct history *history, size_t size, size_t live, bool tracks_writes,
+                   bool in_cycle);
+
+/* Whether so much has no barrier that the kernel should be asked to record writes. */
+bool needs_write_tracking(const struct figures *now);
+
+/* Whether young cells should be collected alone. */
+bool marks_should_stick(const struct figures *now);
+
+bool evacuation_pays(const struct figures *now);
+
+/* What to do about a full nursery: for `incremental` and `concurrent`, and for `adaptive`. */
+enum task decide_for_cycles(const struct figures *now, struct history *history);
+enum task decide_adaptively(const struct figures *now, struct history *history);

@@ -1,0 +1,296 @@
+#include "collectors/sticky.h"
+
+/* Of allocation. Each is the least that keeps looking from costing a noticeable share of the time.
+ */
+#define BETWEEN_LOOKS_AT_CYCLE (256 * KIB)
+#define BETWEEN_LOOKS_AT_KINDS (4 * MIB)
+#define BETWEEN_EVACUATIONS (512 * KIB) /* leaves the program about as long as one takes */
+
+#define LEAST_LIMITED_NURSERY (256 * KIB) /* however small the heap has to be */
+#define STRESS_SLICE (20 * MICROSECOND)   /* short, so that the program runs in every state */
+
+/* In a row, while a cycle waits for one that is not. */
+enum { MOST_ABANDONED = 3 };
+
+/* ---- Measuring ---- */
+
+static size_t nursery_size(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    if (heap->config.nursery) return heap->config.nursery;
+    size_t wanted = nursery_for(&state->history, heap->sizing.size, heap->sizing.live,
+                                heap->space.tracked, cycle_is_tracing(&heap->cycle));
+    wanted = max_size(wanted, sizing_room_for_roots(heap));
+    return min_size(wanted, max_size(heap->space.limit / 8, LEAST_LIMITED_NURSERY));
+}
+
+static size_t young_bytes(const loam_heap *heap) {
+    return heap_allocated_since(heap, ((const struct sticky *)heap->state)->last_minor);
+}
+
+/* The young cells that count are large ones, beyond the nursery's size. */
+static size_t work_of_full_trace(const loam_heap *heap) {
+    size_t young = young_bytes(heap);
+    size_t large = heap->sticky_marks ? young - min_size(young, nursery_size(heap)) : 0;
+    struct usage scanned = space_usage(&heap->space, KIND_SCANNED, 0);
+    return max_size(heap->space.old_cells,
+                    min_size(scanned.old_bytes + large, scanned.block_bytes) / BYTES_OF_WORK);
+}
+
+static void measure_kinds(const struct space *space, struct figures *now) {
+    for (loam_kind id = 1; id < space->kinds.count; id++) {
+        const struct kind *kind = space_kind(space, id);
+        bool barriered = kind->flags & LOAM_BARRIERED;
+        now->has_barriers |= barriered && (id >= BUILT_IN_KINDS || kind->block_bytes);
+        if (kind->flags & KIND_SCANNED)
+            *(barriered ? &now->barriered : &now->unbarriered) += kind->old_bytes;
+        if (kind->flags & LOAM_CONSERVATIVE) now->conservative += kind->old_bytes;
+    }
+}
+
+static void track_writes(loam_heap *heap) {
+    struct space *space = &heap->space;
+    if (space->tracked || heap->inspector.stats.write_tracking_refused) return;
+    space->tracked = os_record_open(&heap->incoming.record, space->start, space->extent);
+    heap->inspector.stats.write_tracking_refused = !space->tracked;
+}
+
+static bool wants_short_pauses(const loam_heap *heap) {
+    return heap->config.pause_ns ||
+           ((const struct sticky *)heap->state)->tactics->wants_short_pauses;
+}
+
+struct figures sticky_figures(loam_heap *heap) {
+    const struct space *space = &heap->space;
+    struct figures now = {
+        .pause_goal = pause_goal(heap),
+        .wants_short_pauses = wants_short_pauses(heap),
+        .has_cycle_thread = heap->pacer.worker != ASSISTS_ONLY,
+        .in_cycle = cycle_is_collecting(&heap->cycle),
+        .must_trace = cycle_is_tracing(&heap->cycle) || !TAILQ_EMPTY(&space->increments) ||
+                      heap->config.verify,
+        .size = heap->sizing.size,
+        .live = heap->sizing.live,
+        .trigger = heap->config.trigger,
+        .used = space->used_bytes,
+        .old = space->old_bytes,
+        .sparse = heap->cycle.sparse_bytes,
+        .full_work = work_of_full_trace(heap),
+        .since_full = heap_allocated_since(heap, heap->pacer.last_full),
+        .last_promoted = heap->pacer.promoted,
+        .last_was_fruitful = heap->pacer.last_was_fruitful,
+    };
+    measure_kinds(space, &now);
+    if (needs_write_tracking(&now)) track_writes(heap);
+    now.tracks_writes = space->tracked;
+    return now;
+}
+
+static bool sticky_marks_pay(loam_heap *heap) {
+    struct figures now = sticky_figures(heap);
+    return marks_should_stick(&now);
+}
+
+/* For a minor collection. An asked-for goal has to hold for nearly every pause, so it needs the
+ * wider margin. */
+static uint64_t pause_aim(const loam_heap *heap) {
+    return pause_goal(heap) / 5 * (heap->config.pause_ns ? 2 : 3);
+}
+
+/* Abandoning a collection is more work for a cycle and cannot end it, so it must not go on for
+ * ever. */
+static uint64_t trace_limit(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    bool must_finish = (state->abandoned && pacer_is_late(heap)) ||
+                       (state->abandoned >= MOST_ABANDONED && cycle_needs_stop(&heap->cycle));
+    return must_finish ? 0 : pause_aim(heap) / 2 * 3;
+}
+
+/* ---- Collecting ---- */
+
+static struct result mark_young(loam_heap *heap, loam_thread *self, const struct request *request,
+                                bool begins_cycle) {
+    struct collection *c = collection_begin(heap, self, request);
+    if (!c) return (struct result){.outcome = NOT_BEGUN};
+    condemn_young(c);
+    if (begins_cycle) begin_cycle(c);
+    if (mark_from_roots(c))
+        process_weak_references(c);
+    else
+        promote_young(c);
+    sweep(c);
+    advance_cycle(c, pause_goal(heap) / 4);
+    return collection_end(c);
+}
+
+static void begin_nursery(loam_heap *heap) {
+    struct sticky *state = heap->state;
+    state->last_minor = heap_clock(heap);
+    state->last_minor_time = os_now();
+}
+
+void sticky_after_minor(loam_heap *heap, struct result result, bool began_cycle) {
+    struct sticky *state = heap->state;
+    if (result.outcome == NOT_BEGUN) return;
+    bool fell_short = result.outcome == ABANDONED || result.outcome == EVACUATION_POSTPONED;
+    state->abandoned = fell_short ? state->abandoned + 1 : 0;
+    if (result.outcome == PROMOTED_TO_FULL) {
+        sizing_update(heap, heap->space.old_bytes);
+        pacer_after_full(heap, &result);
+    } else {
+        pacer_after_minor(heap, &result, began_cycle);
+    }
+    begin_nursery(heap);
+}
+
+static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
+    struct sticky *state = heap->state;
+    /* Abandoning it would dissolve the increments, which only an asked-for goal is worth. */
+    bool keeps_increments = !TAILQ_EMPTY(&heap->space.increments) && !heap->config.pause_ns;
+    const struct request request = {"minor", .sticky = true,
+                                    .trace_limit = keeps_increments ? 0 : job.trace_limit};
+    struct result result = mark_young(heap, self, &request, job.task == BEGIN_CYCLE);
+    size_t young = young_bytes(heap);
+    if (result.outcome != NOT_BEGUN && young && young >= nursery_size(heap) / 2)
+        learn_from_minor(&state->history,
+                         (struct minor_figures){.young = young,
+                                                .survived = result.survived_bytes,
+                                                .pause = os_now() - result.start,
+                                                .since_last = result.start - state->last_minor_time,
+                                                .aim = pause_aim(heap)});
+    sticky_after_minor(heap, result, job.task == BEGIN_CYCLE);
+}
+
+void sticky_collect_full(loam_heap *heap, loam_thread *self, full_collection *collect,
+                         enum demand demand) {
+    struct sticky *state = heap->state;
+    struct result result =
+        collect(heap, self, FULL_REQUEST(sticky_marks_pay(heap) && cycle_prepare(heap)));
+    sizing_after_full(heap, result, demand);
+    state->full_due = heap->due;
+    if (result.outcome != NOT_BEGUN) {
+        learn_from_full(&state->history, os_now() - result.start, work_of_full_trace(heap));
+        pacer_after_full(heap, &result);
+    }
+    begin_nursery(heap);
+}
+
+void sticky_perform(loam_heap *heap, loam_thread *self, struct job job) {
+    if (job.task == COLLECT_FULL)
+        sticky_collect_full(heap, self, mark_and_sweep, job.demand);
+    else
+        collect_minor(heap, self, job);
+}
+
+/* ---- What comes next ---- */
+
+/* A cycle has remembered the references into some increments, which can now be emptied. */
+static bool waits_to_evacuate(const loam_heap *heap) {
+    return !cycle_is_collecting(&heap->cycle) && !TAILQ_EMPTY(&heap->space.increments);
+}
+
+/* What has been begun comes before anything new, whoever has the time for it. */
+static enum task unfinished_task(const loam_heap *heap) {
+    if (cycle_needs_stop(&heap->cycle)) return COLLECT_MINOR;
+    if (waits_to_evacuate(heap)) return EVACUATE_INCREMENT;
+    return cycle_has_work(&heap->cycle) ? ASSIST_CYCLE : NO_TASK;
+}
+
+static enum task task_for_nursery(loam_heap *heap) {
+    struct sticky *state = heap->state;
+    struct figures now = sticky_figures(heap);
+    return state->tactics->decide(&now, &state->history);
+}
+
+static void perform(loam_heap *heap, loam_thread *self, enum task task, uint64_t limit) {
+    const struct sticky *state = heap->state;
+    if (task != NO_TASK)
+        state->tactics->perform(heap, self, (struct job){task, limit, DEMAND_FULL});
+}
+
+static void schedule_within(loam_heap *heap, size_t most) {
+    const struct sticky *state = heap->state;
+    if (waits_to_evacuate(heap)) most = min_size(most, BETWEEN_EVACUATIONS);
+    if (cycle_has_work(&heap->cycle)) most = min_size(most, BETWEEN_LOOKS_AT_CYCLE);
+    /* The program may come to use barriers, or ask for short pauses. */
+    if (!heap->sticky_marks) most = min_size(most, BETWEEN_LOOKS_AT_KINDS);
+    uint64_t next = heap->sticky_marks ? state->last_minor + nursery_size(heap) : state->full_due;
+    heap->due = cycle_needs_stop(&heap->cycle) ? 0 : min_size(next, heap_clock(heap) + most);
+}
+
+/* However often the program calls, it does not put off the assist or evacuation that was next. */
+void sticky_schedule(loam_heap *heap) {
+    uint64_t next = heap->due;
+    schedule_within(heap, BETWEEN_LOOKS_AT_CYCLE);
+    if (unfinished_task(heap) != NO_TASK) heap->due = min_size(heap->due, next);
+}
+
+/* An assist never follows a stop at once, which would make one pause of the two. */
+void sticky_advance(loam_heap *heap, loam_thread *self) {
+    struct sticky *state = heap->state;
+    size_t young = young_bytes(heap), most = SIZE_MAX / 2;
+    enum task task = unfinished_task(heap);
+    if (!heap->sticky_marks) {
+        if (heap_clock(heap) + heap->request >= state->full_due || sticky_marks_pay(heap))
+            perform(heap, self, COLLECT_FULL, 0);
+    } else if (task != NO_TASK && task != ASSIST_CYCLE) {
+        perform(heap, self, task, trace_limit(heap));
+    } else if (young + heap->request >= nursery_size(heap) && !state->assist_is_next) {
+        perform(heap, self, task_for_nursery(heap), trace_limit(heap));
+        /* However small the nursery is, the cycle gets its turn halfway through. */
+        state->assist_is_next = cycle_has_work(&heap->cycle);
+        if (state->assist_is_next) most = nursery_size(heap) / 2;
+    } else {
+        state->assist_is_next = false;
+        if (task == ASSIST_CYCLE)
+            most = pacer_assist(heap, (size_t)((double)young * state->history.survival));
+    }
+    schedule_within(heap, most);
+}
+
+/* A program that asks for many minors never fills the nursery, so a full trace may start here. */
+void sticky_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
+    struct sticky *state = heap->state;
+    state->history.untraced_left = 0;
+    if (demand == DEMAND_MINOR && heap->sticky_marks)
+        perform(heap, self, task_for_nursery(heap), 0);
+    else
+        state->tactics->perform(heap, self, (struct job){COLLECT_FULL, .demand = demand});
+    sticky_schedule(heap);
+}
+
+/* Idle time is free, so a cycle starts well before it is due. */
+bool sticky_step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
+    enum task task = unfinished_task(heap);
+    if (task == NO_TASK &&
+        heap_allocated_since(heap, heap->pacer.last_full) > sizing_room(heap) / 8)
+        task = heap->sticky_marks ? BEGIN_CYCLE : sticky_marks_pay(heap) ? COLLECT_FULL : NO_TASK;
+    if (task == ASSIST_CYCLE)
+        pacer_work(heap, deadline);
+    else
+        perform(heap, self, task, trace_limit(heap));
+    sticky_schedule(heap);
+    return unfinished_task(heap) != NO_TASK;
+}
+
+/* Cycles follow each other with no rest, and one minor collection in three has no time to trace. */
+void sticky_stress(loam_heap *heap, loam_thread *self) {
+    struct sticky *state = heap->state;
+    if (heap->sticky_marks) {
+        perform(heap, self, cycle_is_collecting(&heap->cycle) ? COLLECT_MINOR : BEGIN_CYCLE,
+                ++state->stressed % 3 == 0);
+        pacer_work(heap, os_now() + STRESS_SLICE);
+    } else {
+        perform(heap, self, COLLECT_FULL, 0);
+    }
+    sticky_schedule(heap);
+}
+
+bool sticky_start(loam_heap *heap, const struct tactics *tactics) {
+    struct sticky *state = heap->state;
+    *state = (struct sticky){tactics, first_history(pause_goal(heap)), .full_due = heap->due};
+    heap->pacer.worker = tactics->worker;
+    heap->sticky_marks = wants_short_pauses(heap) && cycle_prepare(heap);
+    begin_nursery(heap);
+    schedule_within(heap, nursery_size(heap));
+    return true;
+}

@@ -1,0 +1,46 @@
+/* How large the heap should be. Everything here is called with the heap lock held. */
+#pragma once
+
+#include "collectors/collector.h"
+#include "runtime/system_limits.h"
+
+struct sizing {
+    size_t pause_bytes; /* could be allocated in the time of a full collection; 0 if not known */
+    uint64_t last_time, last_allocated, last_paused; /* at the end of the last one */
+    size_t size; /* the heap should be collected when its cells take this much */
+    size_t live; /* after the last full trace */
+    struct system_limits system;
+    unsigned futile;    /* collections in a row, at the limit, that freed almost nothing */
+    uint64_t reclaimed; /* bytes ever, at the last collection at the limit */
+};
+
+/* What follows a full collection: resizing, giving memory back, and setting when the next is due.
+ */
+void sizing_after_full(loam_heap *heap, struct result result, enum demand demand);
+
+/* Sets the size from the live data that a full trace found. */
+void sizing_update(loam_heap *heap, size_t live);
+
+/* Applies the configuration's limits again, after they changed. */
+void sizing_apply_limits(loam_heap *heap);
+
+/* Before an allocation, of a `large` cell or else 0: now and then, reads what the system allows. */
+void sizing_follow_limits(loam_heap *heap, size_t large);
+
+/* An allocation has failed. Returns whether the system now allows more than was thought. */
+bool sizing_limit_has_risen(loam_heap *heap);
+
+/* How much can be allocated before a full collection is due. */
+size_t sizing_room(const loam_heap *heap);
+
+/* How much more the heap is likely to take before then. */
+size_t sizing_growth_ahead(const loam_heap *heap);
+
+/* The least allocation between stops that keeps many stacks or ranges from taking all the time. */
+size_t sizing_room_for_roots(const loam_heap *heap);
+
+/* Gives back the free pages that the next round of allocation will not need. */
+bool sizing_release(loam_heap *heap, uint64_t deadline);
+
+/* Gives back every page on which no cell lies. */
+void sizing_release_all(loam_heap *heap);

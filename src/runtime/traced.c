@@ -1,0 +1,120 @@
+/* The operations of every collector that finds the dead by tracing. A retain is a pin. */
+#include "runtime/misuse.h"
+
+static void *retain(loam_thread *self, const void *object, const char *call) {
+    char *cell = expect_object(self, object, call);
+    if (!cell || !lock_for(self, call, NULL)) return NULL;
+    bool pinned = roots_pin(&self->heap->roots, cell);
+    world_unlock(self->world);
+    return pinned || out_of_memory(call) ? (void *)object : NULL;
+}
+
+static bool release(loam_thread *self, const void *object, const char *call) {
+    char *cell = expect_object(self, object, call);
+    if (!cell || !lock_for(self, call, NULL)) return false;
+    const char *kind = block_of(&self->heap->space, cell)->kind->name;
+    bool unpinned = roots_unpin(&self->heap->roots, cell);
+    world_unlock(self->world);
+    return unpinned ||
+           heap_misuse(self->heap, "%s: double release: %p of kind '%s' is not pinned or retained",
+                       call, object, kind);
+}
+
+/* ---- Stores ---- */
+
+static bool compare_and_swap(loam_thread *self, void *slot, const void *expected,
+                             const void *value) {
+    uintptr_t was = (uintptr_t)expected;
+    /* It orders the program's own accesses, whatever they are. */
+    if (!__atomic_compare_exchange_n((volatile loam_word_ *)slot, &was, (uintptr_t)value, false,
+                                     __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+        return false;
+    loam_barrier_(self, slot, value);
+    return true;
+}
+
+/* No register holds what has been copied, so the thread may not stop before it is logged. */
+static void copy(loam_thread *self, void *to, const void *from, size_t size) {
+    thread_enter(self);
+    memmove(to, from, size);
+    if (self->fast.barrier_granules && space_holds(self->allocator.space, to))
+        thread_log(self, to, (char *)to + size);
+    thread_leave(self);
+}
+
+/* ---- Weak cells ---- */
+
+static bool fill_weak(loam_thread *self, loam_weak *weak, const loam_weak *contents) {
+    const struct space *space = &self->heap->space;
+    thread_enter(self);
+    *weak = *contents;
+    char *key = cell_of(self->heap, contents->key);
+    if (key) cell_annotate(space, space->attached, key);
+    thread_leave(self);
+    return true;
+}
+
+static loam_weak contents_of(const loam_heap *heap, const loam_weak *weak, bool in_doubt) {
+    char *key = cell_of(heap, weak->key);
+    bool dead = key && (cell_is_freed(&heap->space, key) ||
+                        (in_doubt && cycle_found_dead(&heap->cycle, key)));
+    return dead ? (loam_weak){0} : *weak;
+}
+
+/* A cycle has finished marking, and is clearing weak cells while the program runs. Whether an
+ * ephemeron's key lives is known only once finalizers have resurrected what they will. */
+static NOINLINE loam_weak read_weak_in_doubt(loam_heap *heap, const loam_weak *weak) {
+    world_lock(&heap->world, NULL);
+    if (block_of(&heap->space, weak)->kind->id == KIND_EPHEMERON &&
+        registry_count(&heap->attachments.finalizers))
+        cycle_finish_resurrecting(heap);
+    loam_weak contents = contents_of(heap, weak, true);
+    world_unlock(&heap->world);
+    return contents;
+}
+
+/* Clearing begins only in a stop. */
+static loam_weak read_weak(loam_thread *self, const loam_weak *weak, const char *call) {
+    loam_weak contents = {0};
+    (void)call;
+    thread_enter(self);
+    bool in_doubt = cycle_is_clearing(&self->heap->cycle);
+    if (!in_doubt) contents = contents_of(self->heap, weak, false);
+    thread_leave(self);
+    return UNLIKELY(in_doubt) ? read_weak_in_doubt(self->heap, weak) : contents;
+}
+
+/* Nothing between the two steps is a collection point. */
+static void *retain_weak(loam_thread *self, const loam_weak *weak, const char *call) {
+    void *key = read_weak(self, weak, call).key;
+    return !cell_of(self->heap, key) || retain(self, key, call) ? key : NULL;
+}
+
+/* ---- Finalizers ---- */
+
+static bool set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer) {
+    world_lock(self->world, NULL);
+    bool set = finalizer_set(&self->heap->attachments, cell, finalizer, NULL);
+    world_unlock(self->world);
+    return set || out_of_memory("loam_set_finalizer");
+}
+
+static bool finalize(loam_thread *self, const struct finalizer *finalizer) {
+    if (cell_is_freed(&self->heap->space, finalizer->entry.key)) return false;
+    ((loam_finalizer_fn *)finalizer->fn)(self, finalizer->entry.key, finalizer->data);
+    return true;
+}
+
+const struct operations traced_operations = {
+    .retain = retain,
+    .release = release,
+    .compare_and_swap = compare_and_swap,
+    .copy = copy,
+    .free = heap_free,
+    .weak_size = sizeof(loam_weak),
+    .fill_weak = fill_weak,
+    .read_weak = read_weak,
+    .retain_weak = retain_weak,
+    .set_finalizer = set_finalizer,
+    .finalize = finalize,
+};

@@ -1,0 +1,71 @@
+/* What a program attaches to cells: finalizers, with the queue of those due, and identities. The
+ * heap lock guards them. */
+#pragma once
+
+#include "mutator/roots.h"
+
+enum finalizer_order {
+    UNORDERED,
+    ORDERED,          /* references from the cell to itself do not count */
+    STRICTLY_ORDERED, /* they do */
+    UNREACHABLE,      /* strictly ordered, and after the unordered ones that reach it too */
+};
+
+/* Keyed by cell; `extra` is its order. */
+struct finalizer {
+    struct entry entry;
+    void (*fn)(void);
+    void *data;
+};
+
+/* Keyed by cell. */
+struct identity {
+    struct entry entry;
+    uint64_t hash;
+    uint32_t number, site; /* for snapshots; 0 until they are set */
+};
+
+struct attachments {
+    struct space *space;
+    struct registry *pins;
+    struct registry finalizers; /* struct finalizer */
+    struct vec due;             /* struct finalizer, from `first_due` on */
+    size_t first_due, settled_due;
+    size_t due_count;           /* for those who only look */
+    struct registry identities; /* struct identity */
+    uint64_t identities_made;
+};
+
+/* ---- weak/attachments.c ---- */
+
+void attachments_init(struct attachments *attachments, struct roots *roots);
+void attachments_destroy(struct attachments *attachments);
+
+/* Drops the finalizer, identity and pins of a cell that is being freed. */
+void attachments_forget(struct attachments *attachments, char *cell);
+
+/* After a sweep: moves what has become tenured out of the way of minor collections. */
+void attachments_settle(struct attachments *attachments);
+
+/* Adds an identity for a cell that has none, or returns NULL. */
+struct identity *identity_add(struct attachments *attachments, char *cell);
+
+/* Returns 0 for want of memory. */
+uint64_t identity_of(struct attachments *attachments, char *cell);
+
+/* ---- weak/finalizers.c ---- */
+
+/* Sets or, with a NULL `fn`, cancels a cell's finalizer. `previous` may be NULL. */
+bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer finalizer,
+                   struct finalizer *previous);
+
+/* Moves a finalizer from the table to the queue of those that are due. */
+bool finalizer_make_due(struct attachments *attachments, struct finalizer *finalizer);
+
+/* Takes the next one that is due. Another finalizer may have freed its cell. */
+bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer);
+
+/* These visit ambiguous roots: the cells and data of the finalizers that are due, and for the
+ * first also the data of those that are set. With `nursery_only`, what is tenured is left out. */
+void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool nursery_only);
+void finalizers_visit_due(struct attachments *attachments, loam_tracer *tracer, bool nursery_only);

@@ -1,0 +1,40 @@
+/* What follows a trace: ephemerons, weak references, resurrection, ephemerons again, identities. */
+#pragma once
+
+#include "trace/observer.h"
+#include "weak/attachments.h"
+
+/* One marker's way through that, which can pause anywhere. */
+struct weak_pass {
+    struct marker *marker;
+    struct attachments *attachments;
+    const struct observers *observers;
+    bool nursery_only; /* the trace condemns no tenured cell */
+
+    unsigned step;
+    bool begun;
+    size_t cursor;
+    struct vec references, ephemerons; /* loam_weak *: their keys may be dead */
+    struct vec candidates;             /* for finalization */
+};
+
+/* Drains the marker, and keeps the values of the ephemerons whose keys it reaches. Returns false if
+ * the marker's `proceed` paused it, and may then be called again. */
+bool weak_close(struct weak_pass *pass);
+
+enum weak_progress {
+    WEAK_DONE,
+    WEAK_PAUSED,
+    WEAK_NEEDS_STOP, /* to go on, it has to run a callback that may not run beside the program */
+};
+
+/* Clears weak references, queues finalizers, and clears ephemerons, in that order. Until it is done
+ * it may be called again. */
+enum weak_progress weak_finish(struct weak_pass *pass);
+
+/* Whether ephemerons' keys may yet be resurrected. */
+bool weak_is_resurrecting(const struct weak_pass *pass);
+
+/* Takes it back to the start, and drops its marker's work. */
+void weak_reset(struct weak_pass *pass);
+void weak_destroy(struct weak_pass *pass);
