@@ -25,6 +25,7 @@ target_compile_definitions(loam_commands PRIVATE
 # It goes into every program of a run, so it needs no library, not even a sanitizer's. Its dlopen()
 # must end in a jump, whatever the type of build.
 add_library(loam_preload MODULE preload/preload.c)
+target_include_directories(loam_preload PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(loam_preload PRIVATE
   -O2 -foptimize-sibling-calls -ffreestanding -fno-stack-protector -fno-sanitize=all)
 set_target_properties(loam_preload PROPERTIES OUTPUT_NAME loam-run

@@ -110,10 +110,9 @@ static const char *take_string(const char **next, const char *end) {
 static void read_marks(const char *next, const char *end, struct reach *reach) {
     while (next < end) {
         enum mark sort = *next++;
-        if (sort == MARK_DROP_IN) {
-            reach->used = true;
-            continue;
-        }
+        reach->used |= sort == MARK_DROP_IN;
+        reach->made_heap |= sort == MARK_HEAP;
+        if (sort == MARK_DROP_IN || sort == MARK_HEAP) continue;
         const char *program = take_string(&next, end), *file = take_string(&next, end);
         if (reach->miss_count == MOST_MISSES) continue;
         char *miss = reach->misses[reach->miss_count] = describe_miss(sort, program, file);
@@ -139,7 +138,8 @@ struct reach drop_in_reach(void) {
 }
 
 bool reach_explain(struct reach *reach, const char *program) {
-    if (!reach->used && !reach->miss_count && (reach->misses[0] = obstacle_in(program)))
+    if (!reach->used && !reach->made_heap && !reach->miss_count &&
+        (reach->misses[0] = obstacle_in(program)))
         reach->miss_count++;
     for (int i = 0; i < reach->miss_count; i++) error(0, 0, "%s", printable(reach->misses[i]));
     return reach->miss_count > 0;

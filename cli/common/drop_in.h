@@ -15,7 +15,7 @@ enum { MOST_MISSES = 8 };
 
 /* How far the drop-in got among the programs of a run. */
 struct reach {
-    bool used;                 /* by any of them */
+    bool used, made_heap;      /* any of them; one that is linked with Loam needs no drop-in */
     char *misses[MOST_MISSES]; /* sentences: which stayed on libgc, why, and what to do */
     int miss_count;
 };

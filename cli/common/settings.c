@@ -23,10 +23,14 @@ static const char *current(void) {
     return options ? options : "";
 }
 
+static char *joined(const char *before, const char *after) {
+    return text("%s%s%s", before, *before && *after ? "," : "", after);
+}
+
 static void join(const char *before, const char *after) {
-    char *joined = text("%s%s%s", before, *before && *after ? "," : "", after);
-    settings_replace(joined);
-    free(joined);
+    char *options = joined(before, after);
+    settings_replace(options);
+    free(options);
 }
 
 void settings_add(const char *options) {
@@ -60,10 +64,21 @@ struct config settings_read(void) {
     return config;
 }
 
-void settings_check(const char *options) {
+char *settings_with(const char *options) {
+    return joined(current(), options);
+}
+
+bool settings_allow(const char *options) {
     char *before = text("%s", current());
+    struct config config;
     settings_add(options);
-    settings_read();
+    options_default(&config);
+    bool allowed = options_apply(&config, NULL);
     settings_replace(before);
     free(before);
+    return allowed;
+}
+
+void settings_check(const char *options) {
+    if (!settings_allow(options)) error(EXIT_USAGE, 0, "%s", last_error());
 }

@@ -19,5 +19,9 @@ void settings_add_file(const char *name, const char *file);
 /* A mistake is reported here, since libgc's interface gives the drop-in no way to return one. */
 struct config settings_read(void);
 
-/* Reports any mistake that adding these would make. */
+/* What LOAM_OPTIONS would be with these added, for the caller to free. */
+char *settings_with(const char *options);
+
+/* Whether adding these would make no mistake. The second reports it. */
+bool settings_allow(const char *options);
 void settings_check(const char *options);

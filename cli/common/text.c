@@ -6,6 +6,7 @@
 #include <error.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 char *text(const char *format, ...) {
     char *result;
@@ -22,4 +23,9 @@ char *printable(char *words) {
         if (*c < ' ' || *c == 0x7f) *c = '?';
     }
     return words;
+}
+
+char *text_of_killing(int signal) {
+    const char *name = sigabbrev_np(signal);
+    return name ? text("was killed by SIG%s", name) : text("was killed by signal %d", signal);
 }

@@ -6,3 +6,6 @@ __attribute__((format(printf, 1, 2), returns_nonnull)) char *text(const char *fo
 
 /* Replaces the control characters of UTF-8, which a terminal would act on. Returns `words`. */
 char *printable(char *words);
+
+/* "was killed by SIGTERM", for the caller to free. */
+char *text_of_killing(int signal);

@@ -127,6 +127,7 @@ static bool classify(const json_t *event, enum record_type *type) {
         [RECORD_START] = {"loam", "start"},         [RECORD_PAUSE] = {"pause", NULL},
         [RECORD_PHASE] = {"phase", NULL},           [RECORD_BACKGROUND] = {"background", NULL},
         [RECORD_COLLECTION] = {"collection", NULL}, [RECORD_END] = {"loam", "end"},
+        [RECORD_SETTINGS] = {"loam", "settings"},   [RECORD_EXIT] = {"loam", "exit"},
     };
     const char *category = text_in(event, "cat"), *name = text_in(event, "name");
     for (*type = RECORD_START; *type <= RECORD_END; ++*type)
@@ -134,6 +135,21 @@ static bool classify(const json_t *event, enum record_type *type) {
             (!types[*type].name || strcmp(name, types[*type].name) == 0))
             return true;
     return false;
+}
+
+static struct settings read_settings(struct reader *reader, const json_t *args) {
+    return (struct settings){.min_heap = number_in(reader, args, "min_heap", false),
+                             .max_heap = number_in(reader, args, "max_heap", false),
+                             .nursery = number_in(reader, args, "nursery", false),
+                             .pause_goal = number_in(reader, args, "pause_ns", false),
+                             .growth = number_in(reader, args, "growth_percent", false) / 100,
+                             .trigger = number_in(reader, args, "trigger_percent", false) / 100};
+}
+
+static struct exit read_exit(struct reader *reader, const json_t *args) {
+    return (struct exit){.signal = number_in(reader, args, "signal", false),
+                         .status = number_in(reader, args, "status", false),
+                         .peak_resident = number_in(reader, args, "peak_resident", false)};
 }
 
 static void read_start(struct reader *reader, const json_t *args, struct record *record) {
@@ -146,10 +162,7 @@ static void read_start(struct reader *reader, const json_t *args, struct record 
     reader->origin = record->time;
     record->program = text_in(args, "program");
     record->collector = text_in(args, "collector");
-    record->min_heap = number_in(reader, args, "min_heap", false);
-    record->max_heap = number_in(reader, args, "max_heap", false);
-    record->nursery = number_in(reader, args, "nursery", false);
-    record->pause_goal = number_in(reader, args, "pause_ns", false);
+    record->settings = read_settings(reader, args);
     record->checking = flag_in(args, "checking");
 }
 
@@ -179,6 +192,10 @@ static bool read_record(struct reader *reader, const json_t *event, struct recor
         read_start(reader, args, record);
     else if (record->type == RECORD_COLLECTION || record->type == RECORD_END)
         read_sizes(reader, args, record);
+    else if (record->type == RECORD_SETTINGS)
+        record->settings = read_settings(reader, args);
+    else if (record->type == RECORD_EXIT)
+        record->exit = read_exit(reader, args);
     else
         record->duration = number_in(reader, event, "dur", true) * 1000;
     record->time = (record->time - reader->origin) * 1000;

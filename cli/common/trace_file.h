@@ -9,7 +9,19 @@ enum record_type {
     RECORD_PHASE, /* of the pause before it */
     RECORD_BACKGROUND,
     RECORD_COLLECTION,
+    RECORD_SETTINGS,
+    RECORD_EXIT, /* from `loam run`, in place of the end */
     RECORD_END,
+};
+
+/* 0 where an option is not set. */
+struct settings {
+    double min_heap, max_heap, nursery, pause_goal, growth;
+    double trigger; /* a fraction; 0 if the trace is too old to say this or the growth */
+};
+
+struct exit {
+    double signal, status, peak_resident;
 };
 
 /* Times are nanoseconds since the start, and sizes are bytes. What an event lacks is zero. Strings
@@ -20,8 +32,9 @@ struct record {
     double time, duration;
     /* The start: */
     const char *program, *collector;
-    double min_heap, max_heap, nursery, pause_goal;
     bool checking;
+    struct settings settings; /* also when they change */
+    struct exit exit;
     /* Collections and the end: */
     double allocated, live, heap, condemned, survived, peak_heap;
     bool full, write_tracking_refused;

@@ -7,6 +7,7 @@
 
 #include "os/memory.h"
 
+#include <error.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,7 +17,6 @@ enum {
     NOTABLE = 1,     /* percent of the heap */
     FEW_PARTS = 3,
     LONGEST_PERIOD = 3,
-    ROWS_IN_A_HOLDER = 3,
 };
 
 /* A string of a graph as a name and a site: indices in `words`, or 0. */
@@ -187,22 +187,42 @@ static struct candidate take_heaviest(struct analysis *analysis) {
     return taken;
 }
 
-static void add_holder(struct analysis *analysis, uint32_t place, size_t within) {
-    struct findings *findings = analysis->findings;
+/* The first that is new from each third of what it retains, so that they show its range. */
+static void pick_texts(const struct analysis *analysis, uint32_t place, struct holder *holder) {
+    const struct dominated *places = analysis->now.tree.places;
+    uint64_t span = places[place].end - place;
+    uint32_t at = place;
+    for (size_t found = 0; found < ROWS_IN_A_HOLDER && at < places[place].end; at++) {
+        const char *text = heap_preview(analysis->now.graph, places[at].node);
+        for (size_t i = 0; text && i < found; i++)
+            if (strcmp(text, holder->texts[i]) == 0) text = NULL;
+        if (!text || analysis->is_old[at]) continue;
+        holder->texts[found++] = text;
+        at = (uint32_t)max_size(at + 1, place + span * found / ROWS_IN_A_HOLDER) - 1;
+    }
+}
+
+static struct holder describe(const struct analysis *analysis, uint32_t place, size_t rows) {
+    const struct findings *findings = analysis->findings;
     const struct dominated *held = &analysis->now.tree.places[place];
-    struct holder *holder = &findings->holders[findings->holder_count++];
-    *holder = (struct holder){.node = held->node,
-                              .retained = held->retained,
-                              .growth = analysis->weights[place],
-                              .within = within};
+    struct holder holder = {
+        .node = held->node, .retained = held->retained, .growth = analysis->weights[place]};
     struct counts counts = {0};
     for (uint32_t each = place; each < held->end; each++) {
-        holder->objects += node_at(&analysis->now, each)->type != NODE_ROOT;
+        holder.objects += node_at(&analysis->now, each)->type != NODE_ROOT;
         if (!analysis->is_old[each]) count(&counts, &analysis->now, each, false);
     }
-    holder->names = rank(&counts.names, &findings->words, ROWS_IN_A_HOLDER, by_bytes);
-    holder->sites = rank(&counts.sites, &findings->words, ROWS_IN_A_HOLDER, by_count);
-    path_to(&findings->graph, analysis->arrivals, held->node, &holder->path);
+    holder.names = rank(&counts.names, &findings->words, rows, by_bytes);
+    holder.sites = rank(&counts.sites, &findings->words, rows, by_count);
+    pick_texts(analysis, place, &holder);
+    path_to(&findings->graph, analysis->arrivals, held->node, &holder.path);
+    return holder;
+}
+
+static void add_holder(struct analysis *analysis, uint32_t place, size_t within) {
+    struct holder *holder = &analysis->findings->holders[analysis->findings->holder_count++];
+    *holder = describe(analysis, place, ROWS_IN_A_HOLDER);
+    holder->within = within;
 }
 
 /* The branches of a tree are not parts worth listing. */
@@ -243,14 +263,39 @@ static void find_holders(struct analysis *analysis, size_t most) {
     uint64_t whole = 0;
     FOR_EACH_CHILD (child, &analysis->now.tree, 0) whole += analysis->weights[child];
     analysis->notable = whole * NOTABLE / 100 + 1;
-    analysis->arrivals = path_search(&findings->graph);
-    heap_need_memory(analysis->arrivals != NULL);
     findings->holders = heap_array(most, sizeof *findings->holders);
     FOR_EACH_CHILD (child, &analysis->now.tree, 0) propose(analysis, child, 0);
     while (analysis->candidates.count && findings->holder_count < most)
         examine(analysis, take_heaviest(analysis));
     vec_free(&analysis->candidates);
-    free(analysis->arrivals);
+}
+
+/* ---- One object ---- */
+
+static uint32_t place_to_open(const struct analysis *analysis, const struct query *query) {
+    const struct findings *findings = analysis->findings;
+    if (query->holder > findings->holder_count)
+        error(EXIT_FAILURE, 0, "there is no holder %zu: the list has %zu", query->holder,
+              findings->holder_count);
+    for (uint32_t place = 1; place < analysis->now.tree.count; place++)
+        if (query->holder
+                ? analysis->now.tree.places[place].node == findings->holders[query->holder - 1].node
+                : node_at(&analysis->now, place)->id == query->id)
+            return place;
+    error(EXIT_FAILURE, 0, "%s has no object @%u; --holder opens one by its number in the list",
+          query->file, query->id);
+    return 0;
+}
+
+static void open_object(const struct analysis *analysis, const struct query *query) {
+    struct findings *findings = analysis->findings;
+    const struct dominators *tree = &analysis->now.tree;
+    uint32_t place = place_to_open(analysis, query), node = tree->places[place].node;
+    findings->opened = heap_array(1, sizeof *findings->opened);
+    *findings->opened = (struct opened){describe(analysis, place, query->most),
+                                        tree->places[tree->places[place].parent].node,
+                                        heap_referrers(&findings->graph, tree, node, query->most),
+                                        heap_references(&findings->graph, tree, node, query->most)};
 }
 
 /* ---- Growth ---- */
@@ -280,10 +325,11 @@ static void weigh(struct analysis *analysis, const struct registry *survivors) {
 
 /* Keeps only what the comparison needs, so that two graphs are never in memory together. Returns
  * which heap it was, as a word. */
-static uint32_t digest_earlier(const char *file, struct findings *findings, struct counts *counts,
-                               struct registry *survivors) {
+static uint32_t digest_earlier(const struct query *query, struct findings *findings,
+                               struct counts *counts, struct registry *survivors) {
     struct graph graph = {0};
-    heap_read(file, &graph);
+    heap_read(query->earlier, &graph);
+    heap_filter_frames(&graph, &query->frames);
     struct view view = view_of(&graph, &findings->words);
     heap_need_memory(registry_reserve(survivors, view.tree.count));
     for (uint32_t place = 0; place < view.tree.count; place++) {
@@ -307,25 +353,32 @@ static void sum(struct tally *total, const struct vec *tallies) {
     }
 }
 
-void heap_analyse(const char *earlier, const char *file, size_t most, struct findings *findings) {
+void heap_analyse(const struct query *query, struct findings *findings) {
+    const char *earlier = query->earlier;
     struct graph *graph = &findings->graph, *words = &findings->words;
     struct registry survivors = {.entry_size = sizeof(struct survivor)};
     struct counts counts = {0};
     *findings = (struct findings){.compared = earlier != NULL};
     graph_add_string(words, "", 0); /* so that no word is 0 */
-    uint32_t heap = earlier ? digest_earlier(earlier, findings, &counts, &survivors) : 0;
+    uint32_t heap = earlier ? digest_earlier(query, findings, &counts, &survivors) : 0;
 
-    heap_read(file, graph);
+    heap_read(query->file, graph);
+    heap_filter_frames(graph, &query->frames);
     findings->same_heap = graph_intern(words, graph_string(graph, graph->heap)) == heap;
     struct analysis analysis = {.findings = findings, .now = view_of(graph, words)};
     for (uint32_t place = 0; place < analysis.now.tree.count; place++)
         count(&counts, &analysis.now, place, false);
     sum(&findings->total, &counts.names);
-    findings->names = rank(&counts.names, words, most, by_bytes);
-    findings->sites = rank(&counts.sites, words, most, by_count);
+    findings->names = rank(&counts.names, words, query->most, by_bytes);
+    findings->sites = rank(&counts.sites, words, query->most, by_count);
     if (!earlier || findings->same_heap) {
         weigh(&analysis, &survivors);
-        find_holders(&analysis, most);
+        heap_need_memory((analysis.arrivals = path_search(graph)) != NULL);
+        find_holders(&analysis, max_size(query->most, query->holder));
+        if (query->holder || query->id) open_object(&analysis, query);
+        free(analysis.arrivals);
+    } else if (query->holder || query->id) {
+        error(EXIT_FAILURE, 0, "the snapshots are from different runs; name one to open an object");
     }
     registry_free(&survivors);
     free(analysis.weights);
@@ -333,11 +386,19 @@ void heap_analyse(const char *earlier, const char *file, size_t most, struct fin
     free_view(&analysis.now);
 }
 
+static void free_holder(struct holder *holder) {
+    free(holder->names.rows);
+    free(holder->sites.rows);
+}
+
 void heap_forget(struct findings *findings) {
-    for (size_t i = 0; i < findings->holder_count; i++) {
-        free(findings->holders[i].names.rows);
-        free(findings->holders[i].sites.rows);
+    for (size_t i = 0; i < findings->holder_count; i++) free_holder(&findings->holders[i]);
+    if (findings->opened) {
+        free_holder(&findings->opened->holder);
+        free(findings->opened->referrers.rows);
+        free(findings->opened->references.rows);
     }
+    free(findings->opened);
     free(findings->holders);
     free(findings->names.rows);
     free(findings->sites.rows);

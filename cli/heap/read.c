@@ -25,7 +25,7 @@ enum { NODE_COST = 100, EDGE_COST = 16 };
 
 #define MOST_BYTES (UINT64_C(1) << 56) /* so that sums and differences cannot overflow */
 
-enum part { OTHER, NODES, EDGES, STRINGS };
+enum part { OTHER, NODES, EDGES, PREVIEWS, STRINGS };
 
 enum { VERSION, HEAP, PROGRAM, NODE_COUNT, EDGE_COUNT, HEADER_FIELDS };
 
@@ -79,9 +79,7 @@ static void check_header(const struct reader *reader) {
                header[VERSION], SNAPSHOT_VERSION);
     check_size(reader, header[NODE_COUNT], header[EDGE_COUNT]);
     size_t needed = header[NODE_COUNT] * NODE_COST + header[EDGE_COUNT] * EDGE_COST;
-    struct memory_limits cgroup = {SIZE_MAX, SIZE_MAX};
-    os_cgroup_memory("", &cgroup);
-    size_t available = min_size(os_machine_memory(), cgroup.hard);
+    size_t available = os_memory_allowed();
     if (needed > available)
         refuse(reader, "the snapshot is too large: it needs %zu MiB of memory, and there are %zu",
                needed / MIB, available / MIB);
@@ -118,6 +116,28 @@ static void add_edge(struct reader *reader) {
     need_memory(reader, VEC_PUSH(&reader->graph->edges, struct graph_edge, row[TO] / NODE_FIELDS,
                                  row[LABEL], row[TYPE]));
 }
+
+static void add_preview(struct reader *reader) {
+    enum { NODE, TEXT };
+    const uint64_t *row = reader->row;
+    struct vec *previews = &reader->graph->previews;
+    require(reader,
+            row[NODE] <= UINT32_MAX && row[NODE] % NODE_FIELDS == 0 && row[TEXT] <= UINT32_MAX,
+            "a preview is out of range");
+    require(reader,
+            !previews->count || VEC_AT(previews, struct graph_preview, previews->count - 1).node <
+                                    row[NODE] / NODE_FIELDS,
+            "its previews are out of order");
+    need_memory(reader,
+                VEC_PUSH(previews, struct graph_preview, row[NODE] / NODE_FIELDS, row[TEXT]));
+}
+
+static const struct {
+    size_t fields;
+    void (*add)(struct reader *reader);
+} row_types[] = {[NODES] = {NODE_FIELDS, add_node},
+                 [EDGES] = {EDGE_FIELDS, add_edge},
+                 [PREVIEWS] = {PREVIEW_FIELDS, add_preview}};
 
 /* ---- The parser's callbacks ---- */
 
@@ -156,9 +176,9 @@ static int on_integer(void *context, long long value) {
         return true;
     }
     reader->row[reader->filled++] = (uint64_t)value;
-    if (reader->filled < (reader->part == NODES ? NODE_FIELDS : EDGE_FIELDS)) return true;
+    if (reader->filled < row_types[reader->part].fields) return true;
     reader->filled = 0;
-    (reader->part == NODES ? add_node : add_edge)(reader);
+    row_types[reader->part].add(reader);
     return true;
 }
 
@@ -215,6 +235,7 @@ static int on_open_array(void *context) {
     if (reader->depth != 2) return true;
     if (key_is(reader, 1, "nodes")) reader->part = NODES;
     if (key_is(reader, 1, "edges")) reader->part = EDGES;
+    if (key_is(reader, 1, "loam_previews")) reader->part = PREVIEWS;
     if (key_is(reader, 1, "strings")) reader->part = STRINGS;
     return true;
 }
@@ -254,7 +275,7 @@ static void parse(struct reader *reader, FILE *in, yajl_handle parser) {
                    LONGEST_TOKEN / MIB);
     }
     if (ferror(in)) refuse(reader, "%s", strerror(errno));
-    if (!total) refuse(reader, "the file is empty; its program may be running, or was killed");
+    if (!total) refuse(reader, "the file is empty; its program was killed as it began to write");
     if (yajl_complete_parse(parser) != yajl_status_ok)
         refuse(reader, "the snapshot is cut off after %zu bytes", total);
 }
@@ -273,6 +294,9 @@ static void check_graph(const struct reader *reader) {
     require(reader, header[HEAP] < strings && header[PROGRAM] < strings, "a name is missing");
     VEC_FOREACH (struct graph_node, node, &graph->nodes)
         require(reader, node->name < strings, "an object's name is missing");
+    VEC_FOREACH (struct graph_preview, preview, &graph->previews)
+        require(reader, preview->node < graph->nodes.count && preview->text < strings,
+                "a preview is out of range");
     VEC_FOREACH (struct graph_edge, edge, &graph->edges) {
         require(reader, edge->to < graph->nodes.count, "a link leads to no object");
         require(reader, edge_has_index(edge) || edge->label < strings, "a link's name is missing");

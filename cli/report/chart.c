@@ -172,3 +172,21 @@ void dot_at(struct chart *chart, double x, double y) {
 void dots_end(struct chart *chart) {
     fputs("\"/>\n", chart->page);
 }
+
+/* ---- Bars: a part too thin to see is left out ---- */
+
+void bars_begin(struct chart *chart, unsigned colour) {
+    fprintf(chart->page, "<path class=\"bars c%u\" d=\"", colour);
+}
+
+void bar_at(struct chart *chart, int bar, double from, double to) {
+    double width = (double)(chart->width - LEFT - RIGHT) / CHART_BARS;
+    double bottom = y_of(chart, from), top = y_of(chart, to);
+    if (bottom - top >= 0.1)
+        fprintf(chart->page, "M%.1f %.1fV%.1fh%.1fV%.1fz", LEFT + bar * width, bottom, top,
+                width - 1, bottom);
+}
+
+void bars_end(struct chart *chart) {
+    fputs("\"/>\n", chart->page);
+}

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-enum { WIDE = 1120, HALF = 540, CHART_HEIGHT = 210 };
+enum { WIDE = 1120, HALF = 540, CHART_HEIGHT = 210, CHART_BARS = 128 };
 
 enum scale {
     SCALE_TIME,
@@ -47,6 +47,11 @@ void line_end(struct chart *chart, bool area);
 void dots_begin(struct chart *chart, unsigned colour, size_t count);
 void dot_at(struct chart *chart, double x, double y);
 void dots_end(struct chart *chart);
+
+/* The x axis has room for CHART_BARS bars. This draws a part of one. */
+void bars_begin(struct chart *chart, unsigned colour);
+void bar_at(struct chart *chart, int bar, double from, double to);
+void bars_end(struct chart *chart);
 
 /* A dashed level across the chart. */
 void chart_level(struct chart *chart, double y, const char *label);

@@ -1,6 +1,5 @@
 /* From a trace's records to the figures of a report. */
 #include "common/text.h"
-#include "common/trace_file.h"
 #include "report.h"
 
 #include <errno.h>
@@ -40,6 +39,40 @@ static unsigned tally_add(struct tally *tally, const char *name, double duration
     return index;
 }
 
+static int by_total(const void *a, const void *b) {
+    double x = ((const struct share *)a)->total, y = ((const struct share *)b)->total;
+    return (x < y) - (x > y);
+}
+
+struct tally tally_by_total(struct tally tally) {
+    qsort(tally.shares, tally.count, sizeof *tally.shares, by_total);
+    return tally;
+}
+
+enum work work_of(const struct report *report, const char *phase) {
+    static const struct {
+        const char *phase;
+        enum work work;
+    } known[] = {{"stop", WORK_THREADS},    {"resume", WORK_THREADS}, {"roots", WORK_ROOTS},
+                 {"mark", WORK_TRACING},    {"copy", WORK_TRACING},   {"slice", WORK_TRACING},
+                 {"remark", WORK_TRACING},  {"weak", WORK_WEAK},      {"sweep", WORK_SWEEPING},
+                 {"compact", WORK_SWEEPING}};
+    /* There this phase is mostly the counting. */
+    if (strcmp(report->collector, "refcount") == 0 && strcmp(phase, "weak") == 0) return WORK_OTHER;
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (strcmp(phase, known[i].phase) == 0) return known[i].work;
+    return WORK_OTHER;
+}
+
+/* To the last pause, if there is one. */
+static void add_phase(struct report *report, const char *name, double duration) {
+    if (!report->pauses.count) return;
+    tally_add(&report->works, name, duration);
+    report->in_works[work_of(report, name)] += duration;
+    VEC_AT(&report->pauses, struct pause, report->pauses.count - 1).works[work_of(report, name)] +=
+        (float)duration;
+}
+
 struct loader {
     struct report *report;
     double unexplained; /* the part of the last pause that no phase has covered */
@@ -51,7 +84,7 @@ static void settle_pause(struct loader *loader) {
     struct report *report = loader->report;
     if (loader->unexplained <= 0) return;
     unsigned sort = VEC_AT(&report->pauses, struct pause, report->pauses.count - 1).sort;
-    tally_add(&report->works, loader->has_phases ? "other" : report->sorts.shares[sort].name,
+    add_phase(report, loader->has_phases ? "other" : report->sorts.shares[sort].name,
               loader->unexplained);
     loader->unexplained = 0;
 }
@@ -84,17 +117,14 @@ static void take(const struct record *record, void *data) {
     case RECORD_START:
         report->program = printable_copy(*record->program ? record->program : "The program");
         report->collector = printable_copy(record->collector);
-        report->min_heap = record->min_heap;
-        report->max_heap = record->max_heap;
-        report->nursery = record->nursery;
-        report->pause_goal = record->pause_goal;
+        report->settings = record->settings;
         report->checking = record->checking;
         break;
     case RECORD_PAUSE:
         add_pause(loader, record);
         break;
     case RECORD_PHASE:
-        tally_add(&report->works, record->name, record->duration);
+        add_phase(report, record->name, record->duration);
         loader->unexplained -= record->duration;
         loader->has_phases = true;
         break;
@@ -105,6 +135,13 @@ static void take(const struct record *record, void *data) {
         need_memory(VEC_PUSH(&report->collections, struct sample, 0));
         VEC_AT(&report->collections, struct sample, report->collections.count - 1) =
             sample_of(report, record);
+        break;
+    case RECORD_SETTINGS:
+        report->settings = record->settings;
+        break;
+    case RECORD_EXIT:
+        report->exit = record->exit;
+        report->exit_seen = true;
         break;
     case RECORD_END:
         report->end = sample_of(report, record);

@@ -41,7 +41,7 @@ static const char style[] =
     "svg text{fill:var(--dim);font-size:12px}path{fill:none}.grid{stroke:var(--rule)}\n"
     ".level{stroke:var(--dim);stroke-dasharray:5 4}.area{fill:currentColor;opacity:.22}\n"
     ".line{stroke:currentColor;stroke-width:1.6;stroke-linejoin:round}\n"
-    ".dots{stroke:currentColor;stroke-linecap:round}\n"
+    ".bars{fill:currentColor}.dots{stroke:currentColor;stroke-linecap:round}\n"
     "table{width:100%;border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}\n"
     "td,th{padding:2px 0 2px 12px;text-align:right;font-weight:400;white-space:nowrap}\n"
     "td:first-child,th:first-child{padding-left:0;text-align:left}\n"
@@ -87,7 +87,7 @@ static struct axis whole_run(const struct report *report) {
 
 static struct axis all_lengths(const struct report *report) {
     return (struct axis){SCALE_LOG_TIME, pause_percentile(report, 0),
-                         fmax(pause_percentile(report, 1), report->pause_goal)};
+                         fmax(pause_percentile(report, 1), report->settings.pause_goal)};
 }
 
 /* ---- The sections ---- */
@@ -109,12 +109,15 @@ static void write_findings(const struct report *report, FILE *page) {
     snprintf(count, sizeof count, "%zu (%zu full)", report->collections.count, report->full_count);
     fputs("<dl>", page);
     write_figure(page, "Collections", count);
-    write_figure(page, "Time paused", as_percent(report->paused / report->elapsed).text);
     if (report->pauses.count) {
+        write_figure(page, "Time paused", as_percent(report->paused / report->elapsed).text);
         write_figure(page, "Median pause", as_time(pause_percentile(report, 0.5)).text);
         write_figure(page, "Longest pause", as_time(pause_percentile(report, 1)).text);
     }
-    write_figure(page, "Peak heap", as_size(report->peak_heap).text);
+    if (report->complete || report->collections.count)
+        write_figure(page, "Peak heap", as_size(report->peak_heap).text);
+    if (report->exit_seen)
+        write_figure(page, "Peak resident", as_size(report->exit.peak_resident).text);
     if (report->full_count) write_figure(page, "Most live data", as_size(report->most_live).text);
     fputs("</dl>", page);
     end_section(page);
@@ -138,8 +141,9 @@ static void write_memory(const struct report *report, FILE *page) {
     end_header(page, partial ? "Measured as each collection ends. A partial collection keeps old "
                                "objects without knowing whether they live."
                              : "Measured as each collection ends.");
-    bool near_limit = report->max_heap > 0 && report->max_heap < 2 * report->peak_heap;
-    double most = fmax(report->peak_heap, near_limit ? report->max_heap : 0);
+    bool near_limit =
+        report->settings.max_heap > 0 && report->settings.max_heap < 2 * report->peak_heap;
+    double most = fmax(report->peak_heap, near_limit ? report->settings.max_heap : 0);
     VEC_FOREACH (struct sample, sample, &report->collections) most = fmax(most, sample->live);
     struct chart *chart = new_chart(page, WIDE, whole_run(report),
                                     (struct axis){SCALE_SIZE, 0, most}, "Heap size over time");
@@ -153,7 +157,7 @@ static void write_memory(const struct report *report, FILE *page) {
     VEC_FOREACH (struct sample, sample, &report->collections)
         if (sample->full) dot_at(chart, sample->time, sample->live);
     dots_end(chart);
-    if (near_limit) chart_level(chart, report->max_heap, "max-heap");
+    if (near_limit) chart_level(chart, report->settings.max_heap, "max-heap");
     chart_end(chart);
     end_section(page);
 }
@@ -178,19 +182,10 @@ static int by_count(const void *a, const void *b) {
     return (x < y) - (x > y);
 }
 
-static int by_total(const void *a, const void *b) {
-    double x = ((const struct share *)a)->total, y = ((const struct share *)b)->total;
-    return (x < y) - (x > y);
-}
-
-static struct tally sorted(struct tally tally, int (*order)(const void *, const void *)) {
-    qsort(tally.shares, tally.count, sizeof *tally.shares, order);
-    return tally;
-}
-
 /* The rarest sort is drawn last, so that the common ones do not hide it. */
 static void write_pauses(const struct report *report, FILE *page) {
-    struct tally sorts = sorted(report->sorts, by_count);
+    struct tally sorts = report->sorts;
+    qsort(sorts.shares, sorts.count, sizeof *sorts.shares, by_count);
     begin_section(page, WIDE, "Each pause");
     for (unsigned i = 0; i < sorts.count; i++)
         write_key(page, colour_of(sorts.shares[i].name), sorts.shares[i].name);
@@ -204,7 +199,51 @@ static void write_pauses(const struct report *report, FILE *page) {
                 dot_at(chart, pause->start, pause->end - pause->start);
         dots_end(chart);
     }
-    if (report->pause_goal > 0) chart_level(chart, report->pause_goal, "goal");
+    if (report->settings.pause_goal > 0) chart_level(chart, report->settings.pause_goal, "goal");
+    chart_end(chart);
+    end_section(page);
+}
+
+static const struct {
+    const char *name;
+    enum colour colour;
+} work_keys[WORKS] = {
+    [WORK_THREADS] = {"stopping and resuming", PINK},
+    [WORK_ROOTS] = {"roots", ORANGE},
+    [WORK_TRACING] = {"marking or copying", BLUE},
+    [WORK_WEAK] = {"weak links, finalizers", GREEN},
+    [WORK_SWEEPING] = {"sweeping or compacting", SKY},
+    [WORK_OTHER] = {"other", GREY},
+};
+
+static double length_of(const struct pause *pause) {
+    return pause ? pause->end - pause->start : 0;
+}
+
+static void write_phases(const struct report *report, FILE *page) {
+    const struct pause *longest[CHART_BARS] = {0};
+    VEC_FOREACH (struct pause, pause, &report->pauses) {
+        int bar = (int)fmin(pause->start / report->elapsed * CHART_BARS, CHART_BARS - 1);
+        if (length_of(pause) > length_of(longest[bar])) longest[bar] = pause;
+    }
+    begin_section(page, WIDE, "Phases");
+    for (int work = 0; work < WORKS; work++)
+        if (report->in_works[work] > 0)
+            write_key(page, work_keys[work].colour, work_keys[work].name);
+    end_header(page, "What the longest pause in each stretch of the run was spent on.");
+    struct chart *chart = new_chart(page, WIDE, whole_run(report),
+                                    (struct axis){SCALE_TIME, 0, pause_percentile(report, 1)},
+                                    "The phases of pauses over time");
+    double heights[CHART_BARS] = {0};
+    for (int work = 0; work < WORKS; work++) {
+        bars_begin(chart, work_keys[work].colour);
+        for (int bar = 0; bar < CHART_BARS; bar++) {
+            if (!longest[bar]) continue;
+            bar_at(chart, bar, heights[bar], heights[bar] + longest[bar]->works[work]);
+            heights[bar] += longest[bar]->works[work];
+        }
+        bars_end(chart);
+    }
     chart_end(chart);
     end_section(page);
 }
@@ -223,7 +262,7 @@ static void write_percentiles(const struct report *report, FILE *page) {
         line_to(chart, longer > 0 ? log10((double)count / longer) : nines, length);
     }
     line_end(chart, false);
-    if (report->pause_goal > 0) chart_level(chart, report->pause_goal, "goal");
+    if (report->settings.pause_goal > 0) chart_level(chart, report->settings.pause_goal, "goal");
     chart_end(chart);
     end_section(page);
 }
@@ -295,7 +334,7 @@ static void write_bar(FILE *page, const char *name, enum colour colour, double t
 }
 
 static void write_work(const struct report *report, FILE *page) {
-    struct tally works = sorted(report->works, by_total);
+    struct tally works = tally_by_total(report->works);
     double total = report->paused + report->background, other = 0;
     begin_section(page, HALF, "Where the collector's time went");
     end_header(page, "By the clock. Sweeping that is done while allocating is not counted.");
@@ -304,9 +343,10 @@ static void write_work(const struct report *report, FILE *page) {
         if (work->total < report->paused / 100 || strcmp(work->name, "other") == 0)
             other += work->total;
         else
-            write_bar(page, describe_work(work->name), BLUE, work->total, total);
+            write_bar(page, describe_work(work->name),
+                      work_keys[work_of(report, work->name)].colour, work->total, total);
     }
-    if (other > 0) write_bar(page, "The rest of the pauses", BLUE, other, total);
+    if (other > 0) write_bar(page, "The rest of the pauses", GREY, other, total);
     if (report->background > 0)
         write_bar(page, "Background, not a pause", GREY, report->background, total);
     fputs("</table>", page);
@@ -327,6 +367,7 @@ void report_write_page(const struct report *report, FILE *page) {
     if (report->pauses.count) {
         write_memory(report, page);
         write_pauses(report, page);
+        write_phases(report, page);
         write_percentiles(report, page);
         write_utilisation(report, page);
         write_survival(report, page);

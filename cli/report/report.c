@@ -75,6 +75,14 @@ static void print_text(const struct report *report) {
         printf("%-12s %9zu %10s %10s %10s\n", sort->name, sort->count, as_time(sort->total).text,
                as_time(sort->total / (double)sort->count).text, as_time(sort->longest).text);
     }
+    struct tally works = tally_by_total(report->works);
+    if (works.count)
+        printf("\n%-12s %9s %10s %10s %10s\n", "phase", "share", "in all", "mean", "longest");
+    for (const struct share *work = works.shares; work < works.shares + works.count; work++)
+        printf("%-12s %9s %10s %10s %10s\n", work->name,
+               as_percent(fmin(work->total / fmax(report->paused, 1), 1)).text,
+               as_time(work->total).text, as_time(work->total / (double)work->count).text,
+               as_time(work->longest).text);
 }
 
 static json_t *whole(double value) {
@@ -90,6 +98,14 @@ static json_t *tally_as_json(const struct tally *tally) {
     return object;
 }
 
+static json_t *exit_as_json(const struct report *report) {
+    const struct exit *exit = &report->exit;
+    if (!report->exit_seen) return json_null();
+    return json_pack("{soso}", exit->signal > 0 ? "signal" : "status",
+                     whole(exit->signal > 0 ? exit->signal : exit->status), "peak_resident_bytes",
+                     whole(exit->peak_resident));
+}
+
 static void print_json(const struct report *report) {
     json_t *findings = json_array(), *utilisation = json_array();
     for (unsigned i = 0; i < report->finding_count; i++)
@@ -100,11 +116,12 @@ static void print_json(const struct report *report) {
                               json_pack("{sosf}", "window_ns", whole(pow(10, power)), "utilisation",
                                         least_utilisation(report, pow(10, power))));
     /* clang-format off */
-    json_t *all = json_pack("{si ss ss sb so so so so so so sI sI s{so so so so} so so so so}",
+    json_t *all = json_pack("{si ss ss sb so so so so so so so sI sI s{so so so so} so so so so}",
         "version", 1,
         "program", report->program,
         "collector", report->collector,
         "complete", report->complete,
+        "exit", exit_as_json(report),
         "elapsed_ns", whole(report->elapsed),
         "paused_ns", whole(report->paused),
         "background_ns", whole(report->background),

@@ -4,6 +4,7 @@
 #include "common/child.h"
 #include "common/drop_in.h"
 #include "common/settings.h"
+#include "ending.h"
 
 #include "inspect/output.h"
 #include "runtime/snapshots.h"
@@ -11,7 +12,6 @@
 #include <errno.h>
 #include <error.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char about[] =
@@ -25,19 +25,22 @@ static const char about[] =
     "mistake in the arguments or options, 125 if loam itself fails, 126 if the program cannot be "
     "run, and 127 if it is not found.";
 
-enum { SNAPSHOT_SIGNAL = 256 };
+enum { SNAPSHOT_SIGNAL = 256, SNAPSHOT_ON_OOM, PREVIEWS };
 
 static const struct argp_option flags[] = {
     {"options", 'o', "TEXT", 0, "Set LOAM_OPTIONS; `loam options` lists them", 0},
     {"trace", 't', "FILE", 0, "Record a trace, for `loam report` or Perfetto", 0},
     {"snapshot", 's', "FILE", 0, "Write a heap snapshot at exit, for `loam heap` or DevTools", 0},
     {"snapshot-signal", SNAPSHOT_SIGNAL, "SIGNAL", 0, "Write a numbered one at each SIGNAL", 0},
+    {"snapshot-on-oom", SNAPSHOT_ON_OOM, NULL, 0, "Write one when the heap is exhausted", 0},
+    {"previews", PREVIEWS, NULL, 0, "Keep the start of the objects' text in snapshots", 0},
     {0},
 };
 
 struct request {
     char **program;
     const char *trace, *snapshot, *snapshot_signal;
+    bool snapshot_on_oom, previews;
 };
 
 static error_t parse(int key, char *arg, struct argp_state *state) {
@@ -57,6 +60,12 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
     case SNAPSHOT_SIGNAL:
         request->snapshot_signal = arg;
         return 0;
+    case SNAPSHOT_ON_OOM:
+        request->snapshot_on_oom = true;
+        return 0;
+    case PREVIEWS:
+        request->previews = true;
+        return 0;
     default:
         return parse_program(key, state, &request->program);
     }
@@ -70,7 +79,10 @@ static void clear_snapshot(const char *file) {
 
 /* libgc's kinds say nothing of their objects, so the flags also ask for sites. */
 static void set_snapshots(const struct request *request) {
-    if (request->snapshot || request->snapshot_signal) settings_suggest("sites");
+    if (request->snapshot || request->snapshot_signal || request->snapshot_on_oom)
+        settings_suggest("sites");
+    if (request->snapshot_on_oom) settings_add("snapshot-on-oom");
+    if (request->previews) settings_add("previews");
     if (request->snapshot_signal) {
         char option[64];
         snprintf(option, sizeof option, "snapshot-signal='%.32s'", request->snapshot_signal);
@@ -82,9 +94,10 @@ static void set_snapshots(const struct request *request) {
         settings_add_file("snapshot", file);
         clear_snapshot(file);
     }
-    if (!config.snapshot_signal) return;
     char old[PATH_MAX];
     const char *stem = *file ? file : DEFAULT_SNAPSHOT;
+    if (config.snapshot_on_oom && snapshot_of_exhaustion(stem, old)) clear_snapshot(old);
+    if (!config.snapshot_signal) return;
     for (unsigned n = 1; snapshot_numbered(stem, n, old) && access(old, F_OK) == 0; n++)
         clear_snapshot(old);
 }
@@ -99,12 +112,6 @@ static struct config set_options(const struct request *request) {
     if (!output_clear(trace))
         error(EXIT_OWN_FAILURE, 0, "cannot create the trace %s: %s", trace, output_problem(errno));
     return settings_read();
-}
-
-/* A program that is linked with Loam itself needs no drop-in. */
-static bool was_written(const char *name) {
-    struct stat file;
-    return stat(name, &file) == 0 && file.st_size > 0;
 }
 
 int command_run(int argc, char **argv) {
@@ -126,8 +133,14 @@ int command_run(int argc, char **argv) {
         error(0, cause, "cannot run '%s'", name);
         return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
-    reach.used |= was_written(config.trace) || was_written(config.snapshot);
-    if (!reach_explain(&reach, name) && !reach.used)
+    if (*config.trace) ending_complete_trace(&ending, config.trace);
+    bool lacks_snapshot = *config.snapshot && access(config.snapshot, F_OK) != 0;
+    /* A program that holds the first release of Loam leaves no mark. */
+    reach.made_heap |= access(config.trace, F_OK) == 0 || access(config.snapshot, F_OK) == 0;
+    bool explained = reach_explain(&reach, name);
+    if (lacks_snapshot && (reach.used || reach.made_heap))
+        ending_explain_snapshot(&ending, name);
+    else if (!explained && !reach.used && !reach.made_heap)
         error(0, 0,
               "'%s' never loaded libgc.so.1, so it did not run on the drop-in. If it starts a "
               "program that uses libgc, put `loam run` directly before that one",

@@ -28,7 +28,8 @@ static const char *const finalize_modes[] = {"manual", "auto", NULL};
 #define FLAG(field) FIELD(parse_flag, field), .bare = "on", .expects = "on or off"
 #define SIZE(field) FIELD(parse_size, field), .expects = "a size such as 512m or 1.5g"
 
-_Static_assert(MAX_BELTS == 8 && MAX_MARKERS == 64, "the table states these limits in words");
+_Static_assert(MAX_BELTS == 8 && MAX_MARKERS == 64 && MAX_SITE_DEPTH == 32,
+               "the table states these limits in words");
 
 static const struct option_row rows[] = {
     {"collector", FIELD(parse_word, collector), .words = collector_names, .initial = "adaptive",
@@ -81,9 +82,16 @@ static const struct option_row rows[] = {
     {"snapshot-signal", FIELD(parse_signal, snapshot_signal), .zero = "off", .initial = "off",
      .expects = "USR1, USR2, HUP, INT, QUIT, URG, WINCH, or the number of a real-time signal",
      .help = "Write a numbered heap snapshot each time that this signal comes."},
+    {"snapshot-on-oom", FLAG(snapshot_on_oom), .initial = "off",
+     .help = "Write a heap snapshot when an allocation finds the heap exhausted."},
+    {"previews", FLAG(previews), .initial = "off",
+     .help = "In snapshots, keep the start of any text in objects that hold no references."},
     {"sites", FIELD(parse_sampling, sites), .bare = "32k", .zero = "off", .initial = "off",
      .expects = "a size such as 32k, which is what the name alone means",
      .help = "For snapshots, note where an object was allocated about once in this many bytes."},
+    {"site-depth", FIELD(parse_count, site_depth), .least = 1, .most = MAX_SITE_DEPTH,
+     .initial = "8", .expects = "a number from 1 to 32",
+     .help = "How many callers `sites` notes, innermost first."},
 
     {"stacks", FLAG(stacks), .initial = "on", .declaration = true,
      .help = "Scan stacks and registers for references."},

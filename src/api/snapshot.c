@@ -1,18 +1,15 @@
 /* The public functions that say what is alive, and why. */
 #include "api/api.h"
+#include "inspect/output.h"
 #include "inspect/path.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 
 bool loam_write_snapshot(loam_thread *self, const char *file) {
     if (!heap_admits(self, __func__)) return false;
     if (!file) return heap_misuse(self->heap, "%s: the file's name is NULL", __func__);
-    int fd = open(file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-    if (fd >= 0) return heap_write_snapshot(self->heap, self, fd, true);
-    set_error("cannot create the snapshot '%s': %s", file, strerror(errno));
-    return false;
+    return heap_write_snapshot(self->heap, self,
+                               &(struct snapshot_file){.name = file, .create = output_replace});
 }
 
 static char *path_as_text(const struct graph *graph, uint32_t node) {

@@ -40,9 +40,8 @@ void json_out_thousandths(struct json_out *out, uint64_t value) {
     json_out_bytes(out, decimals, sizeof decimals);
 }
 
-/* The length of the character at `text`, or 0 if RFC 3629 does not allow it. The C library's
- * decoders depend on the locale, and may allocate. */
-static size_t utf8_length(const unsigned char *text) {
+/* The C library's decoders depend on the locale, and may allocate. */
+size_t utf8_length(const unsigned char *text) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     if (*text < 0x80) return 1;
     if (*text < 0xc0 || *text >= 0xf8) return 0;

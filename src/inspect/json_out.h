@@ -44,3 +44,6 @@ void json_out_thousandths(struct json_out *out, uint64_t value);
 
 /* Quoted and escaped. Each byte that is not part of valid UTF-8 becomes U+FFFD. */
 void json_out_string(struct json_out *out, const char *text);
+
+/* The length of the character at `text`, or 0 if RFC 3629 does not allow it. */
+size_t utf8_length(const unsigned char *text);

@@ -4,6 +4,9 @@
  * - `loam run` started this process or an ancestor, having removed the last run's file itself. */
 #include "inspect/output.h"
 
+#include "inspect/inspector.h"
+#include "inspect/snapshot_graph.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -65,7 +68,7 @@ static int open_and_claim(const char *name) {
     return fd;
 }
 
-static int create_another(const char *name, char chosen[PATH_MAX]) {
+int output_create_own(const char *name, char chosen[PATH_MAX]) {
     const char *base = basename(name), *dot = strrchr(base, '.');
     if (!dot || dot == base) dot = base + strlen(base);
     for (unsigned number = 1;; number++) {
@@ -86,14 +89,84 @@ int output_create(const char *name, char chosen[PATH_MAX]) {
     int fd = open_and_claim(name);
     /* A mapping keeps the lock until the process ends, whatever happens to the descriptor. */
     if (fd >= 0) (void)mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
-    if (fd < 0 && errno == EEXIST) fd = create_another(name, chosen);
+    if (fd < 0 && errno == EEXIST) fd = output_create_own(name, chosen);
     pthread_setcancelstate(previous, NULL);
     return fd;
 }
 
-bool output_clear(const char *name) {
+int output_replace(const char *name, char chosen[PATH_MAX]) {
+    if (!fits(snprintf(chosen, PATH_MAX, "%s", name))) return -1;
+    return open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+}
+
+void output_remove(const char *name) {
+    struct stat file;
+    int saved = errno;
+    char *target = lstat(name, &file) == 0 && S_ISLNK(file.st_mode) ? realpath(name, NULL) : NULL;
+    if (stat(name, &file) == 0 && S_ISREG(file.st_mode)) unlink(target ? target : name);
+    free(target);
+    errno = saved;
+}
+
+/* Returns as claim() does. Making the file shows that it can be made. */
+static int clear(const char *name) {
     int fd = open_and_claim(name);
-    return fd >= 0 ? close(fd) == 0 : errno == EEXIST;
+    if (fd < 0) return errno;
+    output_remove(name);
+    close(fd);
+    return 0;
+}
+
+bool output_clear(const char *name) {
+    errno = clear(name);
+    return !errno || errno == EEXIST;
+}
+
+int output_move_aside(int fd) {
+    enum { FIRST_DESCRIPTOR = 200 };
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
+    if (moved < 0) return fd;
+    close(fd);
+    return moved;
+}
+
+/* A file that is not there cannot be locked, so this locks a byte of its folder that the name
+ * picks, until the process ends. A folder takes only shared locks: each asks for others' after it
+ * has its own. Where there are no such locks, the name counts as free. */
+static bool lock_name(char *path) {
+    char *base = basename(path), first = *base;
+    struct flock lock = {
+        .l_type = F_RDLCK, .l_start = (off_t)(hash_bytes(base, strlen(base)) >> 2), .l_len = 1};
+    *base = '\0';
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    *base = first;
+    if (folder < 0) return true;
+    fcntl(folder, F_OFD_SETLK, &lock);
+    lock.l_type = F_WRLCK;
+    bool taken = fcntl(folder, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    if (taken)
+        close(folder);
+    else
+        output_move_aside(folder);
+    return !taken;
+}
+
+bool output_reserve(char *path, bool *reserved) {
+    errno = lock_name(path) ? clear(path) : EEXIST;
+    *reserved = !errno;
+    return !errno || errno == EEXIST;
+}
+
+void output_leave_mark(enum mark mark) {
+    const char *path = secure_getenv("LOAM_RUN_MARK");
+    if (!path) return;
+    struct undisturbed program = leave_undisturbed();
+    int file = open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+    if (file >= 0) {
+        (void)!write(file, &(char){(char)mark}, 1);
+        close(file);
+    }
+    restore_undisturbed(program);
 }
 
 const char *output_problem(int cause) {

@@ -84,8 +84,8 @@ void path_to(const struct graph *graph, const struct arrival *arrivals, uint32_t
     path->root = node;
 }
 
-void print_name(FILE *out, const char *name) {
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+static void print_part(FILE *out, const char *start, const char *end) {
+    for (const unsigned char *at = (const unsigned char *)start; (const char *)at < end; at++) {
         bool c1 = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
         at += c1;
         if (c1 || *at < ' ' || *at == 0x7f)
@@ -93,6 +93,27 @@ void print_name(FILE *out, const char *name) {
         else
             putc(*at, out);
     }
+}
+
+void print_name(FILE *out, const char *name) {
+    print_part(out, name, name + strlen(name));
+}
+
+void print_node(FILE *out, const struct graph *graph, size_t node) {
+    enum { FRAMES = 3 };
+    const char *name = graph_name(graph, node), *end = name + graph_plain_length(graph, node);
+    for (int i = 0; i < FRAMES && *end; i++) {
+        const char *joint = strstr(end + 1, FRAME_JOINT);
+        end = joint ? joint : end + strlen(end);
+    }
+    print_part(out, name, end);
+}
+
+void print_label(FILE *out, const struct graph *graph, const struct graph_edge *edge) {
+    if (edge_has_index(edge))
+        fprintf(out, "[%u]", edge->label);
+    else
+        print_name(out, graph_string(graph, edge->label));
 }
 
 void path_print(FILE *out, const struct graph *graph, const struct path *path, int indent) {
@@ -104,12 +125,9 @@ void path_print(FILE *out, const struct graph *graph, const struct path *path, i
         if (path->omitted && i == PATH_STEPS / 2)
             fprintf(out, "%*s  ... %zu more ...\n", indent, "", path->omitted);
         fprintf(out, "%*s  ", indent, "");
-        if (edge_has_index(edge))
-            fprintf(out, "[%u]", edge->label);
-        else
-            print_name(out, graph_string(graph, edge->label));
+        print_label(out, graph, edge);
         fputs(" -> ", out);
-        print_name(out, graph_name(graph, edge->to));
+        print_node(out, graph, edge->to);
         if (path->steps[i].times > 1) fprintf(out, " (%zu times)", path->steps[i].times);
         fputs(edge_is_conservative(edge) ? " (conservative)\n" : "\n", out);
     }

@@ -35,3 +35,7 @@ void path_print(FILE *out, const struct graph *graph, const struct path *path, i
 
 /* Prints a name with its control characters escaped, so that a terminal shows it as text. */
 void print_name(FILE *out, const char *name);
+
+/* Likewise a node's name, with only the innermost frames of its site; and an edge's label. */
+void print_node(FILE *out, const struct graph *graph, size_t node);
+void print_label(FILE *out, const struct graph *graph, const struct graph_edge *edge);

@@ -30,12 +30,12 @@ static bool is_callers(const char *frame, const void *caller) {
     return caller ? frame == caller : frame < __ehdr_start || frame >= _etext;
 }
 
-static void find_frames(struct site *site, const void *caller) {
-    void *frames[MOST_OWN_FRAMES + SITE_DEPTH];
-    int count = backtrace(frames, MOST_OWN_FRAMES + SITE_DEPTH), first = 0;
+static void find_frames(struct site *site, int depth, const void *caller) {
+    void *frames[MOST_OWN_FRAMES + MAX_SITE_DEPTH];
+    int count = backtrace(frames, MOST_OWN_FRAMES + depth), first = 0;
     while (first < count && !is_callers(frames[first], caller)) first++;
     site->frames[0] = (void *)caller; /* even if the stack cannot be unwound */
-    for (int i = 0; i < SITE_DEPTH && first + i < count; i++) site->frames[i] = frames[first + i];
+    for (int i = 0; i < depth && first + i < count; i++) site->frames[i] = frames[first + i];
 }
 
 /* Without memory, the sample is lost. */
@@ -64,7 +64,7 @@ void sites_notice(struct registry *sites, loam_heap *heap, loam_thread *self, ch
     if (!is_sampled(cell, block->cell_size, interval)) return;
     int saved = errno;
     struct site site = {0};
-    find_frames(&site, caller);
+    find_frames(&site, (int)heap->config.site_depth, caller);
     world_lock(&heap->world, NULL);
     record(sites, heap, cell, &site);
     world_unlock(&heap->world);

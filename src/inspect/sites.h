@@ -7,12 +7,10 @@
 
 #include "weak/attachments.h"
 
-enum { SITE_DEPTH = 3 };
-
 /* Keyed by a hash of its frames. A cell's identity holds its site's index plus one. */
 struct site {
     struct entry entry;
-    void *frames[SITE_DEPTH]; /* return addresses, innermost first; NULL past the last */
+    void *frames[MAX_SITE_DEPTH]; /* return addresses, innermost first; NULL past the last */
 };
 
 /* After each allocation on the slow path, while `sites` is on, with no lock held. The site starts

@@ -2,6 +2,7 @@
  *
  * It holds what the roots reach strongly. An ephemeron's value hangs on the key, since that is what
  * keeps it, and the ephemeron's own links are weak. */
+#include "inspect/preview.h"
 #include "inspect/snapshot.h"
 #include "inspect/walk.h"
 
@@ -108,6 +109,14 @@ static void add_weak_cell(struct capture *capture, const loam_weak *weak) {
     if (entry) entry->extra = (uint32_t)capture->pending.count;
 }
 
+static void add_preview(struct capture *capture, const struct block *block, const char *cell) {
+    char text[PREVIEW_SIZE];
+    if (!(block->kind->flags & (KIND_SCANNED | KIND_IS_WEAK)) &&
+        preview_of(cell, block->cell_size, text))
+        need(capture, VEC_PUSH(&capture->graph->previews, struct graph_preview,
+                               *node_of(capture, cell), graph_intern(capture->graph, text)));
+}
+
 static uint32_t node_for_cell(struct capture *capture, char *cell) {
     uint32_t *node = node_of(capture, cell);
     if (*node) return *node;
@@ -123,6 +132,7 @@ static uint32_t node_for_cell(struct capture *capture, char *cell) {
                                   block->kind->flags & KIND_UNNAMED ? NODE_UNNAMED : NODE_NAMED};
     made.id = id_of(capture, cell, identity);
     *node = add_node(capture, made);
+    if (capture->space->config->previews) add_preview(capture, block, cell);
     wake_ephemerons(capture, cell);
     if (block->kind->flags & KIND_IS_WEAK) add_weak_cell(capture, (loam_weak *)cell);
     return *node;

@@ -47,6 +47,7 @@ size_t graph_plain_length(const struct graph *graph, size_t node) {
 void graph_free(struct graph *graph) {
     vec_free(&graph->nodes);
     vec_free(&graph->edges);
+    vec_free(&graph->previews);
     vec_free(&graph->text);
     vec_free(&graph->starts);
     registry_free(&graph->known);

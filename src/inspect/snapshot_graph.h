@@ -9,7 +9,8 @@
 enum { SNAPSHOT_VERSION = 1 };
 
 /* A file gives a node's place as a multiple of its field count, which viewers keep in 32 bits. */
-enum { NODE_FIELDS = 7, EDGE_FIELDS = 3, MOST_NODES = 500000000, MOST_EDGES = 1000000000 };
+enum { NODE_FIELDS = 7, EDGE_FIELDS = 3, PREVIEW_FIELDS = 2 };
+enum { MOST_NODES = 500000000, MOST_EDGES = 1000000000 };
 
 /* These are V8's numbers for object, native and synthetic. */
 enum node_type {
@@ -19,6 +20,7 @@ enum node_type {
 };
 
 #define SITE_PREFIX " from "
+#define FRAME_JOINT " < " /* between a site's frames, of which the innermost is first */
 
 /* And these for element, property, internal, hidden and weak. */
 enum edge_type {
@@ -46,8 +48,14 @@ struct graph_edge {
     uint32_t type;
 };
 
+/* Text from inside an object. */
+struct graph_preview {
+    uint32_t node, text;
+};
+
 struct graph {
     struct vec nodes, edges;
+    struct vec previews;     /* in order of node */
     struct vec text, starts; /* char; size_t, for each string */
     struct registry known;   /* struct entry, keyed by a string's hash; `extra` is its index */
     uint32_t heap;           /* a string: graphs that agree on it agree on ids */

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { NAME_SIZE = 512 };
+enum { NAME_SIZE = 512, SITED_NAME_SIZE = 4096 };
 
 static const struct {
     const char *sort, *name;
@@ -72,17 +72,18 @@ static void name_variable(struct snapshot *snapshot, const struct root_slot *slo
 
 /* Code that is in no file was compiled at run time, and nothing beyond it can be unwound. */
 static void append_site(struct snapshot *snapshot, const struct site *site, char *name) {
-    for (size_t i = 0; i < SITE_DEPTH && site->frames[i]; i++) {
+    for (size_t i = 0; i < MAX_SITE_DEPTH && site->frames[i]; i++) {
         size_t used = strlen(name);
-        const char *joint = i ? " < " : SITE_PREFIX;
+        const char *joint = i ? FRAME_JOINT : SITE_PREFIX;
         /* The call is just before where it returns to. */
         struct place place = os_place_of(&snapshot->symbols, (char *)site->frames[i] - 1);
         if (place.symbol)
-            snprintf(name + used, NAME_SIZE - used, "%s%s", joint, place.symbol);
+            snprintf(name + used, SITED_NAME_SIZE - used, "%s%s", joint, place.symbol);
         else if (place.module)
-            snprintf(name + used, NAME_SIZE - used, "%s%s+%#zx", joint, place.module, place.offset);
+            snprintf(name + used, SITED_NAME_SIZE - used, "%s%s+%#zx", joint, place.module,
+                     place.offset);
         else
-            snprintf(name + used, NAME_SIZE - used, "%sgenerated code", joint);
+            snprintf(name + used, SITED_NAME_SIZE - used, "%sgenerated code", joint);
     }
 }
 
@@ -94,7 +95,7 @@ static void name_unnamed_objects(struct snapshot *snapshot) {
         uint32_t site = node->edges_end;
         if (node->type != NODE_UNNAMED) continue;
         if (node->size != last.size || node->name != last.name || site != last.edges_end) {
-            char name[NAME_SIZE];
+            char name[SITED_NAME_SIZE];
             const char *kind = graph_string(graph, node->name);
             snprintf(name, sizeof name, "%s %" PRIu64 " B", *kind ? kind : "object", node->size);
             if (site)

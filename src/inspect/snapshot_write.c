@@ -47,6 +47,17 @@ static void write_row(struct json_out *out, bool first, const uint64_t *fields, 
     json_out_raw(out, "\n");
 }
 
+/* Loam's own addition, where DevTools passes over it. */
+static void write_previews(struct json_out *out, const struct graph *graph) {
+    if (!graph->previews.count) return;
+    json_out_raw(out, "\"loam_previews\":[");
+    VEC_FOREACH (struct graph_preview, preview, &graph->previews) {
+        uint64_t fields[PREVIEW_FIELDS] = {(uint64_t)preview->node * NODE_FIELDS, preview->text};
+        write_row(out, preview == graph->previews.items, fields, PREVIEW_FIELDS);
+    }
+    json_out_raw(out, "],\n");
+}
+
 static void write_graph(struct json_out *out, const struct graph *graph) {
     write_header(out, graph);
     json_out_raw(out, "\"nodes\":[");
@@ -63,7 +74,9 @@ static void write_graph(struct json_out *out, const struct graph *graph) {
         write_row(out, i == 0, fields, EDGE_FIELDS);
     }
     json_out_raw(out, "],\n\"trace_function_infos\":[],\n\"trace_tree\":[],\n\"samples\":[],\n"
-                      "\"locations\":[],\n\"strings\":[");
+                      "\"locations\":[],\n");
+    write_previews(out, graph);
+    json_out_raw(out, "\"strings\":[");
     for (size_t i = 0; i < graph->starts.count; i++) {
         if (i) json_out_raw(out, ",\n");
         json_out_string(out, graph_string(graph, i));

@@ -23,7 +23,11 @@ enum {
     MOST_PHASES = 16,
     BURST = 100, /* writes that may follow each other at once */
     NAMED_THREADS = 64,
-    FIRST_DESCRIPTOR = 200, /* out of the way of the numbers that programs choose */
+};
+
+/* The options that advice depends on. A libgc program may change them at any time. */
+struct settings {
+    uint64_t min_heap, max_heap, nursery, pause_ns, growth_percent, trigger_percent;
 };
 
 struct timeline {
@@ -35,6 +39,7 @@ struct timeline {
     uint64_t began;
     uint64_t
         spent; /* each write uses up a millisecond of the past; this is how far that has come */
+    struct settings written;
     int process, thread;
     int named[NAMED_THREADS]; /* threads whose names are in the file, by their low bits */
 
@@ -99,13 +104,6 @@ static bool is_our_file(const struct timeline *timeline, int fd) {
            file.st_dev == timeline->identity.st_dev;
 }
 
-static int moved_aside(int fd) {
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
-    if (moved < 0) return fd;
-    close(fd);
-    return moved;
-}
-
 static void close_file(struct timeline *timeline) {
     if (timeline->state == WRITING && is_our_file(timeline, timeline->out.fd))
         close(timeline->out.fd);
@@ -126,7 +124,7 @@ static int reclaim_descriptor(struct timeline *timeline) {
         close(fd);
         return ESTALE;
     }
-    timeline->out.fd = moved_aside(fd);
+    timeline->out.fd = output_move_aside(fd);
     return 0;
 }
 
@@ -176,6 +174,37 @@ static void write_name(struct timeline *timeline, const char *of, const char *na
     json_out_raw(&timeline->out, "}},\n");
 }
 
+static struct settings settings_of(const struct timeline *timeline) {
+    const struct config *config = &timeline->inspector->heap->config;
+    return (struct settings){config->min_heap,
+                             config->max_heap,
+                             config->nursery,
+                             config->pause_ns,
+                             (uint64_t)(config->growth * 100 + 0.01),
+                             config->trigger};
+}
+
+/* Goes on with open arguments, and ends the event. */
+static void end_with_settings(struct timeline *timeline) {
+    struct json_out *out = &timeline->out;
+    struct settings now = timeline->written = settings_of(timeline);
+    NUMBER(out, "\"min_heap\":", now.min_heap);
+    FIELD(out, "max_heap", now.max_heap);
+    FIELD(out, "nursery", now.nursery);
+    FIELD(out, "pause_ns", now.pause_ns);
+    FIELD(out, "growth_percent", now.growth_percent);
+    FIELD(out, "trigger_percent", now.trigger_percent);
+    json_out_raw(out, "}},\n");
+}
+
+static void write_changed_settings(struct timeline *timeline, uint64_t time) {
+    struct settings now = settings_of(timeline);
+    if (memcmp(&now, &timeline->written, sizeof now) == 0) return;
+    begin_event(timeline, TYPE("i", "loam"), "settings", time);
+    json_out_raw(&timeline->out, ",\"args\":{");
+    end_with_settings(timeline);
+}
+
 static void write_start(struct timeline *timeline) {
     struct json_out *out = &timeline->out;
     const struct config *config = &timeline->inspector->heap->config;
@@ -187,12 +216,9 @@ static void write_start(struct timeline *timeline) {
     TEXT(out, "loam", LOAM_VERSION);
     TEXT(out, "program", program);
     TEXT(out, "collector", timeline->inspector->stats.collector);
-    FIELD(out, "min_heap", config->min_heap);
-    FIELD(out, "max_heap", config->max_heap);
-    FIELD(out, "nursery", config->nursery);
-    FIELD(out, "pause_ns", config->pause_ns);
     FLAG(out, "checking", config->verify || config->stress);
-    json_out_raw(out, "}},\n");
+    json_out_raw(out, ",");
+    end_with_settings(timeline);
     write_name(timeline, "process_name", program);
 }
 
@@ -201,7 +227,7 @@ static bool create_file(struct timeline *timeline) {
     int fd = output_create(timeline->name, timeline->path);
     if (fd < 0) return false;
     fstat(fd, &timeline->identity);
-    timeline->out = json_out_to(moved_aside(fd), timeline->buffer, sizeof timeline->buffer);
+    timeline->out = json_out_to(output_move_aside(fd), timeline->buffer, sizeof timeline->buffer);
     timeline->process = getpid();
     timeline->thread = gettid();
     timeline->state = WRITING;
@@ -286,6 +312,7 @@ static void begin_sizes(struct timeline *timeline, uint64_t allocated) {
 void timeline_collection(struct timeline *timeline, const struct collection_report *collection) {
     if (!prepare(timeline)) return;
     struct json_out *out = &timeline->out;
+    write_changed_settings(timeline, collection->end);
     if (!collection->in_one_pause) {
         /* It overlaps pauses without nesting in them, so it needs a track of its own. */
         uint64_t start = max_size(collection->start, timeline->began);

@@ -1,10 +1,10 @@
 /* Making the heap, and keeping its configuration in line with libgc's settings.
  * LOAM_OPTIONS has the last word on whatever it sets. */
 #include "api/options.h"
+#include "inspect/output.h"
 #include "libgc/adaptor.h"
 #include "os/error.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,15 +15,6 @@ enum { DEFAULT_DIVISOR = 3 };
 #define LEAST_GROWTH 1.1
 
 static struct config options;
-
-/* Tells `loam run` that the program uses the library. */
-static void leave_mark(void) {
-    const char *path = secure_getenv("LOAM_RUN_MARK");
-    int file = path ? open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (file < 0) return;
-    (void)!write(file, "+", 1);
-    close(file);
-}
 
 static double wanted_growth(void) {
     GC_word divisor = PEEK(GC_free_space_divisor);
@@ -81,7 +72,7 @@ static void warn(loam_heap *heap, const char *message) {
 }
 
 static void make_heap(void) {
-    leave_mark();
+    output_leave_mark(MARK_DROP_IN);
     gc_read_environment();
     options_default(&options);
     if (!options_apply(&options, NULL)) give_up();

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAX_BELTS = 8, MAX_MARKERS = 64 };
+enum { MAX_BELTS = 8, MAX_MARKERS = 64, MAX_SITE_DEPTH = 32 };
 
 enum cycles { CYCLES_AUTO, CYCLES_MANUAL, CYCLES_OFF };
 
@@ -35,6 +35,9 @@ struct config {
     char trace[1024];         /* trace=FILE; empty */
     char snapshot[1024];      /* snapshot=FILE; empty */
     unsigned snapshot_signal; /* snapshot-signal=USR2; 0 */
+    bool snapshot_on_oom;     /* snapshot-on-oom; off */
+    bool previews;            /* previews: snapshots keep some text; off */
+    unsigned site_depth;      /* site-depth: frames; 8 */
     size_t sites;             /* sites=32k: bytes between sampled allocations; 0 */
     enum cycles cycles;       /* cycles: when `refcount` runs a backup trace; auto */
     uint64_t release_limit;   /* release-limit: cells that one release frees; 0 for all */

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* In bytes, or SIZE_MAX. */
 struct memory_limits {
@@ -18,6 +19,13 @@ size_t os_machine_memory(void);
  * that lie under the directory `root`. False if there is no memory or descriptor to find out with.
  */
 bool os_cgroup_memory(const char *root, struct memory_limits *limits);
+
+/* The most that the process can use without being killed. */
+static inline size_t os_memory_allowed(void) {
+    struct memory_limits cgroup = {SIZE_MAX, SIZE_MAX};
+    size_t machine = os_machine_memory();
+    return os_cgroup_memory("", &cgroup) && cgroup.hard < machine ? cgroup.hard : machine;
+}
 
 /* The processors that the cgroup's quota amounts to, or SIZE_MAX. */
 size_t os_cgroup_processors(const char *root);

@@ -123,6 +123,7 @@ static NOINLINE void *allocate_with_lock(loam_thread *self, loam_kind kind, stru
     if (!order.kind) {
         heap_misuse(heap, "allocation: %u is not a kind of this heap", kind);
     } else if (!cell) {
+        if (heap->config.snapshot_on_oom) snapshots_note_exhaustion(self);
         set_error("out of memory for %zu bytes, in a heap of at most %zu", order.size, limit);
         if (exhausted) *exhausted = true;
     }

@@ -4,9 +4,9 @@
 
 #include "inspect/output.h"
 #include "os/error.h"
+#include "os/limits.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -66,59 +66,128 @@ bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snap
 }
 
 struct writing {
-    const struct graph *graph; /* NULL if there is none */
+    const struct graph *graph;
+    struct snapshot_file *file;
     int fd, error;
 };
 
-static void *write_and_close(void *arg) {
+static void *create_and_write(void *arg) {
     struct writing *writing = arg;
-    if (writing->graph) writing->error = graph_write(writing->graph, writing->fd);
+    struct snapshot_file *file = writing->file;
+    writing->fd = file->create(file->name, file->chosen);
+    writing->error = writing->fd < 0 ? errno : graph_write(writing->graph, writing->fd);
+    if (writing->fd < 0) return NULL;
     if (close(writing->fd) != 0 && !writing->error) writing->error = errno;
+    if (writing->error) output_remove(file->chosen);
     return NULL;
 }
 
-bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, int fd, bool remembers_ids) {
-    struct snapshot snapshot = {.remembers_ids = remembers_ids};
+bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot_file *file) {
+    struct snapshot snapshot = {.remembers_ids = !file->is_last};
     bool taken = heap_snapshot(heap, at_point, &snapshot);
-    struct writing writing = {taken ? &snapshot.graph : NULL, fd, 0};
-    run_aside(heap, at_point, write_and_close, &writing);
+    struct writing writing = {.graph = &snapshot.graph, .file = file};
+    if (taken) run_aside(heap, at_point, create_and_write, &writing);
     snapshot_free(&snapshot);
-    if (taken && writing.error) set_error("cannot write the snapshot: %s", strerror(writing.error));
+    if (writing.error)
+        set_error("cannot %s the snapshot '%s': %s", writing.fd < 0 ? "create" : "write",
+                  file->name, output_problem(writing.error));
     return taken && !writing.error;
 }
 
 /* ---- The files that options ask for. Nobody can be handed an error, so it is printed. ---- */
 
-bool snapshot_numbered(const char *name, unsigned number, char path[PATH_MAX]) {
+static bool with_label(const char *name, const char *label, char path[PATH_MAX]) {
     const char *base = basename(name), *dot = strrchr(base, '.');
     if (!dot || dot == base) dot = base + strlen(base);
-    return snprintf(path, PATH_MAX, "%.*s.%u%s", (int)(dot - name), name, number, dot) < PATH_MAX;
+    return snprintf(path, PATH_MAX, "%.*s.%s%s", (int)(dot - name), name, label, dot) < PATH_MAX;
 }
 
-static void write_file(loam_heap *heap, int fd, const char *name, bool last) {
-    if (fd < 0)
-        dprintf(STDERR_FILENO, "loam: cannot create the snapshot %s: %s\n", name,
-                output_problem(errno));
-    else if (!heap_write_snapshot(heap, last ? world_self(&heap->world) : NULL, fd, !last))
-        dprintf(STDERR_FILENO, "loam: %s: %s\n", name, last_error());
-    else if (!last)
-        dprintf(STDERR_FILENO, "loam: wrote %s\n", name);
+bool snapshot_of_exhaustion(const char *name, char path[PATH_MAX]) {
+    return with_label(name, "oom", path);
+}
+
+bool snapshot_numbered(const char *name, unsigned number, char path[PATH_MAX]) {
+    char label[16];
+    snprintf(label, sizeof label, "%u", number);
+    return with_label(name, label, path);
+}
+
+/* On a thread of Loam's own. */
+static void write_and_announce(loam_heap *heap, const char *name, const char *occasion) {
+    struct snapshot_file file = {.name = name, .create = output_create};
+    bool written = heap_write_snapshot(heap, NULL, &file);
+    dprintf(STDERR_FILENO, "loam: %s%s%s\n", occasion, written ? "wrote " : "",
+            written ? file.chosen : last_error());
 }
 
 static void write_next_file(loam_heap *heap) {
-    char name[PATH_MAX], chosen[PATH_MAX];
-    if (!snapshot_numbered(heap->snapshots.path, ++heap->snapshots.files_written, name)) return;
-    int fd = output_create(name, chosen);
-    write_file(heap, fd, fd < 0 ? name : chosen, false);
+    char name[PATH_MAX];
+    if (snapshot_numbered(heap->snapshots.path, ++heap->snapshots.files_written, name))
+        write_and_announce(heap, name, "");
 }
 
 static void write_last_file(loam_heap *heap) {
     struct snapshots *snapshots = &heap->snapshots;
-    int fd = *snapshots->claimed
-                 ? open(snapshots->claimed, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)
-                 : output_create(snapshots->path, snapshots->claimed);
-    write_file(heap, fd, snapshots->claimed, true);
+    struct snapshot_file file = {.name = snapshots->path,
+                                 .create = snapshots->reserved ? output_replace : output_create_own,
+                                 .is_last = true};
+    if (!heap_write_snapshot(heap, world_self(&heap->world), &file))
+        dprintf(STDERR_FILENO, "loam: %s\n", last_error());
 }
+
+/* ---- Exhaustion ---- */
+
+/* An object's node, and two links before and after sorting; and four bytes a granule to find it. */
+static size_t memory_for_snapshot(const loam_stats *stats) {
+    size_t link = sizeof(struct loose_edge) + sizeof(struct graph_edge);
+    return stats->live_objects * (sizeof(struct graph_node) + 2 * link) +
+           min_size(stats->heap_bytes / GRANULE * sizeof(uint32_t), stats->live_objects * PAGE);
+}
+
+/* A program may fail again and again at its limit, so another snapshot has to be of twice as much.
+ * Where the limit was the system's, trying could get the process killed. */
+static void write_exhaustion_file(void *arg) {
+    loam_heap *heap = arg;
+    struct snapshots *snapshots = &heap->snapshots;
+    loam_stats stats;
+    world_lock(&heap->world, NULL);
+    inspector_read_stats(&heap->inspector, &stats);
+    world_unlock(&heap->world);
+    if (stats.heap_bytes < 2 * snapshots->exhausted_at) return;
+    snapshots->exhausted_at = stats.heap_bytes + 1;
+
+    char name[PATH_MAX];
+    size_t needed = memory_for_snapshot(&stats);
+    if (stats.heap_bytes + needed > os_memory_allowed())
+        dprintf(STDERR_FILENO,
+                "loam: the heap is exhausted, and a snapshot would need %zu MiB more than that; "
+                "set a lower max-heap\n",
+                needed / MIB);
+    else if (snapshot_of_exhaustion(snapshots->path, name))
+        write_and_announce(heap, name, "the heap is exhausted; ");
+}
+
+/* The caller's stack may be small, so another thread does the work. Others that fail meanwhile wait
+ * too, or they would end the program before the file is complete. */
+static void *await_exhaustion_file(void *arg) {
+    loam_heap *heap = arg;
+    struct os_thread writer;
+    lock_acquire(&heap->snapshots.exhaustion_lock);
+    if (os_start_thread(&writer, "loam snapshots", write_exhaustion_file, heap))
+        os_join_thread(&writer);
+    else
+        print_message("the heap is exhausted, and no thread can be started for a snapshot");
+    lock_release(&heap->snapshots.exhaustion_lock);
+    return NULL;
+}
+
+void snapshots_note_exhaustion(loam_thread *self) {
+    int saved = errno;
+    run_aside(self->heap, self, await_exhaustion_file, self->heap);
+    errno = saved;
+}
+
+/* ---- Signals ---- */
 
 /* At whether the watcher is all that keeps the process alive. Nobody waits long for that. */
 #define BETWEEN_LOOKS (250 * MILLISECOND)
@@ -165,21 +234,20 @@ static bool start_watcher(loam_heap *heap) {
     return snapshots->has_watcher;
 }
 
-/* The last file is claimed at once, or a child that ends sooner would get its name. */
-static bool prepare_files(struct snapshots *snapshots, const char *name, bool claim) {
+/* ---- A heap's start and end ---- */
+
+/* The last file's name is reserved at once, or a child that ends sooner would get it. */
+static bool prepare_files(struct snapshots *snapshots, const char *name, bool reserve) {
     if (!output_anchor(name, snapshots->path)) return false;
-    if (claim) {
-        int fd = output_create(snapshots->path, snapshots->claimed);
-        return fd >= 0 && close(fd) == 0;
-    }
-    return access(".", W_OK) == 0;
+    return reserve ? output_reserve(snapshots->path, &snapshots->reserved) : access(".", W_OK) == 0;
 }
 
 bool snapshots_start(loam_heap *heap) {
     struct snapshots *snapshots = &heap->snapshots;
     const struct config *config = &heap->config;
     snprintf(snapshots->identity, sizeof snapshots->identity, "%d-%" PRIu64, getpid(), os_now());
-    if (!*config->snapshot && !config->snapshot_signal) return true;
+    output_leave_mark(MARK_HEAP);
+    if (!*config->snapshot && !config->snapshot_signal && !config->snapshot_on_oom) return true;
     const char *name = *config->snapshot ? config->snapshot : DEFAULT_SNAPSHOT;
     if (!prepare_files(snapshots, name, *config->snapshot)) {
         set_error("cannot create the snapshot %s: %s", name, output_problem(errno));
@@ -196,7 +264,9 @@ bool snapshots_start(loam_heap *heap) {
 }
 
 void snapshots_after_fork(loam_heap *heap) {
-    *heap->snapshots.claimed = '\0';
+    heap->snapshots.reserved = false;
+    heap->snapshots.exhaustion_lock = (struct lock){0};
+    heap->snapshots.exhausted_at = 0;
     if (heap->snapshots.has_watcher) start_watcher(heap);
 }
 

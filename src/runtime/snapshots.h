@@ -1,4 +1,4 @@
-/* When snapshots are taken: on a call, at the heap's end, and on a signal. */
+/* When snapshots are taken: on a call, at the heap's end, on a signal, and when it is exhausted. */
 #pragma once
 
 #include "inspect/snapshot.h"
@@ -20,8 +20,10 @@ struct snapshots {
     const struct root_pusher *pusher; /* likewise; or NULL */
     char identity[48];                /* tells this heap from those of other runs */
 
-    char path[PATH_MAX];    /* of the files that the options ask for */
-    char claimed[PATH_MAX]; /* for the last snapshot; empty in a forked child */
+    char path[PATH_MAX];         /* of the files that the options ask for */
+    bool reserved;               /* the last snapshot may have that very name */
+    struct lock exhaustion_lock; /* held while parked, with no other lock */
+    size_t exhausted_at;         /* under that: one more than the bytes in use at the last; or 0 */
     bool ended;
     bool has_watcher;
     struct os_thread watcher;
@@ -41,8 +43,21 @@ void snapshots_end(loam_heap *heap);
  * the error is set. */
 bool heap_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot *snapshot);
 
-/* Writes a snapshot and closes the descriptor. On failure the error is set. */
-bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, int fd, bool remembers_ids);
+/* The file is made only once there is something to write, and removed if that fails. */
+struct snapshot_file {
+    const char *name;
+    int (*create)(const char *name, char chosen[PATH_MAX]); /* from inspect/output.h */
+    bool is_last;                                           /* so no ids need be remembered */
+    char chosen[PATH_MAX];
+};
 
-/* Turns "app.heapsnapshot" into "app.2.heapsnapshot". False if that is too long. */
+/* On failure the error is set. */
+bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot_file *file);
+
+/* An allocation has failed under `snapshot-on-oom`. With no lock held, at a collection point. */
+void snapshots_note_exhaustion(loam_thread *self);
+
+/* Turn "app.heapsnapshot" into "app.oom.heapsnapshot" and "app.2.heapsnapshot". False if that is
+ * too long. */
+bool snapshot_of_exhaustion(const char *name, char path[PATH_MAX]);
 bool snapshot_numbered(const char *name, unsigned number, char path[PATH_MAX]);

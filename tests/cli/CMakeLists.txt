@@ -26,8 +26,20 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *_test.c)
 loam_add_tests(loam_command_support ${sources})
 
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# It is about the amount of work, which a sanitizer only makes slow to count.
+if(NOT LOAM_SANITIZE)
+  add_executable(workload workload.c)
+  target_link_libraries(workload PRIVATE loam_static)
+  add_custom_target(advice_test)
+  add_dependencies(advice_test loam_cli workload)
+  add_test(NAME advice_test COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/advice_test.py)
+  set_tests_properties(advice_test PROPERTIES
+    ENVIRONMENT "LOAM=$<TARGET_FILE:loam_cli>;LOAM_WORKLOAD=$<TARGET_FILE:workload>")
+endif()
+
 if(TARGET lisp)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
   add_custom_target(leaks_test)
   add_executable(pusher pusher.c)
   target_link_libraries(pusher PRIVATE loam_gc)

@@ -85,6 +85,23 @@ static void mistakes_are_refused_before_any_timing(void **state) {
     expect(COMPARE "--help", 0, "Examples:");
 }
 
+static void tuning_ends_with_options_that_can_be_used(void **state) {
+    (void)state;
+    const json_t *all =
+        json_from(COMPARE "--tune -o max-heap=20m --json \"$SUBJECT\" 1 fail-under-compact 2>said");
+    assert_string_equal(json_string_value(field(all, "results.0.name")), "loam");
+    assert_int_equal(json_object_size(field(all, "best")), 3);
+    for (const char *const *goal = (const char *[]){"time", "memory", "pauses", NULL}; *goal;
+         goal++) {
+        const char *options = json_string_value(field(field(all, "best"), *goal));
+        assert_ptr_equal(strstr(options, "max-heap=20m"), options);
+        assert_null(strstr(options, "compact"));
+    }
+    expect("grep -q ': collector=compact' said && ! grep min-heap said", 0, "");
+    expect(COMPARE "--tune -n 1 \"$SUBJECT\" 1", 0, "\nFor pauses: ");
+    expect(COMPARE "--tune \"$SUBJECT\" crash", 1, "loam failed: signal 9");
+}
+
 static void a_signal_ends_the_program_and_leaves_no_files(void **state) {
     (void)state;
     need_signals();
@@ -102,6 +119,7 @@ int main(void) {
         TEST(output_that_always_varies_is_not_blamed_on_a_collector),
         TEST(a_failed_run_is_named_and_has_no_figures),
         TEST(mistakes_are_refused_before_any_timing),
+        TEST(tuning_ends_with_options_that_can_be_used),
         TEST(a_signal_ends_the_program_and_leaves_no_files),
     };
     return cmocka_run_group_tests(tests, shell_set_up, shell_tear_down);

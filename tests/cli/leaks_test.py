@@ -3,7 +3,10 @@
 LOAM_BIN is the folder that holds `loam` and `lisp`, and LOAM_PUSHER is pusher.c, built.
 """
 
+import bz2
+import gzip
 import json
+import lzma
 import os
 import re
 import signal
@@ -177,7 +180,15 @@ class Files(InFolder):
         good = SAMPLE.read_bytes()
         self.refused(b"", "empty")
         self.refused(b"<html>", "not a heap snapshot")
-        self.refused(good.decode().encode("utf-16"), "UTF-8")
+        for encoding in "utf-16", "utf-16-le", "utf-16-be":
+            self.refused(good.decode().encode(encoding), "is UTF-16; save it as UTF-8")
+        self.refused(good.decode().encode("utf-32"), "is UTF-32")
+        self.refused(gzip.compress(good), "is compressed; unpack it with gunzip")
+        self.refused(bz2.compress(good), "bunzip2")
+        self.refused(lzma.compress(good), "unxz")
+        for previews in [7], [8, 1], [7, 9999], [7000000, 1], [14, 1, 7, 1], ["text", 1]:
+            self.refused(json.dumps({**json.loads(good), "loam_previews": previews}).encode(),
+                         "damaged")
         self.refused(b'{"traceEvents": []}', "not a heap snapshot")
         self.refused(b"[" * 100000, "nests")
         self.refused(b'["' + b"x" * 5000000, "too large")
@@ -201,8 +212,48 @@ class Files(InFolder):
         self.assertIn("No such file", self.loam("heap", "missing").stderr)
         self.assertIn("Is a directory", self.loam("heap", ".").stderr)
 
+    def test_an_object_opens_by_its_number_or_its_id(self) -> None:
+        opened = self.findings("--holder", "1", str(SAMPLE))["object"]
+        self.assertEqual((opened["name"], opened["objects"], opened["reference_count"]),
+                         ("order", 25, 3))
+        self.assertEqual([(link["name"], link["weak"]) for link in opened["referrers"]],
+                         [("static data of shop", False), ("registered roots", False),
+                          ("ephemeron", True), ("weak reference", True)])
+        second = opened["references"][0]["id"]
+        for spelling in f"@{second}", f"{second}":
+            text = self.loam("heap", "--object", spelling, str(SAMPLE)).stdout
+            self.assertIn(f"It is retained by @{opened['id']}, order.\n", text)
+            self.assertRegex(text, f"REFERRER\n +@{opened['id']} +1.61 KiB  order, at next\n")
+        for flag, cause in ("--holder", "the list has 2"), ("--object", "no object @9999"):
+            ran = self.loam("heap", flag, "9999", str(SAMPLE))
+            self.assertEqual((ran.returncode, ran.stdout), (1, ""))
+            self.assertIn(cause, ran.stderr)
+
+    def test_wrappers_are_skipped_by_function_or_by_file(self) -> None:
+        for flags, sites in (
+                (["--skip", "make_*", "--depth", "1"], {"main": 14}),
+                (["--skip", "main, libc.so.6"],
+                 {"make_note < main < libc.so.6+0x27249": 13, "__libc_start_main": 1})):
+            found = self.findings(*flags, str(SAMPLE))["sites"]
+            self.assertEqual({site["name"]: site["objects"] for site in found}, sites)
+
+    @unittest.skipIf(SANITIZERS, "Guile cannot load a sanitized library")
+    def test_previews_tell_two_tables_of_guiles_apart(self) -> None:
+        self.loam("run", "--snapshot", "s", "--previews", "guile", "-c", """
+            (define (table-of word size)
+              (let ((table (make-hash-table)))
+                (do ((i 0 (+ i 1))) ((= i size) table)
+                  (hash-set! table i (string-append word (number->string i))))))
+            (define sessions (table-of "session " 40000))
+            (define pages (table-of "page " 20000))""")
+        holders = self.findings("s")["holders"]
+        self.assertEqual([{text.split()[0] for text in holder["texts"]} for holder in holders[:2]],
+                         [{"session"}, {"page"}])
+        self.assertIn('holding "page ', self.loam("heap", "--holder", "2", "s").stdout)
+
     def test_a_mistake_in_usage_exits_2(self) -> None:
-        for arguments in ("heap", "heap a b c", "heap --top 0 a", "run --snapshot-signal 9 true"):
+        for arguments in ("heap", "heap a b c", "heap --top 0 a", "run --snapshot-signal 9 true",
+                          "heap --object x a", "heap --object 3 --holder 1 a", "heap --depth 0 a"):
             self.assertEqual(self.loam(*arguments.split()).returncode, 2, arguments)
 
 

@@ -1,7 +1,9 @@
 /* A program for libgc, or a plugin, that collects three times. With an argument it says what it is
- * running on and what it was given, and runs any further one as a command. */
+ * running on and what it was given, and runs any further one as a command. "exhaust" fills the
+ * heap. */
 #include <gc/gc.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -15,6 +17,10 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 3; i++) {
         if (!GC_MALLOC(1000)) return 1;
         GC_gcollect();
+    }
+    if (argc > 1 && strcmp(argv[1], "exhaust") == 0) {
+        for (void **list = NULL, **made; (made = GC_MALLOC(100)); list = made) *made = list;
+        _exit(5);
     }
     char name[16] = "";
     prctl(PR_GET_NAME, name);

@@ -65,6 +65,7 @@ static void a_bad_file_gets_a_message_that_names_the_cause(void **state) {
     expect("echo '[]' >t; \"$LOAM\" report t", 1, "no complete event");
     expect("echo '{\"snapshot\":{}}' >t; \"$LOAM\" report t", 1, "not a trace of Loam's");
     expect("gzip <" SAMPLE " >t; \"$LOAM\" report t", 1, "is compressed");
+    expect("iconv -t UTF-16 " SAMPLE " >t; \"$LOAM\" report t", 1, "is UTF-16");
     expect("truncate -s 3G t; \"$LOAM\" report t", 1, "limit of 2 GiB");
     expect("printf '[\"%0300000d\"]' 0 >t; \"$LOAM\" report t", 1, "more than 64 KiB");
     expect(EDITED("2d"), 1, "first event is not");
@@ -94,7 +95,8 @@ static void the_page_has_every_chart_and_needs_nothing_else(void **state) {
     (void)state;
     expect("\"$LOAM\" report " SAMPLE " -o page >/dev/null && grep -c '<svg' page &&"
            "grep -c 'Marking.*5.00 ms.*37.0%' page",
-           0, "5\n1\n");
+           0, "6\n1\n");
+    expect("grep -c 'class=.bars c[0-4]. d=.M' page", 0, "5\n");
     expect("grep -Ei '<script|src=|href=|url\\(|[ MLV]-?(nan|inf)' page", 1, "");
 }
 
@@ -114,8 +116,14 @@ struct pattern {
     int count;
     double period, pause;
     const char *sort, *phase, *collector, *settings;
+    double roots; /* the share of each pause that comes before its `phase` */
     double allocated, live, growth, heap, survival;
 };
+
+static void write_phase(FILE *file, const char *name, double start, double duration) {
+    fprintf(file, "{\"cat\":\"phase\",\"name\":\"%s\",\"ts\":%f,\"dur\":%f},\n", name, start,
+            duration);
+}
 
 static void write_trace(struct pattern run) {
     FILE *file = fopen("t", "w");
@@ -129,15 +137,18 @@ static void write_trace(struct pattern run) {
         double end = i * run.period, start = end - run.pause;
         fprintf(file, "{\"cat\":\"pause\",\"name\":\"%s\",\"ts\":%f,\"dur\":%f},\n", sort, start,
                 run.pause);
-        if (run.phase)
-            fprintf(file, "{\"cat\":\"phase\",\"name\":\"%s\",\"ts\":%f,\"dur\":%f},\n", run.phase,
-                    start, run.pause);
+        write_phase(file, "roots", start, run.pause * run.roots);
+        write_phase(file, run.phase ? run.phase : "mark", start, run.pause * (1 - run.roots));
         fprintf(file,
                 "{\"cat\":\"collection\",\"ts\":%f,\"args\":{\"allocated\":%f,\"live\":%f,"
                 "\"heap\":%f,\"full\":%s,\"condemned\":100,\"survived\":%f}},\n",
                 end, run.allocated * MIB, (run.live + i * run.growth) * MIB, run.heap * MIB,
                 run.sort ? "false" : "true", run.survival * 100);
     }
+    fprintf(file,
+            "{\"cat\":\"loam\",\"name\":\"end\",\"ts\":%f,\"args\":{\"allocated\":0,\"live\":0,"
+            "\"heap\":0}}]",
+            run.count * run.period);
     assert_int_equal(fclose(file), 0);
 }
 
@@ -149,23 +160,65 @@ static void write_trace(struct pattern run) {
 #define LONG .period = 1e6, .pause = 5e4
 #define MODEST .live = 10, .heap = 20
 
+#define BUSY MODEST, .allocated = 10
+#define EXPECT_NO(words) assert_null(strstr(script_output, words))
+
 static void each_finding_follows_from_its_evidence(void **state) {
     (void)state;
-    EXPECT_FINDING("Nothing stands out", CHEAP, MODEST, .allocated = 10);
-    EXPECT_FINDING("`min-heap=64m`", COSTLY, MODEST, .allocated = 10);
+    EXPECT_FINDING("Nothing stands out", CHEAP, BUSY);
+    EXPECT_FINDING("`min-heap=32m`", COSTLY, BUSY);
     EXPECT_FINDING("probably asks for them", COSTLY, MODEST, .allocated = 0.01);
+    EXPECT_FINDING("probably asks for them", COSTLY, MODEST, .allocated = 1,
+                   .settings = ",\"trigger_percent\":100");
     EXPECT_FINDING("`max-heap=64m`", COSTLY, MODEST, .settings = ",\"max_heap\":21000000");
-    EXPECT_FINDING("`nursery=16m`", COSTLY, MODEST, .sort = "minor", .allocated = 4);
-    EXPECT_FINDING("`collector=marksweep`", COSTLY, MODEST, .sort = "minor", .survival = 0.9);
-    EXPECT_FINDING("waiting for threads", COSTLY, MODEST, .phase = "stop");
-    EXPECT_FINDING("`pause=2ms`", LONG, MODEST);
-    EXPECT_FINDING("`collector=adaptive,pause=2ms`", LONG, MODEST, .collector = "compact");
+    EXPECT_FINDING("`nursery=8m`", COSTLY, MODEST, .sort = "minor", .allocated = 4);
+    EXPECT_FINDING("`pause=2ms`", LONG, BUSY);
+    EXPECT_FINDING("`collector=adaptive,pause=2ms`", LONG, BUSY, .collector = "compact");
     EXPECT_FINDING("twice the goal", CHEAP, MODEST, .settings = ",\"pause_ns\":100000");
     EXPECT_FINDING("kept growing", CHEAP, MODEST, .growth = 0.2);
-    EXPECT_FINDING("`growth=1.5`", CHEAP, .live = 10, .heap = 100);
-    EXPECT_FINDING("`min-heap=0`", CHEAP, .live = 10, .heap = 100, .settings = ",\"min_heap\":1e8");
+    EXPECT_FINDING("`growth=3`", CHEAP, .live = 10, .heap = 100,
+                   .settings = ",\"growth_percent\":1000");
+    EXPECT_FINDING("`min-heap=28m`", CHEAP, .live = 10, .heap = 100,
+                   .settings = ",\"min_heap\":1e8");
     EXPECT_FINDING("stress or verify", COSTLY, MODEST, .settings = ",\"checking\":true");
-    assert_null(strstr(script_output, "Try"));
+    EXPECT_NO("Try");
+}
+
+static void the_phase_that_dominates_is_named(void **state) {
+    (void)state;
+    EXPECT_FINDING("Scanning roots took 89.0% of the paused time", COSTLY, BUSY, .roots = 0.89);
+    expect("\"$LOAM\" report t | grep -A1 ^phase", 0, "\nroots            89.0%");
+    EXPECT_FINDING("Marking or copying took 89.0%", COSTLY, BUSY, .roots = 0.11, .phase = "copy");
+    EXPECT_FINDING("Waiting for threads", COSTLY, BUSY, .phase = "stop");
+    EXPECT_FINDING("Weak links and finalizers took", COSTLY, BUSY, .phase = "weak");
+    EXPECT_FINDING("Sweeping or compacting took", COSTLY, BUSY, .phase = "sweep");
+    EXPECT_FINDING("Scanning roots took 89.0% of that time", LONG, BUSY, .roots = 0.89);
+}
+
+static void no_option_is_advised_that_would_not_act_on_the_cause(void **state) {
+    (void)state;
+    EXPECT_FINDING("`pause=10ms`", LONG, BUSY, .roots = 0.04);
+    static const struct pattern unhelped[] = {
+        {LONG, BUSY, .roots = 0.89},
+        {LONG, BUSY, .roots = 0.89, .collector = "marksweep"},
+        {LONG, BUSY, .roots = 0.3},
+        {LONG, BUSY, .phase = "weak"},
+        {LONG, BUSY, .phase = "stop"},
+        {LONG, MODEST, .allocated = 0.01},
+        {LONG, BUSY, .settings = ",\"max_heap\":21000000"},
+        {COSTLY, BUSY, .settings = ",\"max_heap\":26000000"},
+        {COSTLY, BUSY, .sort = "minor", .settings = ",\"max_heap\":30000000"},
+        {COSTLY, .live = 100, .heap = 200, .allocated = 100},
+        {COSTLY, MODEST, .sort = "minor", .allocated = 4, .survival = 0.9},
+        {CHEAP, .live = 1, .heap = 100, .allocated = 99},
+        {.period = 1e5, .pause = 8e3, .live = 1, .heap = 100, .settings = ",\"min_heap\":1e8"},
+    };
+    for (size_t i = 0; i < sizeof unhelped / sizeof *unhelped; i++) {
+        struct pattern run = unhelped[i];
+        run.count = 40;
+        write_trace(run);
+        expect("\"$LOAM\" report t >said && ! grep Try said", 0, "");
+    }
 }
 
 static void the_page_stays_small_for_a_long_run(void **state) {
@@ -193,6 +246,8 @@ int main(void) {
         TEST(the_page_has_every_chart_and_needs_nothing_else),
         TEST(names_stay_text_in_every_output),
         TEST(each_finding_follows_from_its_evidence),
+        TEST(the_phase_that_dominates_is_named),
+        TEST(no_option_is_advised_that_would_not_act_on_the_cause),
         TEST(the_page_stays_small_for_a_long_run),
         TEST(a_run_with_no_pause_or_an_instant_one_still_has_a_page),
     };

@@ -112,6 +112,55 @@ static void crash(void) {
     raise(SIGKILL);
 }
 
+static void terminate(void) {
+    raise(SIGTERM);
+}
+
+static void skip_handlers(void) {
+    _exit(5);
+}
+
+static void spawn(void) {
+    need(system("\"$SUBJECT\"") == 0);
+}
+
+typedef struct hoarded {
+    struct hoarded *next;
+} hoarded;
+
+/* Adds to a list until it has that many more, or the heap is exhausted. */
+static void hoard(loam_thread *thread, hoarded *volatile *list, size_t count) {
+    loam_kind kind = LOAM_KIND(heap, 0, hoarded, next);
+    for (hoarded *made; count-- && (made = loam_alloc(thread, kind, 256)); *list = made)
+        made->next = *list;
+}
+
+static hoarded *volatile hoard_of_main;
+
+static void hoard_some(void) {
+    hoard(self, &hoard_of_main, 1000);
+}
+
+static void exhaust(void) {
+    hoard(self, &hoard_of_main, SIZE_MAX);
+}
+
+static void ask_too_much(void) {
+    need(!loam_malloc(self, (size_t)1 << 50));
+}
+
+static void *exhaust_and_exit(void *list) {
+    hoard(loam_attach(heap), list, SIZE_MAX);
+    _exit(5);
+}
+
+static void exhaust_in_threads(void) {
+    static hoarded *lists[4];
+    pthread_t thread;
+    for (int i = 1; i < 4; i++) need(!pthread_create(&thread, NULL, exhaust_and_exit, &lists[i]));
+    exhaust_and_exit(&lists[0]);
+}
+
 static loam_stats stats(void) {
     loam_stats now;
     loam_get_stats(heap, &now, sizeof now);
@@ -151,6 +200,14 @@ int main(int argc, char **argv) {
         {"thread", use_thread},
         {"exit-in-callback", exit_in_callback},
         {"crash", crash},
+        {"terminate", terminate},
+        {"abort", abort},
+        {"skip-handlers", skip_handlers},
+        {"spawn", spawn},
+        {"hoard-some", hoard_some},
+        {"exhaust", exhaust},
+        {"ask-too-much", ask_too_much},
+        {"exhaust-in-threads", exhaust_in_threads},
         {"print-collector", print_collector},
         {"fail-under-compact", fail_under_compact},
         {"use-memory", use_memory},

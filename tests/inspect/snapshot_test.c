@@ -2,12 +2,14 @@
 #include "heap/analysis.h"
 #include "heap/read.h"
 
+#include "os/sync.h"
 #include "support/objects.h"
 #include "support/random.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,10 +24,16 @@ static void take(struct fixture *f) {
     heap_read("now", &graph);
 }
 
+static void ask(struct query query) {
+    query.file = "now";
+    query.most = query.most ? query.most : 10;
+    heap_forget(&findings);
+    heap_analyse(&query, &findings);
+}
+
 static void analyse(struct fixture *f, const char *earlier) {
     assert_true(loam_write_snapshot(f->self, "now"));
-    heap_forget(&findings);
-    heap_analyse(earlier, "now", 10, &findings);
+    ask((struct query){.earlier = earlier});
 }
 
 static size_t count_named(const char *name) {
@@ -311,6 +319,145 @@ static void a_site_follows_its_object_and_dies_with_it(struct fixture *f) {
     assert_int_equal(findings.sites.count, 2);
 }
 
+/* The barriers keep each call from becoming a jump. */
+static NOINLINE void *wrap_inner(struct fixture *f) {
+    void *made = loam_malloc(f->self, 24);
+    loam_keep_alive(made);
+    return made;
+}
+
+static NOINLINE void *wrap_outer(struct fixture *f, int times) {
+    void *made = times > 1 ? wrap_outer(f, times - 1) : wrap_inner(f);
+    loam_keep_alive(made);
+    return made;
+}
+
+/* Of the one site that there is. */
+static int count_frames(void) {
+    assert_int_equal(findings.sites.count, 1);
+    int frames = 1;
+    for (const char *at = findings.sites.rows[0].name; (at = strstr(at + 1, FRAME_JOINT));)
+        frames++;
+    return frames;
+}
+
+static void sample_through_wrappers(struct fixture *f, const char *options) {
+    open_exact(f, options);
+    add_registries(f);
+    registry = wrap_outer(f, 20);
+    analyse(f, NULL);
+}
+
+static void a_site_is_as_deep_as_asked_and_can_start_past_wrappers(struct fixture *f) {
+    sample_through_wrappers(f, "sites=1b");
+    assert_int_equal(count_frames(), 8);
+    assert_int_equal(samples_from("wrap_inner"), 1);
+    ask((struct query){.frames = {{"wrap_*"}, 1, 0}});
+    assert_int_equal(count_frames(), 1);
+    sample_through_wrappers(f, "sites=1b,site-depth=1");
+    assert_int_equal(count_frames(), 1);
+
+    sample_through_wrappers(f, "sites=1b,site-depth=22");
+    assert_int_equal(count_frames(), 22);
+    ask((struct query){.frames = {{"wrap_outer*"}, 1, 2}});
+    assert_int_equal(count_frames(), 2);
+    assert_int_equal(samples_from("wrap_inner"), 1);
+    ask((struct query){.frames = {{"wrap_outer*", "wrap_inner*"}, 2, 0}});
+    assert_int_equal(count_frames(), 1);
+    assert_int_equal(samples_from("wrap_"), 0);
+}
+
+static const char *preview_for(struct fixture *f, loam_kind kind, size_t size, const void *bytes,
+                               size_t count) {
+    registry = memcpy(memset(loam_alloc(f->self, kind, size), 0, size), bytes, count);
+    analyse(f, NULL);
+    return findings.holders[0].texts[0] ? findings.holders[0].texts[0] : "none";
+}
+
+#define PREVIEW(size, bytes) preview_for(f, LOAM_BYTES, size, bytes, sizeof(bytes))
+
+static void text_is_previewed_only_on_request(struct fixture *f) {
+    open_exact(f, "");
+    add_registries(f);
+    assert_string_equal(PREVIEW(32, "a secret word"), "none");
+    assert_int_not_equal(system("grep -q secret now"), 0);
+
+    open_exact(f, "previews");
+    add_registries(f);
+    assert_string_equal(PREVIEW(32, "a \"secret\"\n\346\234\250"), "a \"secret\"\n\346\234\250");
+    assert_string_equal(PREVIEW(16, "key"), "key");
+    assert_string_equal(PREVIEW(64, "\1UUUUU\0\0\7\0\0\0\0\0\0\0past a header"), "past a header");
+    assert_string_equal(PREVIEW(64, u"two bytes each"), "two bytes each");
+    assert_string_equal(PREVIEW(64, U"four bytes each"), "four bytes each");
+    assert_string_equal(PREVIEW(MIB, "forty-seven bytes, and then one of three bytes \346\234\250"),
+                        "forty-seven bytes, and then one of three bytes ");
+    assert_string_equal(preview_for(f, LOAM_BYTES, 16, "sixteen, no end.", 16), "sixteen, no end.");
+    assert_string_equal(PREVIEW(32, "\1\2\3\4\377\376\33[2J\302\233"), "none");
+    assert_string_equal(preview_for(f, LOAM_WORDS, 32, "may hold references", 19), "none");
+}
+
+static void a_preview_passes_over_a_protected_page(struct fixture *f) {
+    size_t page = (size_t)getpagesize();
+    open_exact(f, "previews");
+    add_registries(f);
+    registry = loam_alloc_aligned(f->self, LOAM_BYTES, 16 * page, page);
+    assert_int_equal(mprotect(registry, page, PROT_NONE), 0);
+    analyse(f, NULL);
+    assert_int_equal(mprotect(registry, page, PROT_READ | PROT_WRITE), 0);
+    assert_int_equal(findings.holders[0].retained, 16 * page);
+}
+
+static void an_opened_object_shows_both_ends_of_its_links(struct fixture *f) {
+    open_exact(f, "");
+    add_registries(f);
+    registry = new_array(f, 3);
+    for (int i = 0; i < 3; i++) {
+        node *list = new_list(f, 100 + i);
+        LOAM_STORE(f->self, (array *)registry, at[i], list);
+    }
+    other_registry = loam_weak_new(f->self, ((array *)registry)->at[2]);
+    analyse(f, NULL);
+    ask((struct query){.holder = 1});
+    const struct opened *opened = findings.opened;
+    assert_int_equal(opened->holder.objects, 102);
+    assert_string_equal(graph_name(&findings.graph, opened->dominator), "array");
+    assert_int_equal(opened->referrers.total, 2);
+    assert_int_equal(opened->referrers.rows[0].node, opened->dominator);
+    assert_int_equal(opened->referrers.rows[1].edge->type, EDGE_WEAK);
+
+    ask((struct query){.id = graph_node(&findings.graph, opened->dominator)->id, .most = 2});
+    opened = findings.opened;
+    assert_int_equal(opened->holder.objects, 304);
+    assert_int_equal(opened->holder.path.count, 1);
+    assert_int_equal(opened->references.total, 3);
+    assert_int_equal(opened->references.count, 2);
+    assert_int_equal(opened->references.rows[0].retained, 102 * 32);
+    assert_int_equal(opened->references.rows[1].retained, 101 * 32);
+}
+
+enum { PAINTED = 64 * KIB, PAINT = 0xa5 };
+
+/* Paints the stack below the caller, or says how much of that paint has gone. */
+static NOINLINE size_t stack_below(bool paint) {
+    unsigned char area[PAINTED];
+    volatile unsigned char *volatile bytes = area;
+    size_t clean = 0;
+    for (size_t i = 0; paint && i < PAINTED; i++) bytes[i] = PAINT;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the last call set them */
+    while (clean < PAINTED && bytes[clean] == PAINT) clean++;
+    return PAINTED - clean;
+}
+
+static void sampling_and_exhaustion_take_little_of_the_callers_stack(struct fixture *f) {
+    if (LOAM_SANITIZED) skip(); /* frames are much larger */
+    open_exact(f, "max-heap=2m, sites, site-depth=32, previews, snapshot-on-oom");
+    add_registries(f);
+    stack_below(true);
+    for (void **link; (link = loam_malloc(f->self, 200)); registry = link) *link = registry;
+    assert_in_range(stack_below(false), 1, 8 * KIB);
+    assert_int_equal(access("loam.oom.heapsnapshot", R_OK), 0);
+}
+
 static void a_long_list_is_one_holder_and_growth_is_net(struct fixture *f) {
     open_exact(f, "");
     add_registries(f);
@@ -427,6 +574,8 @@ static void retained_size_is_what_removing_a_node_frees(struct fixture *f) {
 
 int main(void) {
     static const struct test tests[] = {
+        /* First, so that nothing has been loaded or bound for it. */
+        TEST(sampling_and_exhaustion_take_little_of_the_callers_stack, DEFAULT),
         TEST(it_holds_what_is_reachable_and_changes_nothing, ANY),
         TEST(it_can_be_taken_at_any_step_of_a_cycle, STEPS),
         TEST(ids_follow_objects_and_are_not_reused, ANY),
@@ -440,6 +589,10 @@ int main(void) {
         TEST(names_stay_text, DEFAULT),
         TEST(sites_that_alternate_are_sampled_alike, ANY),
         TEST(a_site_follows_its_object_and_dies_with_it, ANY),
+        TEST(a_site_is_as_deep_as_asked_and_can_start_past_wrappers, DEFAULT),
+        TEST(text_is_previewed_only_on_request, DEFAULT),
+        TEST(a_preview_passes_over_a_protected_page, DEFAULT),
+        TEST(an_opened_object_shows_both_ends_of_its_links, DEFAULT),
         TEST(a_long_list_is_one_holder_and_growth_is_net, DEFAULT),
         TEST(failures_say_why, DEFAULT),
         TEST(a_forked_child_writes_files_of_its_own, DEFAULT),
