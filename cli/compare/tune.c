@@ -81,12 +81,15 @@ static bool set_the_same(const struct contender *a, const struct contender *b) {
     return strncmp(a->options, b->options, strcspn(a->options, "=") + 1) == 0;
 }
 
+/* The very best goes on even if it seems to gain nothing, since the first contender's one run may
+ * have been lucky. */
 static const struct contender *best_in_heats(const struct comparison *heats, enum measure measure,
                                              const struct contender *unlike) {
     const struct contender *best = NULL;
     for (const struct contender *each = heats->contenders + 1;
          each < heats->contenders + heats->count; each++)
-        if (gains(heats, each, measure) && !(unlike && set_the_same(each, unlike)) &&
+        if (ratio(heats, each, TIME) <= MOST_SLOWING && ratio(heats, each, measure) >= 0 &&
+            (!unlike || (gains(heats, each, measure) && !set_the_same(each, unlike))) &&
             is_better(each, best, measure))
             best = each;
     return best;

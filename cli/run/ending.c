@@ -40,8 +40,9 @@ void ending_complete_trace(const struct ending *ending, const char *trace) {
 void ending_explain_snapshot(const struct ending *ending, const char *program) {
     char *how = WIFSIGNALED(ending->status) ? text_of_killing(WTERMSIG(ending->status)) : NULL;
     error(0, 0,
-          "there is no snapshot from the exit of '%s', which %s. --snapshot-signal takes one while "
+          "there is no snapshot from the exit of '%s': it%s %s. --snapshot-signal takes one while "
           "it runs, and --snapshot-on-oom when its heap is exhausted",
-          program, how ? how : "skipped its exit handlers, made no heap or could not write it");
+          program, how ? "" : ", or the child that had the heap,",
+          how ? how : "skipped its exit handlers, was killed or could not write the file");
     free(how);
 }

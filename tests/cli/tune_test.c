@@ -61,9 +61,9 @@ static void the_final_has_the_best_for_each_goal_alone_and_joined(void **state) 
     add_run(&heats, "growth=1.5", 150, 70, 100);
     add_run(&heats, "pause=1ms", 120, 100, 90);
     tune_choose_finalists(&heats, &final);
-    assert_int_equal(final.count, 4);
+    assert_int_equal(final.count, 5);
     assert_true(find(&final, "min-heap=256m") && find(&final, "min-heap=256m,markers=1") &&
-                find(&final, "growth=1.5"));
+                find(&final, "growth=1.5") && find(&final, "pause=1ms"));
 }
 
 static void only_a_clear_and_harmless_gain_wins(void **state) {
