@@ -12,6 +12,8 @@ function(loam_collector_code target)
   target_include_directories(${target} PRIVATE include src)
   # A collector reads its user's memory as words, whatever type that memory has.
   target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-semantic-interposition)
+  # In libloam.a, a first call would otherwise run the dynamic linker on the caller's stack.
+  target_compile_options(${target} PRIVATE -fno-plt)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     target_compile_options(${target} PRIVATE -march=x86-64-v2) # for popcnt
   endif()

@@ -21,12 +21,18 @@ static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, siz
     return NULL;
 }
 
-ALWAYS_INLINE void *allocate(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
+static void *allocate_for(loam_thread *self, loam_kind kind, size_t size, size_t alignment,
+                          const void *caller) {
     bool exhausted = false;
     finalize_if_automatic(self);
     void *object = heap_allocate(self, kind, size, alignment, &exhausted);
     if (UNLIKELY(exhausted)) object = allocate_after_hook(self, kind, size, alignment);
-    return heap_sample(self, object, __builtin_return_address(0));
+    return heap_sample(self, object, caller);
+}
+
+ALWAYS_INLINE void *allocate(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
+    return (void *)CALL_WIPED(allocate_for, self, kind, size, alignment,
+                              __builtin_return_address(0));
 }
 
 void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {

@@ -97,8 +97,8 @@ void loam_trace_range(loam_tracer *tracer, void *start, size_t size) {
 
 /* ---- Collecting ---- */
 
-void loam_collect(loam_thread *self, loam_collection what) {
-    if (!lock_for(self, __func__, self)) return;
+static void collect(loam_thread *self, loam_collection what) {
+    if (!lock_for(self, "loam_collect", self)) return;
     self->heap->collector->collect(self->heap, self,
                                    what == LOAM_MINOR     ? DEMAND_MINOR
                                    : what == LOAM_RELEASE ? DEMAND_RELEASE
@@ -107,15 +107,23 @@ void loam_collect(loam_thread *self, loam_collection what) {
     finalize_if_automatic(self);
 }
 
-bool loam_step(loam_thread *self, uint64_t nanoseconds) {
+void loam_collect(loam_thread *self, loam_collection what) {
+    CALL_WIPED(collect, self, what);
+}
+
+static uintptr_t step(loam_thread *self, uint64_t nanoseconds) {
     const struct collector *collector = self->heap->collector;
     uint64_t now = os_now(), deadline = now + min_size(nanoseconds, NEVER - 1 - now);
     bool more = collector->step != NULL;
     for (bool first = true; more && (first || os_now() < deadline); first = false) {
-        if (!lock_for(self, __func__, self)) return false;
+        if (!lock_for(self, "loam_step", self)) return false;
         more = collector->step(self->heap, self, deadline);
         world_unlock(self->world);
     }
     finalize_if_automatic(self);
     return more;
+}
+
+bool loam_step(loam_thread *self, uint64_t nanoseconds) {
+    return CALL_WIPED(step, self, nanoseconds);
 }

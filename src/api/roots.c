@@ -73,5 +73,5 @@ void loam_fiber_free(loam_thread *self, loam_fiber *fiber) {
 }
 
 void loam_fiber_switch(loam_thread *self, loam_fiber *from, void (*swap)(void *), void *arg) {
-    fiber_suspend(self, from ? from : &self->home, swap, arg);
+    CALL_LIGHTLY_WIPED(fiber_suspend, self, from ? from : &self->home, swap, arg);
 }

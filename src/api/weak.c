@@ -43,10 +43,10 @@ bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, 
            self->heap->operations.set_finalizer(self, cell, finalizer);
 }
 
-size_t loam_run_finalizers(loam_thread *self) {
+static size_t run_finalizers(loam_thread *self) {
     loam_heap *heap = self->heap;
     size_t count = 0;
-    while (PEEK(heap->attachments.due_count) && lock_for(self, __func__, self)) {
+    while (PEEK(heap->attachments.due_count) && lock_for(self, "loam_run_finalizers", self)) {
         struct finalizer finalizer;
         bool taken = finalizer_take(&heap->attachments, &finalizer), nested = self->finalizing;
         world_unlock(&heap->world);
@@ -55,4 +55,8 @@ size_t loam_run_finalizers(loam_thread *self) {
         self->finalizing = nested;
     }
     return count;
+}
+
+size_t loam_run_finalizers(loam_thread *self) {
+    return PEEK(self->heap->attachments.due_count) ? CALL_WIPED(run_finalizers, self) : 0;
 }

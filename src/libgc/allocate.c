@@ -69,13 +69,17 @@ static void count_uncollectable(size_t change) {
     __atomic_fetch_add(&GC_non_gc_bytes, change, __ATOMIC_RELAXED); /* only a statistic */
 }
 
-static NOINLINE void *allocate_slowly(loam_kind kind, size_t size, size_t alignment) {
+static void *allocate_or_give_up(loam_kind kind, size_t size, size_t alignment) {
     loam_thread *self = gc_self();
     bool kept = is_uncollectable(kind);
     void *object = take_or_warn(self, (struct order){kind, kept ? size : padded(size), alignment});
     if (UNLIKELY(!object)) return GC_get_oom_fn()(size);
     if (kept) count_uncollectable(gc_block(object)->cell_size);
     return object;
+}
+
+static void *allocate_slowly(loam_kind kind, size_t size, size_t alignment) {
+    return (void *)CALL_WIPED(allocate_or_give_up, kind, size, alignment);
 }
 
 static NOINLINE void *allocate_out_of_line(loam_kind kind, size_t size) {
@@ -196,7 +200,7 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
     *last = NULL;
 }
 
-void GC_generic_malloc_many(size_t size, int number, void **result) {
+static void allocate_list(size_t size, int number, void **result) {
     loam_thread *self = gc_self();
     loam_kind kind = kind_numbered(number);
     void **first = take_or_warn(self, (struct order){kind, size, GRANULE});
@@ -214,8 +218,12 @@ void GC_generic_malloc_many(size_t size, int number, void **result) {
     }
 }
 
+void GC_generic_malloc_many(size_t size, int number, void **result) {
+    CALL_WIPED(allocate_list, size, number, result);
+}
+
 void *GC_malloc_many(size_t size) {
-    void *list;
+    void *list = NULL;
     gc_self();
     GC_generic_malloc_many(padded(size), GC_I_NORMAL, &list);
     return list;

@@ -127,8 +127,11 @@ void gc_start_observing(loam_heap *heap) {
 
 /* ---- Requests ---- */
 
+struct order;
+typedef bool work_fn(loam_heap *heap, loam_thread *self, const struct order *order);
+
 struct order {
-    bool (*work)(loam_heap *heap, loam_thread *self, const struct order *order);
+    work_fn *work;
     GC_stop_func stop; /* or NULL */
     enum demand demand;
 };
@@ -142,11 +145,16 @@ static void *serve_running(void *arg) {
     return order->work(gc.heap, self, order) ? arg : NULL;
 }
 
-static bool serve(struct order order) {
+static uintptr_t serve_wiped(work_fn *work, GC_stop_func stop, enum demand demand) {
+    struct order order = {work, stop, demand};
     loam_thread *self = gc_self();
     bool result = self && gc_call_running(self, serve_running, &order);
     gc_offer_finalizers();
     return result;
+}
+
+ALWAYS_INLINE int serve(struct order order) {
+    return (int)CALL_WIPED(serve_wiped, order.work, order.stop, order.demand);
 }
 
 static bool collect(loam_heap *heap, loam_thread *self, const struct order *order) {

@@ -66,14 +66,18 @@ static void *run_due(void *count) {
 }
 
 /* The thread is attached first, since only its stack refers to an object that it has taken. */
-int GC_invoke_finalizers(void) {
-    loam_thread *self = GC_should_invoke_finalizers() ? gc_self() : NULL;
+static uintptr_t invoke_finalizers(void) {
+    loam_thread *self = gc_self();
     char *outer = finalizing_from;
     int count = 0;
     finalizing_from = __builtin_frame_address(0);
     if (self) gc_call_running(self, run_due, &count);
     finalizing_from = outer;
-    return count;
+    return (uintptr_t)count;
+}
+
+int GC_invoke_finalizers(void) {
+    return GC_should_invoke_finalizers() ? (int)CALL_WIPED(invoke_finalizers, 0) : 0;
 }
 
 void gc_offer_finalizers(void) {

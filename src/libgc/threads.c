@@ -127,13 +127,17 @@ void *gc_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
                         : fn(arg);
 }
 
-void *GC_do_blocking(GC_fn_type fn, void *arg) {
+static void *do_blocking(GC_fn_type fn, void *arg) {
     loam_thread *self = own_threads;
     if (!self || self->parker || world_is_locked_by_caller(self->world)) return fn(arg);
     self->fast.run_count = 0;
     void *result = thread_call_parked(self, fn, arg);
     thread_publish_runs(self);
     return result;
+}
+
+void *GC_do_blocking(GC_fn_type fn, void *arg) {
+    return (void *)CALL_LIGHTLY_WIPED(do_blocking, fn, arg);
 }
 
 void *GC_call_with_gc_active(GC_fn_type fn, void *arg) {

@@ -27,7 +27,8 @@ static void filter_and_run(void *arg) {
 
 bool roots_hold(struct roots *roots, void (*fn)(void *), void *arg) {
     if (roots->world->space->config->statics)
-        return os_hold_segments(&roots->segments, filter_and_run, &(struct hold){roots, fn, arg});
+        return os_hold_segments(&roots->segments, &roots->world->loader_lent, filter_and_run,
+                                &(struct hold){roots, fn, arg});
     fn(arg);
     return true;
 }

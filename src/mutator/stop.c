@@ -6,6 +6,7 @@
 #include "mutator/world.h"
 
 #include "os/frames.h"
+#include "os/loader.h"
 #include "os/tls.h"
 
 #include <errno.h>
@@ -147,8 +148,12 @@ static void wait_parked(struct parking *parking) {
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-void thread_yield(loam_thread *at_point) {
+static void yield_while_wanted(loam_thread *at_point) {
     while (is_wanted()) wait_parked(&(struct parking){.at_point = at_point});
+}
+
+void thread_yield(loam_thread *at_point) {
+    if (is_wanted()) CALL_WIPED(yield_while_wanted, at_point);
 }
 
 /* A suspended thread would go on holding the lock that resuming it needs. */
@@ -166,6 +171,16 @@ static void *acquire(void *lock) {
 void lock_while_parked(struct lock *lock, loam_thread *at_point) {
     if (!is_wanted() && lock_try_briefly(lock)) return;
     wait_parked(&(struct parking){.at_point = at_point, .fn = acquire, .arg = lock});
+}
+
+/* A stopper takes the heap lock and then the loader's. A thread that allocates in a callback of
+ * dl_iterate_phdr() takes them in the other order, but while it waits no library can come or go. */
+void world_await_lock(struct world *world, loam_thread *at_point) {
+    bool lends = os_caller_holds_loader();
+    POKE(world->wanted, true);
+    if (lends) __atomic_store_n(&world->loader_lent, true, __ATOMIC_RELEASE); /* os_lock_loader() */
+    lock_while_parked(&world->lock, at_point);
+    if (lends) POKE(world->loader_lent, false); /* the heap lock publishes it */
 }
 
 struct blocking_call {
@@ -189,13 +204,16 @@ static void *run_blocking(void *arg) {
     return result;
 }
 
-void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg) {
-    if (self->parker) return fn(arg);
+static void *park_and_call(loam_thread *self, void *(*fn)(void *), void *arg) {
     struct blocking_call call = {
         {.at_point = self, .only = self, .fn = run_blocking, .arg = &call}, fn, arg};
     void *result = call_parked(&call.parking);
     thread_yield(NULL); /* `result` may be a reference */
     return result;
+}
+
+void *thread_call_parked(loam_thread *self, void *(*fn)(void *), void *arg) {
+    return self->parker ? fn(arg) : (void *)CALL_LIGHTLY_WIPED(park_and_call, self, fn, arg);
 }
 
 void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {

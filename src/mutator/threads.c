@@ -184,6 +184,7 @@ void world_after_fork(struct world *world) {
     loam_thread *self = world_self(world), *thread;
     if (self) self->id = gettid();
     world->leaving = 0;
+    world->loader_lent = false;
     LIST_FOREACH (thread, &world->threads, link) {
         if (thread == self || thread->gone) continue;
         /* It may have been between a store and its barrier, or growing its log. */

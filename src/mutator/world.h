@@ -12,6 +12,7 @@
 #include "heap/allocator.h"
 #include "mutator/stop_signal.h"
 #include "os/stack.h"
+#include "os/wipe.h"
 
 #include <signal.h>
 
@@ -92,8 +93,9 @@ struct stopper {
 
 struct world {
     struct lock lock;
-    void *holder; /* the thread pointer of whoever has the lock */
-    bool wanted;  /* somebody is asleep for the lock */
+    void *holder;     /* the thread pointer of whoever has the lock */
+    bool wanted;      /* somebody is asleep for the lock */
+    bool loader_lent; /* that thread holds the loader's lock, which a stop so need not take */
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
     LIST_HEAD(, loam_fiber) fibers;
@@ -166,15 +168,14 @@ static inline void thread_publish_runs(loam_thread *self) {
  * for its heap, and otherwise NULL. */
 void lock_while_parked(struct lock *lock, loam_thread *at_point);
 
+void world_await_lock(struct world *world, loam_thread *at_point);
+
 static inline bool world_is_locked_by_caller(const struct world *world) {
     return PEEK(world->holder) == __builtin_thread_pointer();
 }
 
 static inline void world_lock(struct world *world, loam_thread *at_point) {
-    if (UNLIKELY(!lock_try(&world->lock))) {
-        POKE(world->wanted, true);
-        lock_while_parked(&world->lock, at_point);
-    }
+    if (UNLIKELY(!lock_try(&world->lock))) CALL_WIPED(world_await_lock, world, at_point);
     POKE(world->holder, __builtin_thread_pointer());
 }
 

@@ -11,7 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MESSAGE_SIZE = 1024 };
+/* A buffer has room for the message, and for the next while that is being made. */
+enum { MESSAGE_SIZE = 1024, BUFFER_SIZE = 2 * MESSAGE_SIZE };
 
 /* Stands in for a thread's buffer when there was no memory for one. */
 static const char no_memory[] = "out of memory";
@@ -21,7 +22,7 @@ static pthread_key_t key;
 static bool have_key;
 
 static void drop_buffer(void *buffer) {
-    if (buffer != no_memory) os_unmap(buffer, MESSAGE_SIZE);
+    if (buffer != no_memory) os_unmap(buffer, BUFFER_SIZE);
 }
 
 static void make_key(void) {
@@ -34,23 +35,24 @@ static char *own_buffer(void) {
     if (!have_key) return NULL;
     char *buffer = pthread_getspecific(key);
     if (buffer && buffer != no_memory) return buffer;
-    buffer = os_map(MESSAGE_SIZE);
+    buffer = os_map(BUFFER_SIZE);
     if (pthread_setspecific(key, buffer ? buffer : no_memory) == 0) return buffer;
-    os_unmap(buffer, MESSAGE_SIZE);
+    os_unmap(buffer, BUFFER_SIZE);
     return NULL;
 }
 
 void set_error(const char *format, ...) {
     int saved_errno = errno;
-    /* Formatted aside, so that the last error may be one of the arguments. */
-    char message[MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-
     char *buffer = own_buffer();
-    if (buffer) memcpy(buffer, message, strlen(message) + 1);
+    if (buffer) {
+        /* Formatted aside, so that the last error may be one of the arguments. */
+        char *message = buffer + MESSAGE_SIZE;
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(message, MESSAGE_SIZE, format, arguments);
+        va_end(arguments);
+        memcpy(buffer, message, strlen(message) + 1);
+    }
     errno = saved_errno;
 }
 

@@ -4,7 +4,9 @@
 #include "os/segments.h"
 
 #include "os/checker.h"
+#include "os/loader.h"
 #include "os/memory.h"
+#include "os/probe.h"
 #include "os/tls.h"
 
 #include <dlfcn.h>
@@ -76,13 +78,16 @@ static int add_listed(struct dl_phdr_info *object, size_t size, void *segments) 
     return !add_object(segments, object);
 }
 
-static bool add_isolated(struct segments *segments, struct link_map *map) {
+/* An object that the loader cannot describe is left out, or is a failure if it is `needed`. */
+static bool add_mapped(struct segments *segments, struct link_map *map, bool needed) {
+    /* A fork may have come between the unmapping of an object and its leaving the list. */
+    if (map->l_ld && !os_can_read((uintptr_t)map->l_ld)) return true;
     struct dl_phdr_info object = {.dlpi_addr = map->l_addr, .dlpi_name = map->l_name};
     void *pending = os_set_dlerror_aside();
     int headers = dlinfo(map, DLINFO_HEADERS, (void *)&object.dlpi_phdr);
     if (headers > 0) dlinfo(map, RTLD_DI_TLS_MODID, &object.dlpi_tls_modid);
     os_put_dlerror_back(pending);
-    if (headers <= 0) return true;
+    if (headers <= 0) return !needed;
     object.dlpi_phnum = (Elf64_Half)headers;
     return add_object(segments, &object);
 }
@@ -105,7 +110,7 @@ static size_t walk_isolated(const struct namespace *space, struct segments *segm
     while ((space = __atomic_load_n(&space->next, __ATOMIC_ACQUIRE))) {
         struct link_map *map = __atomic_load_n(&space->debug.r_map, __ATOMIC_ACQUIRE);
         for (; map; map = map->l_next, count++)
-            if (segments && !add_isolated(segments, map)) return SIZE_MAX;
+            if (segments && !add_mapped(segments, map, false)) return SIZE_MAX;
     }
     return count;
 }
@@ -128,6 +133,18 @@ static bool refresh(struct segments *segments, const struct dl_phdr_info *progra
     return true;
 }
 
+/* Makes the lists from the debuggers' list alone, while nothing can change that. */
+static bool list_without_lock(struct segments *segments) {
+    const struct namespace *spaces = first_namespace(os_program());
+    segments->loads = 0;
+    segments->data.count = 0;
+    segments->tls.count = 0;
+    if (!spaces) return !find_header(os_program(), PT_INTERP) && add_object(segments, os_program());
+    for (struct link_map *map = spaces->debug.r_map; map; map = map->l_next)
+        if (!add_mapped(segments, map, true)) return false;
+    return walk_isolated(spaces, segments) != SIZE_MAX;
+}
+
 static int run_held(struct dl_phdr_info *program, size_t size, void *arg) {
     (void)size;
     struct hold *hold = arg;
@@ -141,9 +158,14 @@ bool os_reserve_segments(struct segments *segments) {
            vec_reserve(&segments->tls, 128 * sizeof(struct tls_module));
 }
 
-bool os_hold_segments(struct segments *segments, void (*fn)(void *), void *arg) {
+bool os_hold_segments(struct segments *segments, const bool *lent, void (*fn)(void *), void *arg) {
     struct hold hold = {segments, fn, arg, false};
-    dl_iterate_phdr(run_held, &hold);
+    if (os_lock_loader(lent)) {
+        dl_iterate_phdr(run_held, &hold);
+        os_unlock_loader();
+    } else if ((hold.ran = list_without_lock(segments))) {
+        fn(arg);
+    }
     return hold.ran;
 }
 

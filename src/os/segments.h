@@ -30,8 +30,8 @@ struct segments {
 bool os_reserve_segments(struct segments *segments);
 
 /* Brings `segments` up to date, then runs `fn` while no library can be added or unmapped. This
- * takes the loader's lock, so it is called before the world stops. Returns false, without running
- * `fn`, if there is no memory for the lists. */
-bool os_hold_segments(struct segments *segments, void (*fn)(void *), void *arg);
+ * takes the loader's lock, as os_lock_loader(lent) does, so it is called before the world stops.
+ * Returns false, without running `fn`, if there is no memory for the lists. */
+bool os_hold_segments(struct segments *segments, const bool *lent, void (*fn)(void *), void *arg);
 
 void os_free_segments(struct segments *segments);

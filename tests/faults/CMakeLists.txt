@@ -1,6 +1,6 @@
 # Tests that need more than a source file: a system that refuses, libraries to load, the shapes.
 
-foreach(name scarcity changing_limits interruptions shapes signals)
+foreach(name scarcity changing_limits interruptions shapes signals loader)
   add_executable(${name}_test ${name}_test.c)
   target_link_libraries(${name}_test PRIVATE loam_test_support)
   add_test(NAME ${name}_test COMMAND ${name}_test)
@@ -14,8 +14,10 @@ endforeach()
 
 target_link_options(changing_limits_test PRIVATE LINKER:--wrap=os_cgroup_memory)
 
-target_compile_definitions(interruptions_test PRIVATE PLUGIN="$<TARGET_FILE:os_plugin_small>")
-add_dependencies(interruptions_test os_plugin_small)
+foreach(name interruptions loader)
+  target_compile_definitions(${name}_test PRIVATE PLUGIN="$<TARGET_FILE:os_plugin_small>")
+  add_dependencies(${name}_test os_plugin_small)
+endforeach()
 
 target_sources(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench/shapes/shapes.c)
 target_include_directories(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)

@@ -273,6 +273,41 @@ static void no_call_is_a_cancellation_point_even_with_callbacks(struct fixture *
     collect_every_way(f);
 }
 
+static NOINLINE void exit_inside_a_block(struct fixture *own) {
+    node *inner = new_list(own, 10);
+    LOAM_LOCAL(own->self, inner);
+    prepare_to_unwind();
+    pthread_exit(NULL);
+}
+
+struct leaver {
+    struct fixture own;
+    node *outer;
+};
+
+static void collect_on_the_way_out(void *arg) {
+    struct leaver *leaver = arg;
+    scrub_stack(); /* where the inner block's handle was */
+    collect_every_way(&leaver->own);
+    assert_list(&leaver->own, leaver->outer, LENGTH);
+}
+
+static void *exit_with_locals(void *f) {
+    struct leaver leaver = {.own = attach_to(f)};
+    LOAM_LOCAL(leaver.own.self, leaver.outer);
+    leaver.outer = new_list(&leaver.own, LENGTH);
+    pthread_cleanup_push(collect_on_the_way_out, &leaver);
+    exit_inside_a_block(&leaver.own);
+    pthread_cleanup_pop(false);
+    return f;
+}
+
+static void an_exiting_thread_keeps_the_locals_that_it_has_yet_to_unwind(struct fixture *f) {
+    open_exact(f, "");
+    assert_null(join_thread(f->self, start_thread(exit_with_locals, f)));
+    assert_int_equal(survivors(f), 0);
+}
+
 /* ---- Profiling ---- */
 
 static size_t samples;
@@ -326,6 +361,7 @@ int main(void) {
         TEST(a_thread_that_is_not_attached_may_unload_a_library_in_a_stop, ANY),
         TEST(a_stopped_thread_is_cancelled_after_the_stop, ANY),
         TEST(a_blocked_thread_cleans_up_after_the_stop, ANY),
+        TEST(an_exiting_thread_keeps_the_locals_that_it_has_yet_to_unwind, ANY),
         TEST(a_storm_of_profiling_signals_loses_nothing, ANY),
         TEST(no_call_is_a_cancellation_point_even_with_callbacks, ANY),
     };

@@ -23,7 +23,7 @@ function(add_libgc_test name setting)
 endfunction()
 
 add_library(libgc_plugin MODULE plugin.c)
-add_library(libgc_support STATIC cells.c isolate.c)
+add_library(libgc_support STATIC cells.c isolate.c ../support/small_stack.c)
 target_include_directories(libgc_support PUBLIC .)
 target_link_libraries(libgc_support PUBLIC loam_gc PkgConfig::cmocka)
 target_compile_definitions(libgc_support PUBLIC PLUGIN="$<TARGET_FILE:libgc_plugin>")

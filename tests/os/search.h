@@ -27,7 +27,7 @@ static inline void search_thread(void *arg) {
 
 static inline bool thread_holds(void *thread, uintptr_t value) {
     struct search search = {.thread = thread, .value = value};
-    os_hold_segments(&search.segments, search_thread, &search);
+    os_hold_segments(&search.segments, &(bool){false}, search_thread, &search);
     os_free_segments(&search.segments);
     return search.found;
 }

@@ -19,7 +19,7 @@ static void count_call(void *calls) {
 
 static const char *owner_of(const void *address) {
     int calls = 0;
-    assert_true(os_hold_segments(&segments, count_call, &calls));
+    assert_true(os_hold_segments(&segments, &(bool){false}, count_call, &calls));
     assert_int_equal(calls, 1);
     VEC_FOREACH (struct segment, segment, &segments.data)
         if ((const char *)address >= segment->start && (const char *)address < segment->end)
@@ -74,7 +74,7 @@ static void nothing_listed_is_unmapped_during_a_hold(void **state) {
     assert_int_equal(pthread_create(&thread, NULL, load_and_unload, &done), 0);
     /* The lock is not fair, so without a bound the other thread might never finish. */
     for (int i = 0; i < 5000 && !done; i++) {
-        os_hold_segments(&segments, count_unreadable, &unreadable);
+        os_hold_segments(&segments, &(bool){false}, count_unreadable, &unreadable);
         sched_yield();
     }
     pthread_join(thread, NULL);

@@ -152,7 +152,7 @@ static void a_vector_that_is_being_moved_is_found(void **state) {
                             .value = keeper.value};
     *keepers_vector = (char *)&reused[2];
     bool found_blindly = thread_holds(keeper.self, keeper.value);
-    os_hold_segments(&search.segments, search_thread, &search);
+    os_hold_segments(&search.segments, &(bool){false}, search_thread, &search);
     *keepers_vector = moved;
     os_free_segments(&search.segments);
     end_keeper(&keeper);

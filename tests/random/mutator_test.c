@@ -75,6 +75,11 @@ static void polling_threads_pass_verify(struct fixture *f) {
             .steps = 4000, .population = 600, .check_interval = 200, .threads = 3, .exact = true});
 }
 
+static void threads_on_small_fibers_share_a_graph(struct fixture *f) {
+    prove(f, "nursery=512k,markers=2",
+          (struct mutator_plan){.steps = 4000, .population = 600, .threads = 3, .on_fibers = true});
+}
+
 static void threads_survive_stress(struct fixture *f) {
     prove(f, "stress=50", (struct mutator_plan){.steps = 1000, .population = 200, .threads = 3});
 }
@@ -130,6 +135,7 @@ int main(void) {
         TEST(threads_with_scanned_stacks_share_a_graph, ANY),
         TEST(threads_with_exact_roots_share_a_graph, ANY),
         TEST(polling_threads_pass_verify, ANY),
+        TEST(threads_on_small_fibers_share_a_graph, ANY),
         TEST(threads_survive_stress, ANY),
         TEST(rewiring_during_marking_loses_nothing, STEPS),
         TEST(threads_rewiring_during_marking_lose_nothing, STEPS),

@@ -131,6 +131,18 @@ void need_threads_across_fork(void) {
 #endif
 }
 
+bool has_optimised_frames(void) {
+#if defined(__OPTIMIZE__) && !defined(SANITIZED)
+    return true;
+#else
+    return false;
+#endif
+}
+
+void need_optimised_frames(void) {
+    if (!has_optimised_frames()) skip();
+}
+
 const char *small_increments(const struct fixture *f) {
     if (strcmp(f->collector, "beltway") == 0) return "belts=10.10.30";
     return strcmp(f->collector, "generational") == 0 ? "generations=4" : "";

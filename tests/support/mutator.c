@@ -3,12 +3,16 @@
 #include "model.h"
 
 #include "objects.h"
+#include "small_stack.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
 
 enum { ROUNDS = 4 };
 
@@ -155,6 +159,41 @@ __attribute__((no_sanitize_address)) static void *work(void *arg) {
     return NULL;
 }
 
+static __thread struct {
+    struct worker *worker;
+    loam_fiber *fiber;
+    ucontext_t outside, inside;
+} excursion;
+
+static void enter_fiber(void *unused) {
+    (void)unused;
+    swapcontext(&excursion.outside, &excursion.inside);
+}
+
+static void work_on_fiber(void) {
+    work(excursion.worker);
+}
+
+/* The stack has what loam.h asks for, and 4 KiB for the mutator's own frames. */
+static void *start_work(void *arg) {
+    struct worker *worker = arg;
+    if (!worker->run->plan->on_fibers || !has_optimised_frames()) return work(worker);
+    loam_thread *self = must(loam_attach(worker->actor.heap));
+    size_t guard = MIB, size = STACK_ALLOWANCE + (size_t)sysconf(_SC_MINSIGSTKSZ) + 5 * KIB;
+    char *low = mmap(NULL, guard + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (low == MAP_FAILED || mprotect(low + guard, size, PROT_READ | PROT_WRITE) != 0) abort();
+    excursion.worker = worker;
+    excursion.fiber = must(loam_fiber_new(self, low + guard, size));
+    getcontext(&excursion.inside);
+    excursion.inside.uc_stack = (stack_t){.ss_sp = low + guard, .ss_size = size};
+    excursion.inside.uc_link = &excursion.outside;
+    makecontext(&excursion.inside, work_on_fiber, 0);
+    loam_fiber_switch(self, NULL, enter_fiber, NULL);
+    loam_fiber_free(self, excursion.fiber);
+    munmap(low, guard + size);
+    return NULL;
+}
+
 static struct actor open_heap(struct run *run) {
     /* Each takes in the plain pointers that the mutator's own handles hold. */
     static const char *const encodings[] = {"", ",tags=0.3.5", ",boxes=0x0000-0x0003"};
@@ -186,9 +225,10 @@ loam_stats mutator_run(const struct mutator_plan *plan) {
         workers[i].run = run;
         workers[i].actor = first;
         workers[i].actor.random = random_next(&first.random);
-        if (i > 0 && pthread_create(&workers[i].thread, NULL, work, &workers[i]) != 0) abort();
+        if (i > 0 && pthread_create(&workers[i].thread, NULL, start_work, &workers[i]) != 0)
+            abort();
     }
-    work(&workers[0]);
+    start_work(&workers[0]);
     for (size_t i = 1; i < plan->threads; i++) join_thread(first.self, workers[i].thread);
 
     loam_heap_destroy(first.heap);

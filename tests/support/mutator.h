@@ -20,6 +20,7 @@ struct mutator_plan {
     bool exact;            /* no stack or static data is scanned */
     bool barriered_only;   /* no kind that has references lacks a barrier */
     bool unprompted;       /* leave full collections to the collector, until the end */
+    bool on_fibers;        /* each thread works on a small fiber, above a guard page */
     enum mutator_encoding encoding;
 };
 

@@ -1,0 +1,91 @@
+/* glibc does not say where the lock is. It is the one recursive mutex among the loader's data that
+ * a nested dl_iterate_phdr() takes once more. If there is no such thing, it is waited for as usual.
+ */
+#include "os/loader.h"
+
+#include "os/sync.h"
+#include "os/tls.h"
+
+#include <dlfcn.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A static link resolves this, as in os/tls.c. */
+__asm__(".hidden _dl_load_write_lock");
+extern pthread_mutex_t linked_lock __asm__("_dl_load_write_lock")
+    __attribute__((weak, visibility("hidden")));
+
+/* Written as the library is loaded, and in a child that has one thread. */
+static pthread_mutex_t *lock;
+static bool orphaned;
+static struct dl_phdr_info program;
+
+struct search {
+    char *at, *end;
+    unsigned depth; /* the candidate's count in the outer call */
+};
+
+static int is_taken_again(struct dl_phdr_info *object, size_t size, void *arg) {
+    (void)object, (void)size;
+    const struct search *search = arg;
+    return ((pthread_mutex_t *)search->at)->__data.__count == search->depth + 1 ? 1 : -1;
+}
+
+__attribute__((no_sanitize("thread"))) static int find_lock(struct dl_phdr_info *object,
+                                                            size_t size, void *arg) {
+    (void)size;
+    struct search *search = arg;
+    program = *object;
+    program.dlpi_tls_data = NULL;
+    for (int id = gettid(); search->end - search->at >= (ptrdiff_t)sizeof *lock && !lock;
+         search->at += sizeof(void *)) {
+        pthread_mutex_t *mutex = (pthread_mutex_t *)search->at;
+        search->depth = mutex->__data.__count;
+        if (mutex->__data.__owner == id && mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+            dl_iterate_phdr(is_taken_again, search) == 1)
+            lock = mutex;
+    }
+    return 1;
+}
+
+/* Even the thread that forked is not the owner any more, since it has a new id. */
+static void note_fork(void) {
+    orphaned = lock->__data.__lock != 0;
+}
+
+__attribute__((constructor(102))) static void learn_loader(void) {
+    struct search search = {.at = (char *)&linked_lock};
+    const Elf64_Sym *symbol = NULL;
+    void *pending = os_set_dlerror_aside();
+    if (!search.at && (search.at = dlsym(RTLD_DEFAULT, "_rtld_global")))
+        dladdr1(search.at, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT);
+    os_put_dlerror_back(pending);
+    search.end = search.at ? search.at + (symbol ? symbol->st_size : sizeof *lock) : NULL;
+    dl_iterate_phdr(find_lock, &search);
+    if (lock) pthread_atfork(NULL, NULL, note_fork);
+}
+
+const struct dl_phdr_info *os_program(void) {
+    return &program;
+}
+
+/* Only the caller can have stored its own id there. */
+__attribute__((no_sanitize("thread"))) bool os_caller_holds_loader(void) {
+    int owner = lock ? *(volatile int *)&lock->__data.__owner : 0;
+    return owner && owner == gettid();
+}
+
+bool os_lock_loader(const bool *lent) {
+    if (!lock) return true;
+    for (int error = pthread_mutex_trylock(lock); error;) {
+        if (orphaned || __atomic_load_n(lent, __ATOMIC_ACQUIRE)) return false; /* with its setter */
+        uint64_t until = os_now() + 200 * MICROSECOND, second = 1000 * MILLISECOND;
+        struct timespec deadline = {(time_t)(until / second), (long)(until % second)};
+        error = pthread_mutex_clocklock(lock, CLOCK_MONOTONIC, &deadline);
+    }
+    return true;
+}
+
+void os_unlock_loader(void) {
+    if (lock) pthread_mutex_unlock(lock);
+}
