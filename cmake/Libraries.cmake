@@ -27,7 +27,7 @@ function(loam_public_interface target)
   target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
-set(layers os heap mutator trace weak collect collectors runtime inspect api)
+set(layers base os heap mutator trace weak collect collectors runtime inspect api)
 list(TRANSFORM layers REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 add_library(loam_objects OBJECT ${sources})

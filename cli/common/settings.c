@@ -4,8 +4,8 @@
 #include "text.h"
 
 #include "api/options.h"
+#include "base/error.h"
 #include "inspect/output.h"
-#include "os/error.h"
 
 #include <errno.h>
 #include <error.h>

@@ -2,7 +2,7 @@
  * process with a message. */
 #pragma once
 
-#include "os/config.h"
+#include "base/config.h"
 
 /* For --options: the first replaces what the environment had, and each later one adds to it. */
 void settings_take_flag(const char *options);

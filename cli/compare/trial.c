@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "common/trace_file.h"
 
-#include "os/sync.h"
+#include "os/os.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,8 +3,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 
-#include "os/limits.h"
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 
 #include "read.h"
 
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <error.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "common/arguments.h"
 
-#include "os/config.h"
+#include "base/config.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "links.h"
 
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <stdlib.h>
 

@@ -4,8 +4,7 @@
 
 #include "common/files.h"
 
-#include "os/limits.h"
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <inttypes.h>

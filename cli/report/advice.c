@@ -7,8 +7,7 @@
 #include "report.h"
 
 #include "inspect/units.h"
-#include "os/memory.h"
-#include "os/sync.h"
+#include "os/os.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "report.h"
 
 #include "inspect/units.h"
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <math.h>
 #include <signal.h>

@@ -4,7 +4,7 @@
 
 #include "common/trace_file.h"
 
-#include "os/vec.h"
+#include "base/vec.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 
-#include "os/sync.h"
+#include "os/os.h"
 
 #include <error.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The values of options: what a row of the table in options.c is, and the parsers that it names. */
 #pragma once
 
-#include "os/config.h"
+#include "base/config.h"
 
 /* Part of the user's text. It is not terminated. */
 struct span {

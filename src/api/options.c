@@ -7,8 +7,8 @@
 #include "api/options.h"
 
 #include "api/option_values.h"
+#include "base/error.h"
 #include "collectors/table.h"
-#include "os/error.h"
 
 #include <loam/loam.h>
 

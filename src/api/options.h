@@ -1,7 +1,7 @@
 /* Options as text: one table gives their names, defaults, parsers and help. */
 #pragma once
 
-#include "os/config.h"
+#include "base/config.h"
 
 /* Fills `config` with the defaults. */
 void options_default(struct config *config);

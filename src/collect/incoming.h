@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collect/collection.h"
-#include "os/written.h"
+#include "os/os.h"
 
 struct incoming {
     /* struct entry: the cells that LOAM_INIT could still write at the last stop, and at this one */

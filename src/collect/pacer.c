@@ -1,6 +1,6 @@
 #include "runtime/heap.h"
 
-#include "os/limits.h"
+#include "os/os.h"
 
 /* Unnoticed in a frame or a request, yet long enough that stopping is a small part of it. */
 #define DEFAULT_GOAL (5 * MILLISECOND)

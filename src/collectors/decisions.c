@@ -1,7 +1,6 @@
 #include "collectors/decisions.h"
 
-#include "os/memory.h"
-#include "os/sync.h"
+#include "os/os.h"
 
 #define LEAST_NURSERY (64 * KIB) /* two blocks */
 #define USUAL_NURSERY (4 * MIB)  /* stays in the cache, and makes the cost of a stop small */

@@ -2,7 +2,7 @@
  * read it meanwhile, so single words are read and written whole. */
 #pragma once
 
-#include "os/sync.h"
+#include "os/os.h"
 
 #include <stddef.h>
 

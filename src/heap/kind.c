@@ -1,9 +1,7 @@
 #include "heap/kind.h"
 
-#include "os/checker.h"
-#include "os/error.h"
-#include "os/memory.h"
-#include "os/sync.h"
+#include "base/error.h"
+#include "os/os.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "heap/registry.h"
 
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <string.h>
 

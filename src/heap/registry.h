@@ -5,7 +5,7 @@
  * higher indices, so a walk from the top down may remove as it goes, and may be resumed later. */
 #pragma once
 
-#include "os/vec.h"
+#include "base/vec.h"
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 #include "heap/space.h"
 
+#include "base/error.h"
 #include "heap/increment.h"
-#include "os/error.h"
-#include "os/limits.h"
+#include "os/os.h"
 
 #define MIN_RESERVATION (4 * MIB)
 #define MAX_RESERVATION (8192 * GIB) /* pages are counted in 32 bits */

@@ -9,12 +9,11 @@
  * blocks that it owns. And any thread may look up a cell that it knows to be alive. */
 #pragma once
 
+#include "base/config.h"
+#include "base/vec.h"
 #include "heap/bitmap.h"
 #include "heap/kind.h"
-#include "os/arena.h"
-#include "os/checker.h"
-#include "os/config.h"
-#include "os/vec.h"
+#include "os/os.h"
 
 enum {
     PAGE_SCANNED = 1,

@@ -5,9 +5,7 @@
 
 #include "heap/kind.h"
 #include "inspect/json_out.h"
-#include "os/checker.h"
-#include "os/memory.h"
-#include "os/probe.h"
+#include "os/os.h"
 
 enum {
     EXAMINED = 256, /* bytes: any header, and a preview's worth of wide characters */

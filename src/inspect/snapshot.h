@@ -4,7 +4,7 @@
 
 #include "inspect/sites.h"
 #include "inspect/snapshot_graph.h"
-#include "os/symbols.h"
+#include "os/os.h"
 
 enum { ROOT_UNCOLLECTABLE = ROOT_FINALIZER + 1, ROOT_PUSHED, ROOT_TYPES };
 

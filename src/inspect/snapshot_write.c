@@ -1,7 +1,7 @@
 /* V8's .heapsnapshot format. DevTools finds the parts by searching, so their order is V8's. */
 #include "inspect/json_out.h"
 #include "inspect/snapshot_graph.h"
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <errno.h>
 

@@ -5,9 +5,9 @@
  * none, unless they keep coming faster than one a millisecond: then it loses that millisecond's. */
 #include "inspect/timeline.h"
 
+#include "base/error.h"
 #include "inspect/json_out.h"
 #include "inspect/output.h"
-#include "os/error.h"
 #include "runtime/heap.h"
 
 #include <errno.h>

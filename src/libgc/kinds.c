@@ -1,7 +1,7 @@
 /* libgc's object kinds, each one a kind of the heap. A descriptor that names fixed words becomes a
  * layout, which is scanned much faster than by a callback. Every slot is conservative. */
+#include "base/error.h"
 #include "libgc/adaptor.h"
-#include "os/error.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
  *
  * That procedure runs exactly once in a stop, since programs lock and unlock in it. Whoever visits
  * the roots again in the same stop gets a record of what it pushed. */
+#include "base/error.h"
 #include "libgc/adaptor.h"
-#include "os/error.h"
 
 static struct vec exclusions; /* struct extent: in order, and apart */
 

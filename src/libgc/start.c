@@ -1,9 +1,9 @@
 /* Making the heap, and keeping its configuration in line with libgc's settings.
  * LOAM_OPTIONS has the last word on whatever it sets. */
 #include "api/options.h"
+#include "base/error.h"
 #include "inspect/output.h"
 #include "libgc/adaptor.h"
-#include "os/error.h"
 
 #include <stdlib.h>
 #include <unistd.h>

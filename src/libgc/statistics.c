@@ -1,7 +1,7 @@
 /* The heap's figures in libgc's terms, the log, and the dumps.
  * The plain getters take no lock, since programs call them from callbacks and signal handlers. */
 #include "libgc/adaptor.h"
-#include "os/probe.h"
+#include "os/os.h"
 
 THREAD_LOCAL size_t gc_freed_bytes;
 

@@ -2,7 +2,7 @@
  * A thread that nobody registered is attached when it first allocates, and detached when it exits.
  */
 #include "libgc/adaptor.h"
-#include "os/tls.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <semaphore.h>

@@ -1,6 +1,6 @@
 #include "mutator/roots.h"
 
-#include "os/tls.h"
+#include "os/os.h"
 
 /* Room for most programs is made now, so that a collection needs no memory to begin. */
 bool roots_init(struct roots *roots, struct world *world) {

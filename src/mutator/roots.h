@@ -4,7 +4,7 @@
 
 #include "heap/registry.h"
 #include "mutator/world.h"
-#include "os/segments.h"
+#include "os/os.h"
 
 /* Keyed by its start; `extra` is its strength. */
 struct root_range {

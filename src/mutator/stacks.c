@@ -7,8 +7,7 @@
  * whole. Nothing is read that is not known to be mapped. */
 #include "mutator/roots.h"
 
-#include "os/frames.h"
-#include "os/probe.h"
+#include "os/os.h"
 
 enum {
     /* A fiber's own base lies this near its top, below whatever its library keeps there. */

@@ -5,7 +5,7 @@
  * program's own data cannot be unloaded, and is always read in place. */
 #include "mutator/roots.h"
 
-#include "os/probe.h"
+#include "os/os.h"
 
 /* A table of more references than this is read by peeking, rather than held twice in memory. */
 enum { MOST_COPIED = 1 << 18 };

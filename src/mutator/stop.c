@@ -5,9 +5,7 @@
  * also publishes what the thread wrote to the heap, and what the stop did. */
 #include "mutator/world.h"
 
-#include "os/frames.h"
-#include "os/loader.h"
-#include "os/tls.h"
+#include "os/os.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
  * of itself. Each copy tags what it sends, keeps that to itself, and passes on all the rest. */
 #include "mutator/world.h"
 
-#include "os/probe.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <stdio.h>

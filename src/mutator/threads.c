@@ -2,10 +2,9 @@
  *
  * Only an OS thread itself changes its chain of handles, so its signal handler can walk it. A heap
  * that is destroyed leaves other threads' handles behind, and they free them. */
+#include "base/error.h"
 #include "mutator/world.h"
-#include "os/error.h"
-#include "os/frames.h"
-#include "os/tls.h"
+#include "os/os.h"
 
 #include <limits.h>
 #include <sched.h>

@@ -11,8 +11,7 @@
 
 #include "heap/allocator.h"
 #include "mutator/stop_signal.h"
-#include "os/stack.h"
-#include "os/wipe.h"
+#include "os/os.h"
 
 #include <signal.h>
 

@@ -7,7 +7,8 @@
 #include "os/sync.h"
 
 #include <errno.h>
-#include <linux/limits.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -276,4 +277,17 @@ unsigned os_processor_count(void) {
     size_t count = allowed_processors();
     if (count > 1) count = min_size(count, os_cgroup_processors(""));
     return (unsigned)max_size(count, 1);
+}
+
+size_t os_file_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? min_size(limit.rlim_cur, INT_MAX) : INT_MAX;
+}
+
+/* Each new descriptor is the lowest that is free. */
+bool os_open_files_exceed(size_t count) {
+    int saved = errno;
+    bool open = fcntl((int)count, F_GETFD) >= 0;
+    errno = saved;
+    return open;
 }

@@ -38,3 +38,8 @@ size_t os_data_left(void);
 
 /* How many threads can run at once, by affinity and by the cgroup's CPU quota. At least 1. */
 unsigned os_processor_count(void);
+
+/* How many files the process may have open, and whether more than `count` seem to be. The second is
+ * one quick system call. */
+size_t os_file_limit(void);
+bool os_open_files_exceed(size_t count);

@@ -1,7 +1,7 @@
 /* Where the program and its libraries keep static and per-thread data. */
 #pragma once
 
-#include "os/vec.h"
+#include "base/vec.h"
 
 #include <stdbool.h>
 #include <stddef.h>

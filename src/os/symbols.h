@@ -2,7 +2,7 @@
  * dladdr(), this also knows what is not exported. Nothing here is for use during a stop. */
 #pragma once
 
-#include "os/vec.h"
+#include "base/vec.h"
 
 #include <stdint.h>
 

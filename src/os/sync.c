@@ -26,6 +26,12 @@ uint64_t os_now(void) {
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
+uint64_t os_thread_time(void) {
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
+}
+
 static void futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout) {
     int saved = errno;
     syscall(SYS_futex, word, operation, value, timeout, NULL, 0);

@@ -31,6 +31,9 @@
 
 uint64_t os_now(void);
 
+/* The processor time that the calling thread has had. It costs a system call. */
+uint64_t os_thread_time(void);
+
 /* Sleeps while *word is `expected`, for at most `timeout` nanoseconds or NEVER. May return early.
  */
 void os_wait(uint32_t *word, uint32_t expected, uint64_t timeout);

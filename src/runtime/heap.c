@@ -1,8 +1,8 @@
 /* Making and destroying heaps, and carrying them across fork(). */
 #include "runtime/heap.h"
 
+#include "base/error.h"
 #include "collectors/table.h"
-#include "os/error.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Checking a program's calls before they are carried out. */
 #pragma once
 
-#include "os/error.h"
+#include "base/error.h"
 #include "runtime/heap.h"
 
 /* Sets the error and reports a fault. Returns false. */

@@ -1,6 +1,6 @@
 #include "runtime/heap.h"
 
-#include "os/limits.h"
+#include "os/os.h"
 
 #define SLOW_FAULT                                                                                 \
     (400 * MICROSECOND) /* about half of what the same memory costs in small pages                 \

@@ -2,9 +2,9 @@
  * counts, and each heap that wants signals has a thread that waits for the count to change. */
 #include "collect/phases.h"
 
+#include "base/error.h"
 #include "inspect/output.h"
-#include "os/error.h"
-#include "os/limits.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <inttypes.h>

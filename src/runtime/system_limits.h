@@ -3,7 +3,7 @@
 #pragma once
 
 #include "heap/space.h"
-#include "os/limits.h"
+#include "os/os.h"
 
 /* The heap lock guards it. */
 struct system_limits {

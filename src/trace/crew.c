@@ -1,6 +1,6 @@
 #include "trace/crew.h"
 
-#include "os/limits.h"
+#include "os/os.h"
 
 #include <limits.h>
 

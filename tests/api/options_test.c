@@ -1,8 +1,8 @@
 /* Options as people type them, the messages for those that are wrong, and the last error. */
 #include "api/option_values.h"
 #include "api/options.h"
+#include "base/error.h"
 #include "collectors/table.h"
-#include "os/error.h"
 
 #include <loam/loam.h>
 

@@ -1,8 +1,8 @@
 /* loam compare. */
 #include "figures.h"
 
+#include "base/config.h"
 #include "collectors/table.h"
-#include "os/config.h"
 #include "support/needs.h"
 
 #define COMPARE "\"$LOAM\" compare "

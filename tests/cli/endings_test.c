@@ -2,7 +2,7 @@
 #include "collectors/table.h"
 #include "figures.h"
 
-#include "os/config.h"
+#include "base/config.h"
 #include "support/needs.h"
 
 #include <stdio.h>

@@ -2,8 +2,8 @@
  *
  * Each node has a number, and records the numbers of the nodes that it refers to, so a reference
  * that leads to the wrong place shows. A read of a dead node is reported by AddressSanitizer. */
+#include "base/config.h"
 #include "collectors/table.h"
-#include "os/config.h"
 
 #include <loam/loam.h>
 

@@ -2,8 +2,8 @@
  * text that it takes must give settings within their limits, and the same ones a second time.
  * Whatever follows a zero byte is LOAM_OPTIONS. */
 #include "api/options.h"
+#include "base/error.h"
 #include "collectors/table.h"
-#include "os/error.h"
 
 #include <loam/loam.h>
 

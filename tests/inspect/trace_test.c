@@ -1,8 +1,8 @@
 /* The options stats, log and trace, and the names of the files that they write. */
 #include "cli/figures.h"
 
+#include "base/config.h"
 #include "collectors/table.h"
-#include "os/config.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Each thread's last error. The text lives in a mapping behind a pthread key, made at the thread's
  * first error: the library's thread-local block has to stay tiny to be loadable by dlopen(), and
  * an error may be reported from inside a program's own malloc(). */
-#include "os/error.h"
+#include "base/error.h"
 
 #include "os/memory.h"
 

@@ -1,4 +1,4 @@
-#include "os/vec.h"
+#include "base/vec.h"
 
 #include "os/memory.h"
 
