@@ -6,8 +6,8 @@
 #include "os/memory.h"
 #include "os/probe.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/userfaultfd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -144,7 +144,6 @@ static bool set_protection(struct write_record *record, uintptr_t start, uintptr
 /* From /proc/self/status. Sizes are in KiB. */
 struct status {
     size_t pinned, size, data;
-    uint64_t capabilities;
 };
 
 static bool has_label(const char *line, const char *label) {
@@ -156,15 +155,26 @@ static bool note_status(void *arg, char *line) {
     const char *value = line + strcspn(line, "\t");
     if (has_label(line, "VmSize:")) status->size = strtoul(value, NULL, 10);
     if (has_label(line, "VmPin:")) status->pinned = strtoul(value, NULL, 10);
-    if (has_label(line, "VmData:")) status->data = strtoul(value, NULL, 10);
-    if (!has_label(line, "CapEff:")) return true;
-    status->capabilities = strtoull(value, NULL, 16);
+    if (!has_label(line, "VmData:")) return true;
+    status->data = strtoul(value, NULL, 10);
     return false;
 }
 
 static bool note_ring(void *has_ring, char *line) {
     *(bool *)has_ring = strstr(line, "[io_uring]") != NULL;
     return !*(bool *)has_ring;
+}
+
+/* Whether the process could ever lock memory at will. A ring outlasts the capability that it was
+ * made with, and only exec adds to those that are permitted. */
+static bool exempt = true;
+
+__attribute__((constructor(101))) static void learn_capabilities(void) {
+    enum { VERSION_3 = 0x20080522, PERMITTED = 1, IPC_LOCK = 14 }; /* see capget(2) */
+    uint32_t header[] = {VERSION_3, 0}, sets[2][3] = {0};
+    int saved = errno;
+    if (syscall(SYS_capget, header, sets) == 0) exempt = sets[0][PERMITTED] >> IPC_LOCK & 1;
+    errno = saved;
 }
 
 /* Some kernels do not count what io_uring pins for a process that may lock memory at will, so there
@@ -174,8 +184,7 @@ static bool may_have_pins(struct write_record *record) {
     struct status status = {.pinned = SIZE_MAX};
     os_each_line("/proc/thread-self/status", note_status, &status);
     if (status.pinned) return true;
-    bool exempt = status.capabilities >> CAP_IPC_LOCK & 1;
-    if ((exempt || record->has_ring) && status.size - status.data != record->other_mappings) {
+    if (exempt && status.size - status.data != record->other_mappings) {
         record->other_mappings = status.size - status.data;
         record->has_ring = true;
         os_each_line("/proc/thread-self/maps", note_ring, &record->has_ring);

@@ -4,6 +4,7 @@
 #include "os/written.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/io_uring.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -121,6 +122,27 @@ static void pages_count_as_written_while_they_may_be_pinned(void **state) {
     assert_int_equal(count_written(), 0);
 }
 
+static bool sees_pins_after_dropping_capabilities(void) {
+    int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
+    struct iovec buffer = {page(PAGES - 2), os_page_size()};
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[2] = {0};
+    if (mmap(NULL, os_page_size(), PROT_READ, MAP_SHARED, ring, 0) == MAP_FAILED ||
+        syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, &buffer, 1) != 0 ||
+        syscall(SYS_capset, &header, none) != 0)
+        return false;
+    count_written();
+    os_protect(&record, heap, heap + size);
+    return count_written() == PAGES;
+}
+
+static void a_ring_may_outlast_the_right_to_lock_memory(void **state) {
+    int ring = *state ? (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0}) : -1;
+    if (ring < 0) skip();
+    close(ring);
+    assert_true_in_child(sees_pins_after_dropping_capabilities);
+}
+
 static void a_reused_descriptor_is_left_alone(void **state) {
     if (!*state) skip();
     const int *ours[] = {&record.faults.descriptor, &record.pagemap.descriptor};
@@ -190,6 +212,7 @@ int main(void) {
         ON_HEAP(part_of_a_page_is_never_protected),
         ON_HEAP(writes_to_released_and_new_pages_count),
         ON_HEAP(pages_count_as_written_while_they_may_be_pinned),
+        ON_HEAP(a_ring_may_outlast_the_right_to_lock_memory),
         ON_HEAP(a_reused_descriptor_is_left_alone),
         ON_HEAP(standard_streams_are_not_taken),
         ON_HEAP(a_lost_registration_is_noticed),
