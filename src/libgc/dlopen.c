@@ -4,7 +4,10 @@
 #define GC_NO_THREAD_REDIRECTS
 #include <gc/gc.h>
 
-/* A collection holds the loader's own lock, so libraries may load at any time. */
+/* Libraries may load at any time. But the loader's locks are unfair, so a thread that keeps loading
+ * would starve a collection that needs one. Like libgc's, this first lets a collection end. */
 void *GC_dlopen(const char *path, int mode) {
+    GC_alloc_lock();
+    GC_alloc_unlock();
     return dlopen(path, mode);
 }
