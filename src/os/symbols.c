@@ -7,9 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <link.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -68,11 +66,11 @@ void os_list_modules(struct symbols *symbols) {
 static bool add_mapped_file(void *modules, char *line) {
     char *path = strchr(line, '/');
     struct module module = {.opened = true};
-    uintptr_t offset;
-    if (!path || sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %*s %" SCNxPTR, &module.low, &module.high,
-                        &offset) != 3)
-        return true;
-    module.base = module.low - offset;
+    if (!path) return true;
+    /* A line is "low-high rwxp offset ...". sscanf() would take kilobytes of stack. */
+    module.low = strtoul(line, &line, 16);
+    module.high = strtoul(line + 1, &line, 16);
+    module.base = module.low - strtoul(line + strlen(" rwxp"), NULL, 16);
     module.path = strdup(path);
     if (module.path && !push(modules, &module)) free(module.path);
     return true;

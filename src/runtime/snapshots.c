@@ -126,13 +126,18 @@ static void write_next_file(loam_heap *heap) {
         write_and_announce(heap, name, "");
 }
 
+/* A file's name is too long for the stack of a thread that exits or destroys a heap. */
 static void write_last_file(loam_heap *heap) {
     struct snapshots *snapshots = &heap->snapshots;
-    struct snapshot_file file = {.name = snapshots->path,
-                                 .create = snapshots->reserved ? output_replace : output_create_own,
-                                 .is_last = true};
-    if (!heap_write_snapshot(heap, world_self(&heap->world), &file))
-        dprintf(STDERR_FILENO, "loam: %s\n", last_error());
+    struct snapshot_file *file = os_map(sizeof *file);
+    if (file) {
+        file->name = snapshots->path;
+        file->create = snapshots->reserved ? output_replace : output_create_own;
+        file->is_last = true;
+    }
+    if (!file || !heap_write_snapshot(heap, world_self(&heap->world), file))
+        dprintf(STDERR_FILENO, "loam: %s\n", file ? last_error() : "out of memory for a snapshot");
+    os_unmap(file, sizeof *file);
 }
 
 /* ---- Exhaustion ---- */
