@@ -8,6 +8,7 @@ foreach(source IN LISTS sources)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()
 
+loam_add_folder(libgc)
 loam_add_folder(lisp)
 
 if(LOAM_TESTS)

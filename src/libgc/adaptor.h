@@ -53,7 +53,7 @@ static inline int kind_number(loam_kind kind) {
     return (int)(kind - ATOMIC);
 }
 
-/* The `data` of every kind that the drop-in makes. */
+/* The `data` of every kind that has any. */
 struct kind_info {
     GC_word descriptor;
     void **free_list;

@@ -38,8 +38,9 @@ static void print_object(const char *what, char *cell) {
     const struct kind_info *info = block->kind->data;
     char *object = record ? cell + DEBUG_HEADER : cell;
     char described[GC_TYPE_DESCR_LEN + 1] = "";
-    if (info->describe) info->describe(object, described);
-    const char *type = info->describe ? described : block->kind->name;
+    GC_describe_type_fn describe = info ? info->describe : NULL;
+    if (describe) describe(object, described);
+    const char *type = describe ? described : block->kind->name;
     if (record)
         GC_err_printf("%s at %p (%s:%d, sz=%zu, %s)\n", what, (void *)object, record->file,
                       record->line, record->size, type);

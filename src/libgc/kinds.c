@@ -102,7 +102,7 @@ void gc_empty_free_lists(void) {
 struct kind_info *gc_kind_info(int number) {
     const struct kind *kind =
         number >= 0 ? space_kind(&gc.heap->space, kind_numbered(number)) : NULL;
-    if (!kind) gc_abort("there is no such kind of object");
+    if (!kind || !kind->data) gc_abort("there is no such kind of object");
     return kind->data;
 }
 
