@@ -2,22 +2,35 @@
 #include "api/api.h"
 #include "runtime/quick.h"
 
+/* Finalizers may drop what their objects hold, and one that waits for another is due only after one
+ * more collection. So this goes on for as long as they get fewer. */
+static void *allocate_after_finalizers(loam_thread *self, loam_kind kind, size_t size,
+                                       size_t alignment) {
+    for (size_t left = SIZE_MAX;
+         heap_finalizers_dwindle(self->heap, &left) && finalize_if_automatic(self);) {
+        void *object = heap_allocate(self, kind, size, alignment, NULL);
+        if (object) return object;
+    }
+    return NULL;
+}
+
 /* An allocation that fails inside the hook does not call it again. */
 static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, size_t size,
                                           size_t alignment) {
     loam_heap *heap = self->heap;
+    void *object = allocate_after_finalizers(self, kind, size, alignment);
+    if (object || callout_is_open(&self->exhausted, self->home.stack)) return object;
     world_lock(&heap->world, self);
-    loam_exhaustion_fn *hook = self->exhausted ? NULL : heap->on_exhaustion;
+    loam_exhaustion_fn *hook = heap->on_exhaustion;
     void *data = heap->exhaustion_data;
     world_unlock(&heap->world);
-    bool retry = heap->config.auto_finalize && !self->finalizing && loam_run_finalizers(self);
-    if (hook) {
-        self->exhausted = true;
-        retry |= hook(self, size, data);
-        self->exhausted = false;
-    }
+    if (!hook) return NULL;
+    volatile uintptr_t word;
+    callout_begin(&self->exhausted, &word);
+    bool retry = hook(self, size, data);
+    self->exhausted.word = NULL;
     if (retry) return heap_allocate(self, kind, size, alignment, NULL);
-    if (hook) set_error("out of memory for %zu bytes", size); /* it may have set another */
+    set_error("out of memory for %zu bytes", size); /* it may have set another */
     return NULL;
 }
 
@@ -49,7 +62,8 @@ void *loam_alloc_aligned(loam_thread *self, loam_kind kind, size_t size, size_t 
 size_t loam_alloc_many(loam_thread *self, loam_kind kind, size_t size, void **objects,
                        size_t count) {
     if (!count || !(objects[0] = allocate(self, kind, size, GRANULE))) return 0;
-    return heap_allocate_more(self, size, objects, count);
+    size_t made = heap_allocate_more(self, size, objects, count);
+    return made ? made : (objects[0] = allocate(self, kind, size, GRANULE)) != NULL;
 }
 
 static char *untagged(const loam_heap *heap, const void *object) {

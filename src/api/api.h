@@ -3,8 +3,11 @@
 
 #include "runtime/misuse.h"
 
-static inline void finalize_if_automatic(loam_thread *self) {
-    if (UNLIKELY(self->heap->config.auto_finalize) && PEEK(self->heap->attachments.due_count) &&
-        !self->finalizing && loam_run_finalizers(self))
-        os_wipe_stack();
+/* Returns whether any ran. */
+ALWAYS_INLINE bool finalize_if_automatic(loam_thread *self) {
+    if (LIKELY(!self->heap->config.auto_finalize) || !PEEK(self->heap->attachments.due_count) ||
+        callout_is_open(&self->finalizing, self->home.stack) || !loam_run_finalizers(self))
+        return false;
+    os_wipe_stack();
+    return true;
 }

@@ -48,11 +48,9 @@ static size_t run_finalizers(loam_thread *self) {
     size_t count = 0;
     while (PEEK(heap->attachments.due_count) && lock_for(self, "loam_run_finalizers", self)) {
         struct finalizer finalizer;
-        bool taken = finalizer_take(&heap->attachments, &finalizer), nested = self->finalizing;
+        bool taken = finalizer_take(&heap->attachments, &finalizer);
         world_unlock(&heap->world);
-        self->finalizing = true;
         count += taken && heap->operations.finalize(self, &finalizer);
-        self->finalizing = nested;
     }
     return count;
 }

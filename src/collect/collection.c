@@ -71,5 +71,6 @@ void collection_report(struct collection *c) {
                        : c->result.outcome == EVACUATION_POSTPONED ? "minor"
                                                                    : c->request->name;
     c->request = NULL;
+    pressure_after_collection(c->heap, c->scope == WHOLE_HEAP);
     inspector_note_stop(&c->heap->inspector, name, c->scope == WHOLE_HEAP, &c->result);
 }

@@ -28,6 +28,7 @@ static void conclude(loam_heap *heap) {
     size_t old = heap->space.old_bytes, promoted = min_size(pacer->promoted, old);
     sizing_update(heap, old - promoted / 2);
     note_fruit(pacer, pacer->start_bytes, old - promoted);
+    pressure_after_collection(heap, true);
     inspector_note_collection(&heap->inspector, "cycle", true, pacer->start_time);
 }
 

@@ -6,7 +6,8 @@
 
 enum demand {
     DEMAND_MINOR,      /* the smallest collection that it has */
-    DEMAND_FULL,       /* find every dead cell */
+    DEMAND_TRACE,      /* find every dead cell, in a cycle if it has those */
+    DEMAND_FULL,       /* the same, at once */
     DEMAND_RELEASE,    /* that, compacting where it may; then give all free memory back */
     DEMAND_LAST_RESORT /* the same but for giving back: an allocation has failed */
 };

@@ -253,6 +253,9 @@ void sticky_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     state->history.untraced_left = 0;
     if (demand == DEMAND_MINOR && heap->sticky_marks)
         perform(heap, self, task_for_nursery(heap), 0);
+    else if (demand == DEMAND_TRACE && heap->sticky_marks)
+        perform(heap, self, cycle_is_collecting(&heap->cycle) ? NO_TASK : BEGIN_CYCLE,
+                trace_limit(heap));
     else
         state->tactics->perform(heap, self, (struct job){COLLECT_FULL, .demand = demand});
     sticky_schedule(heap);

@@ -22,10 +22,19 @@ static bool is_uncollectable(loam_kind kind) {
     return kind == UNCOLLECTABLE || kind == ATOMIC_UNCOLLECTABLE;
 }
 
+/* At the limit, the finalizers that are due may free enough. */
 static void *take_running(void *arg) {
     const struct order *order = arg;
-    void *cell = heap_allocate(own_threads, order->kind, order->size, order->alignment, NULL);
-    return heap_sample(own_threads, cell, NULL);
+    loam_thread *self = own_threads;
+    bool exhausted = false;
+    void *cell = heap_allocate(self, order->kind, order->size, order->alignment, &exhausted);
+    for (size_t left = SIZE_MAX;
+         UNLIKELY(exhausted) && !cell && heap_finalizers_dwindle(gc.heap, &left);) {
+        gc_offer_finalizers();
+        if (GC_should_invoke_finalizers()) break;
+        cell = heap_allocate(self, order->kind, order->size, order->alignment, NULL);
+    }
+    return heap_sample(self, cell, NULL);
 }
 
 /* libgc does not really lock until there is a second thread, so programs do allocate like this. */
@@ -57,6 +66,7 @@ static NOINLINE void *take_again(loam_thread *self, struct order order) {
     }
     gc_warn(WARNING("Out of Memory! Heap size: %lu MiB. Returning NULL!"),
             GC_get_heap_size() / MIB);
+    errno = ENOMEM;
     return NULL;
 }
 
@@ -163,10 +173,7 @@ int GC_posix_memalign(void **result, size_t alignment, size_t size) {
 char *GC_strndup(const char *text, size_t most) {
     size_t length = strnlen(text, most);
     char *copy = GC_malloc_atomic(length + 1);
-    if (!copy) {
-        errno = ENOMEM;
-        return NULL;
-    }
+    if (!copy) return NULL;
     copy[length] = '\0';
     return memcpy(copy, text, length);
 }

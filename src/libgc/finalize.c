@@ -4,10 +4,6 @@
 
 #include <errno.h>
 
-/* The frame from which this thread is running finalizers. An address, unlike a flag, does not stay
- * in force for ever after a finalizer leaves by longjmp(). */
-static THREAD_LOCAL char *finalizing_from;
-
 static GC_word notified; /* the collection of which the notifier was last told */
 
 static void set(void *object, enum finalizer_order order, GC_finalization_proc fn, void *data,
@@ -20,6 +16,8 @@ static void set(void *object, enum finalizer_order order, GC_finalization_proc f
         !finalizer_set(attachments, object,
                        (struct finalizer){{.extra = order}, (void (*)(void))fn, data}, &previous))
         return;
+    gc.heap->pressure.bytes_per_finalizer = GC_get_allocd_bytes_per_finalizer();
+    pressure_note_finalizers(gc.heap, own_threads);
     if (old_fn) *old_fn = (GC_finalization_proc)previous.fn;
     if (old_data) *old_data = previous.data;
 }
@@ -68,11 +66,12 @@ static void *run_due(void *count) {
 /* The thread is attached first, since only its stack refers to an object that it has taken. */
 static uintptr_t invoke_finalizers(void) {
     loam_thread *self = gc_self();
-    char *outer = finalizing_from;
+    volatile uintptr_t word;
     int count = 0;
-    finalizing_from = __builtin_frame_address(0);
-    if (self) gc_call_running(self, run_due, &count);
-    finalizing_from = outer;
+    if (!self) return 0;
+    struct callout outer = callout_begin(&self->finalizing, &word);
+    gc_call_running(self, run_due, &count);
+    self->finalizing = outer;
     return (uintptr_t)count;
 }
 
@@ -90,8 +89,8 @@ void gc_offer_finalizers(void) {
         if (notify && PEEK(notified) != now &&
             __atomic_exchange_n(&notified, now, __ATOMIC_RELAXED) != now)
             notify();
-    } else if ((char *)__builtin_frame_address(0) >= finalizing_from) {
-        finalizing_from = NULL;
+    } else if (!own_threads ||
+               !callout_is_open(&own_threads->finalizing, own_threads->home.stack)) {
         GC_invoke_finalizers();
     }
     errno = saved_errno;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "heap/allocator.h"
+#include "mutator/callout.h"
 #include "mutator/stop_signal.h"
 #include "os/os.h"
 
@@ -59,8 +60,9 @@ struct loam_thread {
     bool unwinding;    /* exiting or cancelled, so its chain of locals may lead into dead frames */
     bool gone;         /* detached or dead; a new thread may take over its runs and its log */
 
-    bool reaping;               /* it is going through `dying` */
-    bool finalizing, exhausted; /* it is inside a finalizer, or the exhaustion hook */
+    struct callout reaping;               /* it is going through `dying` */
+    struct callout finalizing, exhausted; /* it is inside a finalizer, or the exhaustion hook */
+    ptrdiff_t external; /* bytes that it has reported, and the heap has yet to count */
 
     int id;
     pthread_t pthread;
@@ -153,6 +155,11 @@ void world_reap(struct world *world);
 /* Whether a stack with this top lies inside the thread's own, rather than being it. */
 static inline bool thread_is_inner_top(const loam_thread *thread, const char *top) {
     return extent_holds(thread->home.stack, top) && top < PEEK(thread->first_bottom);
+}
+
+/* Sends the thread's next allocation to the collector. */
+static inline void thread_hide_runs(loam_thread *self) {
+    self->fast.run_count = 0;
 }
 
 /* Shows the inline allocator the run table, after that may have grown. */

@@ -6,7 +6,7 @@
 enum { MOST_FUTILE = 3, FUTILE_DIVISOR = 64 };
 
 static bool may_collect(loam_heap *heap, bool exhausted) {
-    return !heap->may_collect || heap->may_collect(heap, exhausted);
+    return !heap->disabled && (!heap->may_collect || heap->may_collect(heap, exhausted));
 }
 
 struct order {
@@ -19,10 +19,10 @@ struct order {
 static void *try_to_place(loam_thread *self, struct order *order, enum placement placement) {
     if (order->kind->flags & KIND_UNCOUNTED) heap_note_unbarriered(self->heap);
     self->made_large = order->size_class == LARGE;
-    if (self->made_large)
-        return allocate_large(self->allocator.space, order->kind, order->size, order->alignment,
-                              &order->pages);
-    void *cell = allocator_take_anew(&self->allocator, order->kind, order->size_class, placement);
+    void *cell = self->made_large ? allocate_large(self->allocator.space, order->kind, order->size,
+                                                   order->alignment, &order->pages)
+                                  : allocator_take_anew(&self->allocator, order->kind,
+                                                        order->size_class, placement);
     thread_publish_runs(self);
     return cell;
 }
@@ -46,17 +46,22 @@ static void note_futility(loam_heap *heap) {
 }
 
 /* A heap that is all but full of live data would otherwise collect for every few objects. */
-static void *allocate_when_exhausted(loam_thread *self, struct order *order) {
+static bool collect_as_last_resort(loam_thread *self) {
     loam_heap *heap = self->heap;
-    bool worth_a_try = sizing_limit_has_risen(heap) || heap->collector->copy_reserve;
-    void *cell = worth_a_try ? try_to_place(self, order, IN_HOLES_FIRST) : NULL;
-    if (cell) return cell;
     if (may_collect(heap, true)) {
         heap->collector->collect(heap, self, DEMAND_LAST_RESORT);
         blocks_offer_all(&heap->space);
         note_futility(heap);
     }
-    return heap->sizing.futile <= MOST_FUTILE ? try_to_place(self, order, IN_HOLES_FIRST) : NULL;
+    return heap->sizing.futile <= MOST_FUTILE;
+}
+
+static void *allocate_when_exhausted(loam_thread *self, struct order *order) {
+    loam_heap *heap = self->heap;
+    bool worth_a_try = sizing_limit_has_risen(heap) || heap->collector->copy_reserve;
+    void *cell = worth_a_try ? try_to_place(self, order, IN_HOLES_FIRST) : NULL;
+    if (cell) return cell;
+    return collect_as_last_resort(self) ? try_to_place(self, order, IN_HOLES_FIRST) : NULL;
 }
 
 /* The clock counts whole blocks, and after a stop each kind and size starts a new one. If
@@ -65,9 +70,27 @@ static void *allocate_when_exhausted(loam_thread *self, struct order *order) {
 static bool is_first_block(loam_thread *self, const struct order *order) {
     const loam_heap *heap = self->heap;
     if (!heap->sticky_marks && !heap->collector->copy_reserve) return false;
-    if (order->size_class == LARGE) return false;
     const run *cells = allocator_run(&self->allocator, order->kind->id, order->size_class);
     return cells && !cells->block && heap_clock(heap) - heap->due < heap->sizing.size / 4;
+}
+
+/* `request` is what is wanted at once, if that is more than a block. */
+static bool collector_is_due(loam_thread *self, const struct order *order, size_t request) {
+    loam_heap *heap = self->heap;
+    return (heap->pressure.wanted || (heap_clock(heap) + request >= heap->due &&
+                                      (request || !is_first_block(self, order)))) &&
+           may_collect(heap, false);
+}
+
+static void give_collector_its_turn(loam_thread *self, size_t request) {
+    loam_heap *heap = self->heap;
+    heap->request = request;
+    if (heap->pressure.wanted)
+        pressure_relieve(heap, self);
+    else if (heap->collector->advance)
+        heap->collector->advance(heap, self);
+    else
+        heap->collector->collect(heap, self, DEMAND_FULL);
 }
 
 static void *allocate_collecting(loam_thread *self, struct order *order) {
@@ -75,14 +98,7 @@ static void *allocate_collecting(loam_thread *self, struct order *order) {
     size_t large = order->size_class == LARGE ? order->size : 0;
     sizing_follow_limits(heap, large);
     if (large > heap->space.limit || order->alignment > heap->space.reserved) return NULL;
-    if (heap_clock(heap) + large >= heap->due && !is_first_block(self, order) &&
-        may_collect(heap, false)) {
-        heap->request = large;
-        if (heap->collector->advance)
-            heap->collector->advance(heap, self);
-        else
-            heap->collector->collect(heap, self, DEMAND_FULL);
-    }
+    if (collector_is_due(self, order, large)) give_collector_its_turn(self, large);
     void *cell = try_to_allocate(self, order);
     if (cell && !large) prefault_follow(heap, cell);
     if (cell && large) prefault_skip(&heap->prefaulter, (char *)cell + large);
@@ -142,7 +158,7 @@ void *heap_allocate(loam_thread *self, loam_kind kind, size_t size, size_t align
     if (UNLIKELY(self->heap->config.stress)) stress(self);
     unsigned size_class = size_class_for(size, alignment);
     run *cells = allocator_run(&self->allocator, kind, size_class);
-    if (cells) {
+    if (cells && self->fast.run_count) {
         thread_enter(self);
         void *cell = allocator_take(&self->allocator, cells, size_classes[size_class].size);
         self->latest = cell;
@@ -165,16 +181,61 @@ void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, si
     return cell;
 }
 
+/* ---- Batches ---- */
+
+static size_t fill_batch(loam_thread *self, struct order *order, void **objects, size_t made,
+                         size_t count) {
+    for (; made < count && (objects[made] = try_to_allocate(self, order)); made++)
+        zero_large(order);
+    return made;
+}
+
+/* The objects of a batch are all made at one collection point. So if a collection has to come
+ * in the middle, those before it are dropped. */
+static size_t finish_batch(loam_thread *self, struct order *order, void **objects, size_t made,
+                           size_t count) {
+    loam_heap *heap = self->heap;
+    size_t cell_size = max_size(order->size, GRANULE);
+    size_t bytes = min_size(count, heap->space.reserved / cell_size) * cell_size;
+    size_t request = bytes > SMALL_MAX ? bytes : 0;
+    sizing_follow_limits(heap, request);
+    if (collector_is_due(self, order, request)) {
+        memset(objects, 0, made * sizeof *objects);
+        give_collector_its_turn(self, request);
+        made = 0;
+    }
+    made = fill_batch(self, order, objects, made, count);
+    if (made == count) return made;
+    memset(objects, 0, made * sizeof *objects);
+    return collect_as_last_resort(self) ? fill_batch(self, order, objects, 0, count) : 0;
+}
+
 size_t heap_allocate_more(loam_thread *self, size_t size, void **objects, size_t count) {
     loam_heap *heap = self->heap;
-    size_t made = 1;
-    world_lock(&heap->world, NULL);
     struct order order = {.kind = block_of(&heap->space, objects[0])->kind,
                           .size = size,
                           .alignment = GRANULE,
                           .size_class = size_class_for(size, GRANULE)};
-    for (; made < count && (objects[made] = try_to_allocate(self, &order)); made++)
-        zero_large(&order);
+    run *cells = allocator_run(&self->allocator, order.kind->id, order.size_class);
+    size_t made = 1, cell_size = size_classes[order.size_class].size;
+    thread_enter(self);
+    while (cells && made < count &&
+           (objects[made] = allocator_take(&self->allocator, cells, cell_size)))
+        made++;
+    thread_leave(self);
+    if (made == count) return made;
+    world_lock(&heap->world, NULL);
+    made = finish_batch(self, &order, objects, made, count);
     world_unlock(&heap->world);
     return made;
+}
+
+bool heap_finalizers_dwindle(loam_heap *heap, size_t *left) {
+    world_lock(&heap->world, NULL);
+    size_t before = *left;
+    *left = registry_count(&heap->attachments.finalizers) + heap->attachments.due_count;
+    bool dwindle = heap->attachments.due_count && *left < before;
+    if (dwindle) heap->sizing.futile = 0;
+    world_unlock(&heap->world);
+    return dwindle;
 }

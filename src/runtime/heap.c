@@ -173,6 +173,7 @@ static bool start(loam_heap *heap) {
         inspector_init(&heap->inspector, heap, collector_names[heap->config.collector]);
         if (!inspector_open(&heap->inspector)) return false;
         if (heap->config.stats || *heap->config.trace) POKE(reports_at_exit, true);
+        pressure_init(&heap->pressure);
         system_limits_init(&heap->sizing.system);
         sizing_update(heap, 0);
         heap->due = sizing_room(heap);

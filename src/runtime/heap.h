@@ -7,6 +7,7 @@
 #include "collectors/collector.h"
 #include "inspect/inspector.h"
 #include "runtime/prefault.h"
+#include "runtime/pressure.h"
 #include "runtime/sizing.h"
 #include "runtime/snapshots.h"
 
@@ -24,7 +25,9 @@ struct loam_heap {
     uint64_t due;   /* the value of heap_clock() at which the collector wants to advance */
     size_t request; /* while it advances: what is wanted at once, if that is more than a block */
     uint64_t stress_count;
+    size_t disabled; /* calls of loam_disable() that are still in force */
     struct sizing sizing;
+    struct pressure pressure;
 
     bool sticky_marks; /* as the last collection's request had it */
     struct collection collection;
@@ -51,9 +54,9 @@ struct loam_heap {
     LIST_ENTRY(loam_heap) link;
 };
 
-/* Bytes allocated so far, less those that were freed at once. */
+/* Bytes allocated so far, in the heap or outside it, less those that were freed at once. */
 static inline uint64_t heap_clock(const loam_heap *heap) {
-    return heap->space.allocated_bytes - heap->space.refunded_bytes;
+    return heap->space.allocated_bytes - heap->space.refunded_bytes + heap->pressure.clock;
 }
 
 static inline size_t heap_allocated_since(const loam_heap *heap, uint64_t clock) {
@@ -108,8 +111,12 @@ ALWAYS_INLINE void *heap_sample(loam_thread *self, void *cell, const void *calle
     return cell;
 }
 
-/* Adds objects to the first of `objects` without collecting, and returns how many there are. */
+/* Adds objects to the first of `objects`, or makes them all afresh. Returns how many there are. */
 size_t heap_allocate_more(loam_thread *self, size_t size, void **objects, size_t count);
+
+/* After a failure: whether finalizers are due, and there are fewer in all than `*left`, which is
+ * updated. If so, it is worth running them and trying again. */
+bool heap_finalizers_dwindle(loam_heap *heap, size_t *left);
 
 /* With the lock held: allocates without collecting. */
 void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, size_t alignment);

@@ -14,7 +14,8 @@
 #define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
 #define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
 
-static size_t root_bytes(const struct roots *roots) {
+size_t sizing_root_bytes(const loam_heap *heap) {
+    const struct roots *roots = &heap->roots;
     size_t bytes = roots->cost;
     VEC_FOREACH (struct segment, segment, &roots->segments.data)
         bytes += (size_t)(segment->end - segment->start);
@@ -59,7 +60,7 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
     if (growth > 0)
         return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
     size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
-    size_t cost = scanned + (live - scanned) / 4 + root_bytes(&heap->roots) / 2;
+    size_t cost = scanned + (live - scanned) / 4 + sizing_root_bytes(heap) / 2;
     /* A cycle costs the program less than a pause, and garbage goes on growing while it runs. */
     if (heap_marks_in_cycles(heap)) cost = min_size(cost, CHEAP_ROOM + cost / 2);
     size_t pause_bytes = heap->sizing.pause_bytes;

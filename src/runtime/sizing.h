@@ -36,6 +36,9 @@ size_t sizing_room(const loam_heap *heap);
 /* How much more the heap is likely to take before then. */
 size_t sizing_growth_ahead(const loam_heap *heap);
 
+/* What the roots cost each collection, as bytes scanned. */
+size_t sizing_root_bytes(const loam_heap *heap);
+
 /* The least allocation between stops that keeps many stacks or ranges from taking all the time. */
 size_t sizing_room_for_roots(const loam_heap *heap);
 

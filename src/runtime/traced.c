@@ -95,13 +95,17 @@ static void *retain_weak(loam_thread *self, const loam_weak *weak, const char *c
 static bool set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer) {
     world_lock(self->world, NULL);
     bool set = finalizer_set(&self->heap->attachments, cell, finalizer, NULL);
+    pressure_note_finalizers(self->heap, self);
     world_unlock(self->world);
     return set || out_of_memory("loam_set_finalizer");
 }
 
 static bool finalize(loam_thread *self, const struct finalizer *finalizer) {
     if (cell_is_freed(&self->heap->space, finalizer->entry.key)) return false;
+    volatile uintptr_t word;
+    struct callout outer = callout_begin(&self->finalizing, &word);
     ((loam_finalizer_fn *)finalizer->fn)(self, finalizer->entry.key, finalizer->data);
+    self->finalizing = outer;
     return true;
 }
 

@@ -69,7 +69,9 @@ static void stop_shortly(loam_heap *heap, loam_thread *self) {
     /* Reports take the cells that were new for the ones that were condemned. */
     result.survived_bytes =
         heap->space.old_bytes - min_size(result.old_bytes_before, heap->space.old_bytes);
-    if (stopped) inspector_note_stop(&heap->inspector, "counts", false, &result);
+    if (!stopped) return;
+    pressure_after_collection(heap, false);
+    inspector_note_stop(&heap->inspector, "counts", false, &result);
 }
 
 /* Words are zero wherever there is no block. */
@@ -160,7 +162,7 @@ static bool step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
     thread_enter(self);
     reap_and_leave(self);
     world_lock(&heap->world, self);
-    return self->dying.count && !self->reaping;
+    return self->dying.count && !self->reaping.word;
 }
 
 /* ---- The collector's life ---- */

@@ -128,8 +128,9 @@ void reap(loam_thread *self) {
     const loam_heap *heap = self->heap;
     const struct space *space = &heap->space;
     struct vec *dying = &self->dying;
-    if (self->reaping) return;
-    self->reaping = true;
+    volatile uintptr_t word;
+    if (callout_is_open(&self->reaping, self->home.stack)) return;
+    callout_begin(&self->reaping, &word);
     size_t left = heap->config.release_limit ? heap->config.release_limit : SIZE_MAX;
     while (dying->count && left) {
         char *cell = VEC_AT(dying, char *, --dying->count);
@@ -151,7 +152,7 @@ void reap(loam_thread *self) {
         }
     }
     if (!dying->count) vec_clear(dying);
-    self->reaping = false;
+    self->reaping.word = NULL;
 }
 
 /* ---- Retaining ---- */
@@ -309,6 +310,7 @@ bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer fina
     if (!hold_data(self, finalizer.data)) return false;
     world_lock(self->world, NULL);
     bool set = finalizer_set(&self->heap->attachments, cell, finalizer, &previous);
+    pressure_note_finalizers(self->heap, self);
     world_unlock(self->world);
     drop_data(self, set ? previous.data : finalizer.data);
     return set || out_of_memory("loam_set_finalizer");
@@ -322,10 +324,7 @@ bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer) {
     char *data = target_of(space, (uintptr_t)finalizer->data, AMBIGUOUS);
     void *reference = data ? encode(space, data) : NULL;
     LOAM_LOCAL(self, reference);
-    bool nested = self->finalizing;
-    self->finalizing = true;
     bool wanted = traced_operations.finalize(self, finalizer);
-    self->finalizing = nested;
     reference = NULL;
     drop_data(self, finalizer->data);
     take_from(self, cell, DUE);

@@ -232,7 +232,7 @@ void sweep_suspects(loam_heap *heap) {
     loam_thread *thread;
     if (find_held(heap)) {
         LIST_FOREACH (thread, &heap->world.threads, link)
-            if (thread->gone || (heap->config.release_limit && !thread->reaping))
+            if (thread->gone || (heap->config.release_limit && !thread->reaping.word))
                 condemn_leftovers(heap, thread);
         FOR_EACH_BLOCK (block, space) {
             if (!block->suspected && !block->young_index) continue;

@@ -1,0 +1,36 @@
+/* Says whether a thread is inside one of the program's functions, which Loam called and which may
+ * call back in. A flag would stay set for ever once that function had left by longjmp() or by an
+ * exception. So a callout keeps a word in the caller's frame: it is over once the thread is no
+ * deeper than that, or once a later frame has overwritten it. */
+#pragma once
+
+#include "heap/kind.h"
+#include "os/os.h"
+
+struct callout {
+    const volatile uintptr_t *word; /* NULL outside */
+    uintptr_t value;
+    const char *frame;
+};
+
+/* `word` is a variable of the caller's. Returns what to put back when the call is over. */
+ALWAYS_INLINE struct callout callout_begin(struct callout *callout, volatile uintptr_t *word) {
+    struct callout outer = *callout;
+    *word = ~(uintptr_t)word;
+    *callout = (struct callout){word, *word, __builtin_frame_address(0)};
+    return outer;
+}
+
+/* `stack` is the thread's own. Any other may have been unmapped since. */
+ALWAYS_INLINE bool callout_is_open(struct callout *callout, struct extent stack) {
+    if (LIKELY(!callout->word)) return false;
+    uintptr_t now = 0;
+    if ((char *)__builtin_frame_address(0) < callout->frame) {
+        if (extent_holds(stack, (const void *)callout->word))
+            now = read_slot((const loam_word_ *)callout->word);
+        else
+            os_peek(&now, (const void *)callout->word, sizeof now);
+    }
+    if (now != callout->value) callout->word = NULL;
+    return callout->word != NULL;
+}

@@ -1,0 +1,106 @@
+#include "runtime/heap.h"
+
+enum {
+    USUAL_BYTES_PER_FINALIZER = 4096, /* a buffer, or what the kernel keeps for a file */
+    /* For each finalizer, a collection may scan this part of what one is taken to release. That
+     * costs less than setting and running it does. */
+    AFFORDABLE_DIVISOR = 32,
+    MOST_PATIENCE = 64,
+    BETWEEN_LOOKS = 256, /* finalizers, unless files are scarce: a look takes two system calls */
+    FILES_PER_FINALIZER = 8, /* that could be opened between looks without running out */
+    /* With more than an eighth of the files left, a collection has to be affordable. A server may
+     * hover there with no garbage at all. */
+    URGENT_LEVEL = 3,
+};
+
+void pressure_init(struct pressure *pressure) {
+    *pressure = (struct pressure){.bytes_per_finalizer = USUAL_BYTES_PER_FINALIZER, .patience = 1};
+}
+
+static void want(loam_heap *heap, loam_thread *self, enum demand demand) {
+    struct pressure *pressure = &heap->pressure;
+    if (!pressure->wanted || demand > pressure->demand) pressure->demand = demand;
+    pressure->wanted = true;
+    if (self) thread_hide_runs(self);
+}
+
+/* ---- Memory ---- */
+
+/* What finalizers free after a collection is no reason to put off the next. A minor collection does
+ * not find the old owners of memory, so its growth brings a full trace as the heap's own would. */
+void pressure_note_external(loam_heap *heap, loam_thread *self, ptrdiff_t bytes) {
+    struct pressure *pressure = &heap->pressure;
+    if (bytes < 0) {
+        size_t freed = -(size_t)bytes, refund = min_size(freed, pressure->recent);
+        pressure->clock -= refund;
+        pressure->recent -= refund;
+        pressure->external -= min_size(freed, pressure->external);
+        pressure->least_external = min_size(pressure->least_external, pressure->external);
+        return;
+    }
+    size_t more = min_size((size_t)bytes, heap->space.reserved); /* so that no sum can wrap */
+    size_t settled = pressure->external - min_size(pressure->recent, pressure->external);
+    if (settled > pressure->least_external + sizing_room(heap) &&
+        !cycle_is_collecting(&heap->cycle))
+        want(heap, self, DEMAND_TRACE);
+    pressure->clock += more;
+    pressure->recent += more;
+    pressure->external += more;
+    if (self && heap_clock(heap) >= heap->due) thread_hide_runs(self);
+}
+
+/* ---- Finalizers ---- */
+
+static bool is_affordable(const loam_heap *heap, double held, bool full) {
+    size_t traced =
+        full || !heap->sticky_marks ? space_usage(&heap->space, KIND_SCANNED, 0).old_bytes : 0;
+    return (double)inspector_recent_bytes(&heap->inspector) + held / AFFORDABLE_DIVISOR >=
+           (double)(traced + sizing_root_bytes(heap)) / 2;
+}
+
+/* Returns how many files were left to open, to within a half. */
+static size_t look_at_files(loam_heap *heap, loam_thread *self, double held) {
+    struct pressure *pressure = &heap->pressure;
+    size_t limit = os_file_limit(), left = limit / 2;
+    unsigned level = 0;
+    for (; left > 2 && os_open_files_exceed(limit - left); left /= 2) level++;
+    if (level > pressure->file_level && (level >= URGENT_LEVEL || is_affordable(heap, held, true)))
+        want(heap, self, DEMAND_FULL);
+    pressure->file_level = level;
+    return left;
+}
+
+void pressure_note_finalizers(loam_heap *heap, loam_thread *self) {
+    struct pressure *pressure = &heap->pressure;
+    size_t count = registry_count(&heap->attachments.finalizers);
+    pressure->least_finalizers = min_size(pressure->least_finalizers, count);
+    if (count < pressure->next_look) return;
+    size_t each = max_size(pressure->bytes_per_finalizer, 1), room = sizing_room(heap);
+    double held =
+        (double)(count - pressure->least_finalizers) * (double)pressure->bytes_per_finalizer;
+    if (held >= (double)room * pressure->patience && is_affordable(heap, held, false))
+        want(heap, self, DEMAND_MINOR);
+    size_t files = look_at_files(heap, self, held) / FILES_PER_FINALIZER;
+    pressure->next_look = count + 1 + min_size(min_size(files, BETWEEN_LOOKS), room / each / 4);
+}
+
+void pressure_relieve(loam_heap *heap, loam_thread *self) {
+    struct pressure *pressure = &heap->pressure;
+    size_t before = registry_count(&heap->attachments.finalizers);
+    size_t added = before - min_size(pressure->least_finalizers, before);
+    pressure->wanted = false;
+    heap->collector->collect(heap, self, pressure->demand);
+    bool paid =
+        before - min_size(registry_count(&heap->attachments.finalizers), before) >= added / 4;
+    pressure->patience =
+        paid ? 1 : (unsigned)min_size(2 * (size_t)pressure->patience, MOST_PATIENCE);
+}
+
+void pressure_after_collection(loam_heap *heap, bool full) {
+    struct pressure *pressure = &heap->pressure;
+    pressure->least_finalizers = registry_count(&heap->attachments.finalizers);
+    pressure->next_look = pressure->least_finalizers + 1;
+    pressure->recent = 0;
+    if (full) pressure->least_external = pressure->external;
+    if (full || pressure->demand == DEMAND_MINOR) pressure->wanted = false;
+}

@@ -1,0 +1,34 @@
+/* What objects hold outside the heap, which only a collection can give back: memory that the
+ * program reports, and whatever its finalizers release. All of this is called with the heap lock
+ * held. */
+#pragma once
+
+#include "collectors/collector.h"
+
+struct pressure {
+    bool wanted; /* a collection, at the next allocation that may start one */
+    enum demand demand;
+
+    uint64_t clock;        /* the reported memory's part of heap_clock() */
+    size_t recent;         /* of that, since the last collection */
+    size_t external;       /* reported, and not yet reported free */
+    size_t least_external; /* since the last full trace */
+
+    size_t bytes_per_finalizer; /* what one is taken to release */
+    size_t least_finalizers;    /* in the table since the last collection */
+    size_t next_look;           /* at this many in the table */
+    unsigned patience;          /* doubles while the collections that they bring find few dead */
+    unsigned file_level;        /* halvings of the files that were left to open, at the last look */
+};
+
+void pressure_init(struct pressure *pressure);
+
+/* After the table of finalizers has changed, and after memory was reported. Either may send the
+ * next allocation of `self`, unless that is NULL, to the collector. */
+void pressure_note_finalizers(loam_heap *heap, loam_thread *self);
+void pressure_note_external(loam_heap *heap, loam_thread *self, ptrdiff_t bytes);
+
+/* Runs the collection that is wanted. */
+void pressure_relieve(loam_heap *heap, loam_thread *self);
+
+void pressure_after_collection(loam_heap *heap, bool full);
