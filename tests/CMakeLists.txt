@@ -13,11 +13,19 @@ if(CMAKE_CROSSCOMPILING)
   add_compile_definitions(EMULATED)
 endif()
 
-# Both this and loam_internal are archives, so a test links only the parts that it uses.
+# The library once more, with its invariants executed.
+get_target_property(sources loam_objects SOURCES)
+add_library(loam_checked STATIC ${sources})
+loam_collector_code(loam_checked)
+loam_public_interface(loam_checked)
+target_include_directories(loam_checked PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(loam_checked PUBLIC LOAM_CHECKS=1)
+
+# Both are archives, so a test links only the parts that it uses.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(loam_test_support STATIC ${support})
 target_include_directories(loam_test_support PUBLIC .)
-target_link_libraries(loam_test_support PUBLIC loam_internal PkgConfig::cmocka m)
+target_link_libraries(loam_test_support PUBLIC loam_checked PkgConfig::cmocka m)
 
 # loam_add_tests(LIBRARY SOURCE...): makes each source a program and a test.
 function(loam_add_tests library)

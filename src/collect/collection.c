@@ -53,6 +53,7 @@ bool collection_stop_world(struct collection *c, const struct request *request, 
     c->result =
         (struct result){.outcome = DONE, .start = start, .old_bytes_before = heap->space.old_bytes};
     c->marker.work = 0;
+    if (LOAM_CHECKS) check_heap(heap);
     observers_notify(&heap->observers, PHASE_STOPPED, NULL);
     return true;
 }
@@ -60,6 +61,7 @@ bool collection_stop_world(struct collection *c, const struct request *request, 
 void collection_restart_world(struct collection *c) {
     loam_heap *heap = c->heap;
     c->result.work = c->marker.work;
+    if (LOAM_CHECKS) check_heap(heap);
     observers_notify(&heap->observers, PHASE_SWEPT, NULL);
     world_restart(&heap->world);
     release_helpers(heap);
@@ -70,6 +72,7 @@ void collection_report(struct collection *c) {
     const char *name = c->result.outcome == PROMOTED_TO_FULL       ? "full"
                        : c->result.outcome == EVACUATION_POSTPONED ? "minor"
                                                                    : c->request->name;
+    RULE(14, !c->heap->world.stopped); /* reports use stdio, and the program's callback may */
     c->request = NULL;
     pressure_after_collection(c->heap, c->scope == WHOLE_HEAP);
     inspector_note_stop(&c->heap->inspector, name, c->scope == WHOLE_HEAP, &c->result);

@@ -19,6 +19,7 @@ static void condemn_block(struct collection *c, struct block *block) {
 
 static void condemn(struct collection *c, enum scope scope) {
     struct space *space = &c->heap->space;
+    RULE(8, scope == WHOLE_HEAP || !(c->heap->world.log_lost || c->marker.forgot));
     c->scope = scope;
     c->weak.nursery_only = scope == NURSERY;
     incoming_prepare(c);

@@ -230,6 +230,7 @@ void advance_cycle(struct collection *c, uint64_t budget) {
     bool was_marking = cycle_is_marking(cycle);
     step_in_stop(heap, os_now() + budget);
     if (was_marking && !cycle_is_marking(cycle)) {
+        RULE(6, c->result.traced && !cycle->unseen.count && !cycle->marker.stack.count);
         observers_notify(&heap->observers, PHASE_CYCLE_MARKED, &cycle->marker);
         if (heap->observers_clear_links) step_in_stop(heap, NEVER);
     }

@@ -95,3 +95,8 @@ void begin_cycle(struct collection *c);
 /* After a minor collection's sweep: spends about `budget` nanoseconds on what the cycle can do only
  * in a stop, if it waits for one. */
 void advance_cycle(struct collection *c, uint64_t budget);
+
+/* ---- collect/check.c ---- */
+
+/* Asserts the invariants, as a stop begins or ends. */
+void check_heap(const loam_heap *heap);

@@ -24,6 +24,7 @@ struct chain {
 struct slider {
     loam_tracer tracer;
     struct space *space;
+    const struct registry *initialising;
     struct route *routes;
     struct registry rewritten; /* struct entry: the slots outside the heap that have been */
     size_t outside_slots;      /* the most that there can be */
@@ -216,6 +217,7 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
         char *from = granule_address(space, granule);
         char *to = route.to->start + route.index++ * block->cell_size;
         if (to == from) continue;
+        RULE(4, !registry_find(slider->initialising, from));
         if (UNLIKELY(space->checker)) os_allow(to, block->cell_size);
         memcpy(to, from, block->cell_size);
         if (space->poisons) cell_poison(space, from, block->cell_size);
@@ -247,7 +249,9 @@ void slide(struct collection *c) {
     struct space *space = &heap->space;
     size_t routes_size = space->block_count * sizeof(struct route);
     size_t size = routes_size + space->kinds.count * CLASS_COUNT * sizeof(struct chain);
-    struct slider slider = {.space = space, .rewritten = {.entry_size = sizeof(struct entry)}};
+    struct slider slider = {.space = space,
+                            .initialising = &heap->incoming.were_initialising,
+                            .rewritten = {.entry_size = sizeof(struct entry)}};
     if (space_usage(space, LOAM_MOVABLE, 0).block_bytes && (slider.routes = os_map(size))) {
         pin_for_sliding(heap);
         visit_exact_slots(&slider, &heap->roots, survey, NULL);

@@ -2,10 +2,13 @@
 
 #include "heap/increment.h"
 
-/* How many available blocks a copier looks at for one in its own increment. */
-enum { COPIER_PATIENCE = 4, GROWING_BLOCKS = 3 };
-
-enum { CACHE_LINE = 64 };
+enum {
+    COPIER_PATIENCE =
+        4, /* blocks looked at for one in the right increment: each look misses the cache */
+    GROWING_BLOCKS =
+        3, /* double from one page to a full block, so a rare size costs 4 KiB, not 32 */
+    CACHE_LINE = 64,
+};
 
 /* A run of fewer cells and fewer bytes than these costs more to find than a list does. */
 enum { SHORT_RUN_CELLS = 8, SHORT_RUN_BYTES = 1024 };

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* A block with less than this share free is not worth searching. */
+/* A block with less than this share free yields too few cells to repay taking the lock for it. */
 enum { WORTHWHILE_DIVISOR = 12 };
 
 /* The bitmap words that hold the block's cells' bits. */
@@ -98,6 +98,7 @@ static void clear_unlogged(struct space *space, struct block *block) {
 }
 
 void block_release(struct space *space, struct block *block) {
+    RULE(2, !block->owned);
     if (block->size_class == LARGE) {
         uint64_t *bitmaps[] = {space->allocated, space->old, space->cycle_white};
         size_t granule = block_first_granule(space, block);

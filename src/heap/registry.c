@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MIN_BUCKETS = 1024 };
+enum { MIN_BUCKETS = 1024 }; /* one page of them */
 
 /* Keys on one page get nearby buckets, since programs register neighbours together. */
 static uint32_t *bucket_of(const struct registry *registry, const void *key) {

@@ -2,7 +2,12 @@
 
 #include <pthread.h>
 
-enum { RUN_SIZE = 2048, BLOCK_PAGES = 8, WASTE_DIVISOR = 64 };
+enum {
+    RUN_SIZE =
+        2048, /* is zeroed at a time: enough to repay the call, and still in the cache when used */
+    BLOCK_PAGES = 8, /* fewer would take the lock more often, and more would idle in each thread */
+    WASTE_DIVISOR = 64, /* a block grows until its last, partial cell is under this part of it */
+};
 
 _Static_assert((int)CLASS_COUNT <= (int)LOAM_RUNS_PER_KIND_, "a run for each class");
 

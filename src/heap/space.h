@@ -9,6 +9,7 @@
  * blocks that it owns. And any thread may look up a cell that it knows to be alive. */
 #pragma once
 
+#include "base/check.h"
 #include "base/config.h"
 #include "base/vec.h"
 #include "heap/bitmap.h"

@@ -2,6 +2,7 @@
  *
  * Before a collection it checks the blocks, and looks for the program's mistakes. After each trace
  * it walks the heap afresh, and finds any reachable cell that the collector is about to free. */
+#include "heap/check.h"
 #include "inspect/inspector.h"
 #include "inspect/walk.h"
 
@@ -30,42 +31,14 @@ static void report_edge(const struct check *check, const loam_word_ *slot, const
 
 /* ---- Before a collection ---- */
 
-static const char *block_problem(const struct space *space, const struct block *block) {
-    size_t first = block_first_granule(space, block), page = first * GRANULE / PAGE;
-    size_t end = first + (size_t)block->pages * PAGE / GRANULE;
-    if (bits_count(space->used_pages, page, page + block->pages) != block->pages ||
-        block_of(space, granule_address(space, end - 1)) != block)
-        return "does not own its pages";
-    if (block->available && (block->owned || block->young_index)) return "is offered while in use";
-    if (block->young_index && space->young[block->young_index - 1] != block)
-        return "is misplaced among the young";
-    if (bits_count(space->white, first, end)) return "has white cells between collections";
-    size_t old = 0;
-    FOR_EACH_BIT (granule, space->allocated, first, end) {
-        if ((granule - first) * GRANULE % block->cell_size) return "has a cell out of place";
-        if (bit_test(space->old, granule))
-            old++;
-        else if (!block->young_index)
-            return "has a young cell, but is not young";
-    }
-    return old == block->live && old == bits_count(space->old, first, end)
-               ? NULL
-               : "has lost count of its old cells";
-}
-
 static void check_blocks(const struct inspector *inspector) {
     const struct space *space = &inspector->heap->space;
-    size_t used_bytes = 0, old_bytes = 0;
-    FOR_EACH_BLOCK (block, space) {
-        const char *problem = block_problem(space, block);
-        if (problem)
+    const char *problem = space_problem(space);
+    if (problem) report_fault(inspector, "corrupt heap: it %s", problem);
+    FOR_EACH_BLOCK (block, space)
+        if ((problem = block_problem(space, block)))
             report_fault(inspector, "corrupt heap: the block at %p of kind '%s' %s",
                          (void *)block->start, block->kind->name, problem);
-        used_bytes += (size_t)block->pages * PAGE;
-        old_bytes += block->live * block->cell_size;
-    }
-    if (used_bytes != space->used_bytes || old_bytes != space->old_bytes)
-        report_fault(inspector, "corrupt heap: its totals differ from its blocks'");
 }
 
 struct search {

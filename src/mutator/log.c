@@ -5,7 +5,10 @@
  * filling a large array makes a short log. */
 #include "mutator/world.h"
 
-enum { DENSE = 8, LONG_LOG = 1 << 16 }; /* entries */
+enum {
+    DENSE = 8,          /* entries in one card: scanning it whole then costs about the same */
+    LONG_LOG = 1 << 16, /* entries: more could not be scanned one by one in a short pause */
+};
 
 /* The granules that an entry stands for. A callback cannot trace part of its cell. */
 static void logged_with(const struct space *space, char *entry, size_t *from, size_t *to) {

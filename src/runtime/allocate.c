@@ -18,6 +18,7 @@ struct order {
 
 static void *try_to_place(loam_thread *self, struct order *order, enum placement placement) {
     if (order->kind->flags & KIND_UNCOUNTED) heap_note_unbarriered(self->heap);
+    RULE(13, order->size_class == LARGE || order->size <= size_classes[order->size_class].size);
     self->made_large = order->size_class == LARGE;
     void *cell = self->made_large ? allocate_large(self->allocator.space, order->kind, order->size,
                                                    order->alignment, &order->pages)

@@ -5,7 +5,7 @@ enum {
     AHEAD = 2048, /* bytes by which a trail is fetched in its direction, across pages too */
 };
 
-#define CACHED_HEAP (96 * MIB) /* whose bitmaps stay in the cache */
+#define CACHED_HEAP (96 * MIB) /* whose two bitmaps, of 768 KiB each, stay in the cache */
 
 /* ---- Sifting ---- */
 

@@ -42,6 +42,8 @@ ALWAYS_INLINE void copy_cell(struct marker *marker, char *cell, char *copy, size
         memcpy(copy, cell, 2 * (size_t)GRANULE);
     else
         memcpy(copy, cell, size);
+    RULE(7, block_may_move(block_of(marker->space, cell)) &&
+                !bit_test(marker->space->pinned, granule_of(marker->space, cell)));
     *(char **)cell = copy;
     bit_set(marker->space->moved, granule_of(marker->space, cell));
     marker->moved_bytes += size;

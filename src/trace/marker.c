@@ -183,6 +183,7 @@ void marker_scan(struct marker *marker, const struct block *block, char *cell, s
     if ((kind->flags & KIND_IS_WEAK) && marker_dead_key(marker, (loam_weak *)cell) &&
         VEC_PUSH(&marker->discovered, loam_weak *, (loam_weak *)cell))
         return;
+    RULE(15, !marker_must_defer(marker, kind));
     if (kind->trace && mode_needs_slots(marker->view.mode)) marker_catch_up(marker);
     marker->traced = kind->trace ? cell : NULL;
     kind_trace(kind, cell, block->cell_size, from, to, &marker->tracer);

@@ -45,6 +45,7 @@ static bool settle_attachments(loam_thread *self, char *cell) {
  */
 static void forget_count(const loam_heap *heap, char *cell) {
     const struct space *space = &heap->space;
+    RULE(10, !(PEEK(*count_of(heap, cell)) & REFERENCES));
     if (heap->config.verify && !cell_is_freed(space, cell))
         memset(cell, 0, block_of(space, cell)->cell_size);
     POKE(*count_of(heap, cell), 0);
