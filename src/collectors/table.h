@@ -11,7 +11,8 @@
     ROW(COLLECTOR_BELTWAY, beltway_collector, "beltway")                                           \
     ROW(COLLECTOR_INCREMENTAL, incremental_collector, "incremental")                               \
     ROW(COLLECTOR_CONCURRENT, concurrent_collector, "concurrent")                                  \
-    ROW(COLLECTOR_REFCOUNT, refcount_collector, "refcount")
+    ROW(COLLECTOR_REFCOUNT, refcount_collector, "refcount")                                        \
+    ROW(COLLECTOR_OLDER_FIRST, older_first_collector, "older-first")
 
 #define COLLECTOR_CONSTANT(constant, collector, name) constant,
 enum collector_id { EACH_COLLECTOR(COLLECTOR_CONSTANT) COLLECTOR_COUNT };
