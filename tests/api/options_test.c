@@ -110,7 +110,7 @@ static void a_bad_item_is_named_with_the_choices(void **state) {
         {"appel", "'appel'", "collector="},
         {"=3", "'=3'", "collector"},
         {"belts=25,25,100", "'25'", "commas"},
-        {"collector=g1", "'collector=g1'", "concurrent or refcount"},
+        {"collector=g1", "'collector=g1'", "concurrent, refcount"},
         {"collector=\"appel", "closing quote", "marksweep"},
         {"verify=maybe", "'verify=maybe'", "on or off"},
         {"verify=-1", "'verify=-1'", "on or off"},

@@ -23,6 +23,7 @@ static const struct {
     {"appel", MOVES | COPIES | GENERATIONS},
     {"generational", MOVES | COPIES | GENERATIONS},
     {"beltway", MOVES | COPIES | GENERATIONS},
+    {"older-first", MOVES | COPIES},
     {"incremental", STEPS},
     {"concurrent", STEPS},
     {"refcount", 0},
