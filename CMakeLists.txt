@@ -5,6 +5,8 @@ file(STRINGS include/loam/loam.h version REGEX "^#define LOAM_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(loam VERSION ${version} DESCRIPTION "A garbage collector for C" LANGUAGES C)
 
+include(cmake/Platform.cmake)
+
 option(LOAM_DROP_IN "Build the drop-in for libgc" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
 cmake_dependent_option(LOAM_COMMAND "Build the loam command" ON LOAM_DROP_IN OFF)
@@ -19,6 +21,7 @@ include(cmake/Flags.cmake)
 include(cmake/Libraries.cmake)
 if(LOAM_DROP_IN)
   include(cmake/DropIn.cmake)
+  target_sources(loam_adaptor PRIVATE ${LOAM_OS_DROP_IN})
 endif()
 enable_testing()
 

@@ -1,12 +1,11 @@
-/* Each thread's last error. The text lives in a mapping behind a pthread key, made at the thread's
+/* Each thread's last error. The text lives in a mapping behind a thread's key, made at the thread's
  * first error: the library's thread-local block has to stay tiny to be loadable by dlopen(), and
  * an error may be reported from inside a program's own malloc(). */
 #include "base/error.h"
 
-#include "os/memory.h"
+#include "os/os.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,8 +16,8 @@ enum { MESSAGE_SIZE = 1024, BUFFER_SIZE = 2 * MESSAGE_SIZE };
 /* Stands in for a thread's buffer when there was no memory for one. */
 static const char no_memory[] = "out of memory";
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static pthread_key_t key;
+static os_once_flag once;
+static os_key key;
 static bool have_key;
 
 static void drop_buffer(void *buffer) {
@@ -26,17 +25,17 @@ static void drop_buffer(void *buffer) {
 }
 
 static void make_key(void) {
-    have_key = pthread_key_create(&key, drop_buffer) == 0;
+    have_key = os_make_key(&key, drop_buffer);
 }
 
 /* Returns the calling thread's buffer, or NULL if it cannot have one. */
 static char *own_buffer(void) {
-    pthread_once(&once, make_key);
+    os_once(&once, make_key);
     if (!have_key) return NULL;
-    char *buffer = pthread_getspecific(key);
+    char *buffer = os_key_value(key);
     if (buffer && buffer != no_memory) return buffer;
     buffer = os_map(BUFFER_SIZE);
-    if (pthread_setspecific(key, buffer ? buffer : no_memory) == 0) return buffer;
+    if (os_set_key(key, buffer ? buffer : no_memory)) return buffer;
     os_unmap(buffer, BUFFER_SIZE);
     return NULL;
 }
@@ -57,8 +56,8 @@ void set_error(const char *format, ...) {
 }
 
 const char *last_error(void) {
-    pthread_once(&once, make_key);
+    os_once(&once, make_key);
     if (!have_key) return "no message was kept: the process has run out of pthread keys";
-    const char *message = pthread_getspecific(key);
+    const char *message = os_key_value(key);
     return message ? message : "";
 }

@@ -5,22 +5,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
-static void print_fault(const char *message) {
-    char prefix[] = "loam: ", newline = '\n';
-    struct iovec parts[] = {
-        {prefix, strlen(prefix)}, {(char *)message, strlen(message)}, {&newline, 1}};
-    (void)!writev(STDERR_FILENO, parts, 3);
-}
 
 void report_warning(const struct inspector *inspector, const char *message) {
     struct undisturbed program = leave_undisturbed();
     if (inspector->on_fault)
         inspector->on_fault(message, inspector->fault_data);
     else
-        print_fault(message);
+        os_print_line("loam: ", message, NULL);
     restore_undisturbed(program);
 }
 
@@ -34,7 +25,7 @@ void report_fault(const struct inspector *inspector, const char *format, ...) {
     if (inspector->on_fault) {
         inspector->on_fault(message, inspector->fault_data);
     } else if (inspector->heap->config.verify) {
-        print_fault(message);
+        os_print_line("loam: ", message, NULL);
         abort();
     }
     restore_undisturbed(program);

@@ -7,19 +7,16 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 void print_message(const char *format, ...) {
     struct undisturbed program = leave_undisturbed();
     char line[1024];
-    int prefix = snprintf(line, sizeof line, "loam[%d]: ", getpid());
+    int prefix = snprintf(line, sizeof line, "loam[%d]: ", os_process_id());
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line + prefix, sizeof line - prefix, format, arguments);
     va_end(arguments);
-    size_t length = strlen(line);
-    line[length] = '\n';
-    (void)!write(STDERR_FILENO, line, length + 1);
+    os_print_line(line, NULL);
     restore_undisturbed(program);
 }
 

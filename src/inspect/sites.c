@@ -4,12 +4,8 @@
 #include "runtime/heap.h"
 
 #include <errno.h>
-#include <execinfo.h>
 
-enum { MOST_OWN_FRAMES = 9 };
-
-/* The linker puts these around the code of the file that this is part of. */
-extern __attribute__((visibility("hidden"))) const char __ehdr_start[], _etext[];
+enum { MOST_OWN_FRAMES = 10 };
 
 static bool is_sampled(const char *cell, size_t size, size_t interval) {
     uint64_t hash = (uintptr_t)cell * UINT64_C(0x9e3779b97f4a7c15);
@@ -27,12 +23,12 @@ static void cut_run(loam_thread *self, const struct block *block, size_t interva
 }
 
 static bool is_callers(const char *frame, const void *caller) {
-    return caller ? frame == caller : frame < __ehdr_start || frame >= _etext;
+    return caller ? frame == caller : !os_is_own_code(frame);
 }
 
 static void find_frames(struct site *site, int depth, const void *caller) {
     void *frames[MOST_OWN_FRAMES + MAX_SITE_DEPTH];
-    int count = backtrace(frames, MOST_OWN_FRAMES + depth), first = 0;
+    int count = os_backtrace(frames, MOST_OWN_FRAMES + depth), first = 0;
     while (first < count && !is_callers(frames[first], caller)) first++;
     site->frames[0] = (void *)caller; /* even if the stack cannot be unwound */
     for (int i = 0; i < depth && first + i < count; i++) site->frames[i] = frames[first + i];

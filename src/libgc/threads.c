@@ -1,20 +1,8 @@
-/* Threads: making, registering, blocking and suspending them, and the allocation lock.
+/* Threads: registering, blocking and suspending them, and the allocation lock.
  * A thread that nobody registered is attached when it first allocates, and detached when it exits.
  */
 #include "libgc/adaptor.h"
 #include "os/os.h"
-
-#include <errno.h>
-#include <semaphore.h>
-
-/* What a thread returned is a root until the thread is joined. Keyed by its pthread_t, which may
- * be reused the moment a join ends; so `extra` counts the threads that left this result. */
-struct thread_result {
-    struct entry entry;
-    void *value;
-};
-
-static struct registry results = {.entry_size = sizeof(struct thread_result)};
 
 /* The top of the stack that the program says this thread is on. The first has GC_stackbottom. */
 static THREAD_LOCAL char *declared_bottom;
@@ -187,16 +175,16 @@ void GC_start_world_external(void) {
     GC_alloc_unlock();
 }
 
-static loam_thread *thread_with(pthread_t id) {
+static loam_thread *thread_with(os_thread_ref id) {
     loam_thread *thread;
     if (!gc.heap) return NULL;
     LIST_FOREACH (thread, &gc.heap->world.threads, link)
-        if (!thread->gone && pthread_equal(thread->pthread, id)) break;
+        if (!thread->gone && thread->pthread == id) break;
     return thread;
 }
 
 /* A stop holds every thread, and its end lets go of all but the suspended ones. */
-static void set_suspended(pthread_t id, bool suspended) {
+static void set_suspended(os_thread_ref id, bool suspended) {
     LOCK_SCOPE();
     loam_thread *thread = thread_with(id);
     if (!thread || thread->suspended == suspended) return;
@@ -209,16 +197,16 @@ static void set_suspended(pthread_t id, bool suspended) {
     }
 }
 
-void GC_suspend_thread(pthread_t id) {
+void GC_suspend_thread(os_thread_ref id) {
     set_suspended(id, true);
     if (own_threads && !world_is_locked_by_caller(own_threads->world)) thread_yield(NULL);
 }
 
-void GC_resume_thread(pthread_t id) {
+void GC_resume_thread(os_thread_ref id) {
     set_suspended(id, false);
 }
 
-int GC_is_thread_suspended(pthread_t id) {
+int GC_is_thread_suspended(os_thread_ref id) {
     LOCK_SCOPE();
     const loam_thread *thread = thread_with(id);
     return thread && thread->suspended;
@@ -244,98 +232,4 @@ void GC_atfork_parent(void) {
 /* The heap's own handler has done all that a child needs, unless the fork failed to run it. */
 void GC_atfork_child(void) {
     GC_atfork_parent();
-}
-
-/* ---- What gc.h puts in place of the pthread calls ---- */
-
-static bool is_joinable(void) {
-    pthread_attr_t attributes;
-    int state = PTHREAD_CREATE_JOINABLE;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return true;
-    pthread_attr_getdetachstate(&attributes, &state);
-    pthread_attr_destroy(&attributes);
-    return state == PTHREAD_CREATE_JOINABLE;
-}
-
-static void *keep_result(void *value) {
-    if (!GC_is_heap_ptr(value) || !is_joinable()) return value;
-    LOCK_SCOPE();
-    void *id = (void *)pthread_self();
-    struct thread_result *result = registry_find(&results, id);
-    if (!result) result = registry_add(&results, id);
-    if (!result) gc_abort("out of memory for a thread's result");
-    result->entry.extra = result->value == value ? result->entry.extra + 1 : 1;
-    return result->value = value;
-}
-
-void gc_visit_thread_results(loam_tracer *tracer) {
-    for (size_t i = 0; i < registry_count(&results); i++) {
-        struct thread_result *result = registry_at(&results, i);
-        tracer_visit(tracer, &result->value, &result->value + 1);
-    }
-}
-
-struct launch {
-    struct call call;
-    sem_t attached;
-};
-
-static void *run_thread(void *arg) {
-    struct launch *launch = arg;
-    struct call call = launch->call;
-    if (!gc_attach()) gc_abort("out of memory for a new thread");
-    sem_post(&launch->attached);
-    return keep_result(call.fn(call.arg));
-}
-
-/* The caller's stack keeps the argument alive until the new thread's can. */
-int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*fn)(void *),
-                      void *arg) {
-    struct launch launch = {.call = {fn, arg}};
-    int cancel_state;
-    GC_allow_register_threads();
-    sem_init(&launch.attached, 0, 0);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    int error = pthread_create(id, attributes, run_thread, &launch);
-    while (!error && sem_wait(&launch.attached) != 0 && errno == EINTR) continue;
-    pthread_setcancelstate(cancel_state, NULL);
-    sem_destroy(&launch.attached);
-    return error;
-}
-
-int GC_pthread_join(pthread_t id, void **value) {
-    void *returned;
-    int error = pthread_join(id, &returned);
-    if (error) return error;
-    if (value) *value = returned;
-    if (!GC_is_heap_ptr(returned)) return 0;
-    gc_self(); /* from now on, the caller's stack may be all that refers to it */
-    LOCK_SCOPE();
-    struct thread_result *result = registry_find(&results, (void *)id);
-    if (result && result->value == returned && --result->entry.extra == 0)
-        registry_remove(&results, result);
-    return 0;
-}
-
-int GC_pthread_detach(pthread_t id) {
-    LOCK_SCOPE(); /* no new thread with this id can leave a result meanwhile */
-    int error = pthread_detach(id);
-    struct thread_result *result = error ? NULL : registry_find(&results, (void *)id);
-    if (result) registry_remove(&results, result);
-    return error;
-}
-
-int GC_pthread_cancel(pthread_t id) {
-    return pthread_cancel(id);
-}
-
-void GC_pthread_exit(void *value) {
-    pthread_exit(keep_result(value));
-}
-
-int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
-    if (!set || how == SIG_UNBLOCK) return pthread_sigmask(how, set, old);
-    sigset_t allowed = *set;
-    sigdelset(&allowed, stop_signal);
-    return pthread_sigmask(how, &allowed, old);
 }

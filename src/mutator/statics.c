@@ -1,8 +1,8 @@
 /* The static data of the program and its libraries.
  *
- * The world is stopped under the loader's lock, so that no stopped thread holds it. Before that
- * lock is let go, the few words of the libraries' data that point into the heap are copied. The
- * program's own data cannot be unloaded, and is always read in place. */
+ * The world is stopped while no library can be unloaded. Before that ends, the few words of the
+ * libraries' data that point into the heap are copied. The program's own data cannot be unloaded,
+ * and is always read in place. */
 #include "mutator/roots.h"
 
 #include "os/os.h"
@@ -60,17 +60,33 @@ static void copy_words(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     }
 }
 
+struct attempt {
+    struct roots *roots;
+    bool stopped;
+};
+
+/* A library that came just before the stop cannot be listed in it, since a stopped thread may have
+ * the loader's lock. */
 static void stop_and_copy(void *arg) {
-    struct roots *roots = arg;
+    struct attempt *attempt = arg;
+    struct roots *roots = attempt->roots;
+    bool statics = roots->world->space->config->statics;
     world_stop(roots->world);
+    attempt->stopped = !statics || !os_segments_are_stale(&roots->segments);
+    if (!attempt->stopped) {
+        world_restart(roots->world);
+        return;
+    }
     roots->library_access = FROM_COPY;
     roots->library_words.count = 0;
-    if (roots->world->space->config->statics)
+    if (statics)
         visit_segments(roots, &(struct reader){{.visit = copy_words}, roots, NULL}.tracer, true);
 }
 
 bool roots_stop_world(struct roots *roots) {
-    return roots_hold(roots, stop_and_copy, roots);
+    struct attempt attempt = {roots, false};
+    while (!attempt.stopped && roots_hold(roots, stop_and_copy, &attempt)) continue;
+    return attempt.stopped;
 }
 
 void roots_drop_copy(struct roots *roots) {

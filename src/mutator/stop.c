@@ -8,6 +8,8 @@
 #include "os/os.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
 #define SHARED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define SHARED_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
@@ -131,7 +133,7 @@ static NOINLINE void *run_parked(struct parking *parking) {
 }
 
 /* Every register that may hold a reference is saved in this frame, above the callee's. */
-static NOINLINE void *call_parked(struct parking *parking) {
+static NOINLINE void *call_parked(void *parking) {
     __builtin_unwind_init();
     void *result = run_parked(parking);
     __asm__ volatile("" : : : "memory"); /* not a tail call */
@@ -139,11 +141,7 @@ static NOINLINE void *call_parked(struct parking *parking) {
 }
 
 static void wait_parked(struct parking *parking) {
-    sigset_t quiet, previous;
-    quiet_signals(&quiet);
-    pthread_sigmask(SIG_BLOCK, &quiet, &previous);
-    call_parked(parking);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    os_call_quietly(call_parked, parking);
 }
 
 static void yield_while_wanted(loam_thread *at_point) {
@@ -195,11 +193,7 @@ static void resume_unwinding(void *parking) {
 /* A thread that is cancelled or exits in the call goes on to run the program's cleanup handlers. */
 static void *run_blocking(void *arg) {
     struct blocking_call *call = arg;
-    void *result;
-    pthread_cleanup_push(resume_unwinding, &call->parking);
-    result = call->fn(call->arg);
-    pthread_cleanup_pop(0);
-    return result;
+    return os_call_with_cleanup(call->fn, call->arg, resume_unwinding, &call->parking);
 }
 
 static void *park_and_call(loam_thread *self, void *(*fn)(void *), void *arg) {
@@ -228,7 +222,8 @@ void *thread_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
 /* Addresses that a collection leaves below the stack pointer would turn up in later frames. */
 static NOINLINE void scrub_stack(void) {
     char below[3 * KIB];
-    explicit_bzero(below, sizeof below);
+    memset(below, 0, sizeof below);
+    __asm__ volatile("" : : "r"(below) : "memory"); /* so that the stores are made */
 }
 
 NOINLINE void world_note_stopper(struct world *world, loam_thread *at_point) {
@@ -237,7 +232,7 @@ NOINLINE void world_note_stopper(struct world *world, loam_thread *at_point) {
     *stopper = (struct stopper){
         {.at_point = at_point, .except = self, .stack_pointer = __builtin_frame_address(0)},
         .error = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &stopper->cancel_state);
+    stopper->cancel_state = os_defer_cancel();
     transition(&stopper->parking, true);
     if (self && !self->parker) {
         self->interrupted = self != at_point;
@@ -248,7 +243,7 @@ NOINLINE void world_note_stopper(struct world *world, loam_thread *at_point) {
 void world_forget_stopper(struct world *world) {
     struct stopper *stopper = &world->stopper;
     transition(&stopper->parking, false);
-    pthread_setcancelstate(stopper->cancel_state, NULL);
+    os_restore_cancel(stopper->cancel_state);
     scrub_stack();
     thread_yield(NULL);
     errno = stopper->error;
@@ -268,7 +263,7 @@ bool thread_answer_signal(const void *context) {
 
 static void send_signal(loam_thread *thread) {
     thread->signalled = true;
-    if (stop_signal_send(thread->id) == ESRCH) thread->gone = true;
+    if (os_interrupt(thread->id) == THREAD_IS_GONE) thread->gone = true;
 }
 
 static bool is_awaited(const loam_thread *thread, const loam_thread *self) {
@@ -287,6 +282,19 @@ static bool hold_parked(struct world *world, const loam_thread *self, bool grace
         all &= thread->gone;
     }
     return all;
+}
+
+NOINLINE void warn_of_late_thread(const loam_thread *thread) {
+    char name[20], text[200];
+    os_thread_name(thread->id, name, sizeof name);
+    size_t used = (size_t)snprintf(
+        text, sizeof text, "a collection is waiting for thread %d \"%s\": ", thread->id, name);
+    if (thread->world->space->config->signals)
+        os_explain_silence(thread->id, text + used, sizeof text - used);
+    else
+        snprintf(text + used, sizeof text - used,
+                 "under signals=off it has to call loam_poll() or loam_blocking()");
+    thread->world->warn(thread->heap, text);
 }
 
 static void await_others(struct world *world, const loam_thread *self) {
@@ -320,7 +328,7 @@ void world_stop(struct world *world) {
     if (others) await_others(world, self);
     /* The threads that are held cannot answer a second copy of Loam. If that stopped this thread
      * too, it would wait for them for ever. */
-    world->holds_signal = others && stop_signal_hold();
+    world->holds_signal = others && os_hold_interrupts();
     POKE(world->stopped, true);
     if (world->space->checker) blocks_allow_freed(world->space, true);
     LIST_FOREACH (thread, &world->threads, link) {
@@ -345,5 +353,5 @@ void world_restart(struct world *world) {
     }
     __atomic_fetch_add(&world->restarts, 1, __ATOMIC_SEQ_CST); /* pairs with await_restart() */
     if (held) os_wake(&world->restarts, 2);
-    if (world->holds_signal) stop_signal_allow();
+    if (world->holds_signal) os_allow_interrupts();
 }

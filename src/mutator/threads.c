@@ -6,15 +6,12 @@
 #include "mutator/world.h"
 #include "os/os.h"
 
-#include <limits.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-__thread loam_thread *own_threads;
+OS_THREAD_LOCAL loam_thread *own_threads;
 
 static struct lock worlds;
-static pthread_key_t exit_key;
+static os_key exit_key;
 static bool has_exit_key;
 
 void worlds_lock(void) {
@@ -78,14 +75,12 @@ static void detach_at_exit(void *round) {
     /* pthread_exit() or cancellation may have cut the blocks of handles short. */
     for (loam_thread *thread = own_threads; thread; thread = thread->next_heap)
         POKE(thread->fast.locals, NULL);
-    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
-        pthread_setspecific(exit_key, (char *)round + 1) == 0)
-        return;
+    if ((uintptr_t)round < OS_KEY_ROUNDS - 1 && os_set_key(exit_key, (char *)round + 1)) return;
     while (detach_from_one()) continue;
 }
 
 static void make_exit_key(void) {
-    has_exit_key = pthread_key_create(&exit_key, detach_at_exit) == 0;
+    has_exit_key = os_make_key(&exit_key, detach_at_exit);
 }
 
 /* Taking over from a thread that is gone bounds the handles by the threads alive at once. */
@@ -101,19 +96,19 @@ static loam_thread *vacant_handle(struct world *world) {
 }
 
 loam_thread *world_attach(struct world *world, loam_heap *heap) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static os_once_flag once;
     const struct space *space = world->space;
     struct extent stack;
     free_orphans();
-    pthread_once(&once, make_exit_key);
+    os_once(&once, make_exit_key);
     if (!has_exit_key || !os_own_stack(&stack) ||
-        (!pthread_getspecific(exit_key) && pthread_setspecific(exit_key, (void *)1))) {
+        (!os_key_value(exit_key) && !os_set_key(exit_key, (void *)1))) {
         set_error("cannot attach the thread: out of memory or of thread keys");
         return NULL;
     }
     void *tls = space->config->statics ? os_tls_self() : NULL;
     os_learn_frames();
-    if (space->config->signals) stop_signal_prepare();
+    if (space->config->signals) os_accept_interrupts(thread_answer_signal);
 
     world_lock(world, NULL);
     loam_thread *self = vacant_handle(world);
@@ -130,8 +125,8 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
             .heap = heap,
             .scrutinised = space->poisons || space->config->sites,
             .world = world,
-            .id = gettid(),
-            .pthread = pthread_self(),
+            .id = os_thread_id(),
+            .pthread = os_current_thread(),
             .tls = tls,
             .home = {.stack = stack},
             .next_heap = own_threads,
@@ -157,7 +152,7 @@ void world_reap(struct world *world) {
 void world_destroy(struct world *world) {
     while (__atomic_load_n(&world->leaving, __ATOMIC_ACQUIRE)) { /* pairs with detach_from_one() */
         thread_yield(NULL); /* that thread may be waiting for a stop of another heap */
-        sched_yield();
+        os_yield();
     }
     for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
         next = LIST_NEXT(thread, link);
@@ -166,7 +161,7 @@ void world_destroy(struct world *world) {
             continue;
         }
         /* It may not have left the last stop yet. Pairs with the stores in stop.c. */
-        while (__atomic_load_n(&thread->waiting, __ATOMIC_SEQ_CST)) sched_yield();
+        while (__atomic_load_n(&thread->waiting, __ATOMIC_SEQ_CST)) os_yield();
         vec_free(&thread->allocator.runs);
         vec_free(&thread->log);
         vec_free(&thread->dying);
@@ -181,7 +176,7 @@ void world_destroy(struct world *world) {
 
 void world_after_fork(struct world *world) {
     loam_thread *self = world_self(world), *thread;
-    if (self) self->id = gettid();
+    if (self) self->id = os_thread_id();
     world->leaving = 0;
     world->loader_lent = false;
     LIST_FOREACH (thread, &world->threads, link) {

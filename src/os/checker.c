@@ -1,6 +1,6 @@
 /* The sanitizers are reached by weak references, so one build of Loam serves programs with and
  * without them. Valgrind's requests are instructions that do nothing outside it. */
-#include "os/checker.h"
+#include "os/os.h"
 
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>

@@ -9,17 +9,15 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 /* Runs `fn` so that no collection waits for the caller, if it is attached. */
 static void run_aside(loam_heap *heap, loam_thread *at_point, void *(*fn)(void *), void *arg) {
-    int previous;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
+    int previous = os_defer_cancel();
     if (at_point && world_self(&heap->world) == at_point)
         thread_call_parked(at_point, fn, arg);
     else
         fn(arg);
-    pthread_setcancelstate(previous, NULL);
+    os_restore_cancel(previous);
 }
 
 static void *name_snapshot(void *snapshot) {
@@ -77,7 +75,7 @@ static void *create_and_write(void *arg) {
     writing->fd = file->create(file->name, file->chosen);
     writing->error = writing->fd < 0 ? errno : graph_write(writing->graph, writing->fd);
     if (writing->fd < 0) return NULL;
-    if (close(writing->fd) != 0 && !writing->error) writing->error = errno;
+    if (!os_close_output(writing->fd) && !writing->error) writing->error = errno;
     if (writing->error) output_remove(file->chosen);
     return NULL;
 }
@@ -97,7 +95,7 @@ bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot
 /* ---- The files that options ask for. Nobody can be handed an error, so it is printed. ---- */
 
 static bool with_label(const char *name, const char *label, char path[PATH_MAX]) {
-    const char *base = basename(name), *dot = strrchr(base, '.');
+    const char *base = os_base_name(name), *dot = strrchr(base, '.');
     if (!dot || dot == base) dot = base + strlen(base);
     return snprintf(path, PATH_MAX, "%.*s.%s%s", (int)(dot - name), name, label, dot) < PATH_MAX;
 }
@@ -116,8 +114,8 @@ bool snapshot_numbered(const char *name, unsigned number, char path[PATH_MAX]) {
 static void write_and_announce(loam_heap *heap, const char *name, const char *occasion) {
     struct snapshot_file file = {.name = name, .create = output_create};
     bool written = heap_write_snapshot(heap, NULL, &file);
-    dprintf(STDERR_FILENO, "loam: %s%s%s\n", occasion, written ? "wrote " : "",
-            written ? file.chosen : last_error());
+    os_print_line("loam: ", occasion, written ? "wrote " : "", written ? file.chosen : last_error(),
+                  NULL);
 }
 
 static void write_next_file(loam_heap *heap) {
@@ -136,7 +134,7 @@ static void write_last_file(loam_heap *heap) {
         file->is_last = true;
     }
     if (!file || !heap_write_snapshot(heap, world_self(&heap->world), file))
-        dprintf(STDERR_FILENO, "loam: %s\n", file ? last_error() : "out of memory for a snapshot");
+        os_print_line("loam: ", file ? last_error() : "out of memory for a snapshot", NULL);
     os_unmap(file, sizeof *file);
 }
 
@@ -163,13 +161,13 @@ static void write_exhaustion_file(void *arg) {
 
     char name[PATH_MAX];
     size_t needed = memory_for_snapshot(&stats);
-    if (stats.heap_bytes + needed > os_memory_allowed())
-        dprintf(STDERR_FILENO,
-                "loam: the heap is exhausted, and a snapshot would need %zu MiB more than that; "
-                "set a lower max-heap\n",
-                needed / MIB);
-    else if (snapshot_of_exhaustion(snapshots->path, name))
+    if (stats.heap_bytes + needed > os_memory_allowed()) {
+        snprintf(name, sizeof name, "%zu", needed / MIB);
+        os_print_line("loam: the heap is exhausted, and a snapshot would need ", name,
+                      " MiB more than that; set a lower max-heap", NULL);
+    } else if (snapshot_of_exhaustion(snapshots->path, name)) {
         write_and_announce(heap, name, "the heap is exhausted; ");
+    }
 }
 
 /* The caller's stack may be small, so another thread does the work. Others that fail meanwhile wait
@@ -197,7 +195,7 @@ void snapshots_note_exhaustion(loam_thread *self) {
 /* At whether the watcher is all that keeps the process alive. Nobody waits long for that. */
 #define BETWEEN_LOOKS (250 * MILLISECOND)
 
-static uint32_t signal_counts[NSIG];
+static uint32_t signal_counts[OS_SIGNAL_LIMIT];
 static uint32_t calls; /* futex: a signal came, or a watcher is dismissed */
 
 /* Sequentially consistent, with the loads in watch(). */
@@ -217,10 +215,7 @@ static void watch(void *arg) {
     struct snapshots *snapshots = &heap->snapshots;
     int number = (int)heap->config.snapshot_signal;
     /* The program's own threads may all block the signal. */
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    os_allow_signal(number);
     for (;;) {
         uint32_t seen = __atomic_load_n(&calls, __ATOMIC_SEQ_CST); /* with call_watchers() */
         bool ended = PEEK(snapshots->ended);
@@ -244,13 +239,14 @@ static bool start_watcher(loam_heap *heap) {
 /* The last file's name is reserved at once, or a child that ends sooner would get it. */
 static bool prepare_files(struct snapshots *snapshots, const char *name, bool reserve) {
     if (!output_anchor(name, snapshots->path)) return false;
-    return reserve ? output_reserve(snapshots->path, &snapshots->reserved) : access(".", W_OK) == 0;
+    return reserve ? output_reserve(snapshots->path, &snapshots->reserved) : os_can_write_here();
 }
 
 bool snapshots_start(loam_heap *heap) {
     struct snapshots *snapshots = &heap->snapshots;
     const struct config *config = &heap->config;
-    snprintf(snapshots->identity, sizeof snapshots->identity, "%d-%" PRIu64, getpid(), os_now());
+    snprintf(snapshots->identity, sizeof snapshots->identity, "%d-%" PRIu64, os_process_id(),
+             os_now());
     output_leave_mark(MARK_HEAP);
     if (!*config->snapshot && !config->snapshot_signal && !config->snapshot_on_oom) return true;
     const char *name = *config->snapshot ? config->snapshot : DEFAULT_SNAPSHOT;
@@ -263,8 +259,7 @@ bool snapshots_start(loam_heap *heap) {
         set_error("cannot start a thread for snapshot-signal");
         return false;
     }
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
-    sigaction((int)config->snapshot_signal, &action, NULL);
+    os_on_signal((int)config->snapshot_signal, on_signal);
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* A heap maps about what it uses, and follows limits that change while the program runs. Large
  * objects are left untouched, so that the tests need little real memory. */
+#include "os/linux/linux.h"
 #include "runtime/heap.h"
 #include "support/objects.h"
 

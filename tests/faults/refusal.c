@@ -1,8 +1,7 @@
 /* The atomics here only count, and are read once the threads have met, so they order nothing. */
 #include "refusal.h"
 
-#include "os/memory.h"
-#include "os/sync.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <link.h>

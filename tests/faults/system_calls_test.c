@@ -134,7 +134,7 @@ static void begin_filtering(void) {
 
 static struct fixture own;
 static int turn;
-enum { STARTED = -1, HANG_SECONDS = 60 };
+enum { STARTED = -1, HANG_SECONDS = 20 };
 
 struct held {
     node *volatile list;
@@ -153,6 +153,11 @@ static void check(const struct held *held) {
     if (held->length) assert_list(&own, held->list, held->length);
 }
 
+static void spin_during_turn(loam_thread *self, int number) {
+    while (__atomic_load_n(&turn, __ATOMIC_ACQUIRE) == number) /* pairs with pass_turn() */
+        if (self && trial.refused && trial.refused->need == FOR_SIGNALS) loam_poll(self);
+}
+
 static void *hold_and_spin(void *unused) {
     pass_turn(&turn, STARTED);
     await_turn(&turn, 1);
@@ -162,8 +167,7 @@ static void *hold_and_spin(void *unused) {
     if (self) extend(self, &on_stack, 100);
     if (self) extend(self, &in_thread_data, 100);
     pass_turn(&turn, 2);
-    while (__atomic_load_n(&turn, __ATOMIC_ACQUIRE) == 2) /* pairs with pass_turn() */
-        if (self && trial.refused && trial.refused->need == FOR_SIGNALS) loam_poll(self);
+    spin_during_turn(self, 2);
     check(&on_stack);
     check(&in_thread_data);
     return unused;
@@ -203,7 +207,7 @@ static int run_trial(void *unused) {
     struct held on_own_stack[32] = {0};
     for (size_t i = 0; i < COUNT(on_own_stack); i++) extend(own.self, &on_own_stack[i], 10);
     pass_turn(&turn, 1);
-    await_turn(&turn, 2);
+    spin_during_turn(own.self, 1);
     if (!trial.from_the_start) begin_filtering();
     if (can_switch) stack_taken_by(work);
     work();

@@ -1,5 +1,5 @@
 /* Threads that cooperate and threads that do not; threads that exit; fork; many heaps at once. */
-#include "os/limits.h"
+#include "os/os.h"
 #include "support/objects.h"
 
 #include <errno.h>

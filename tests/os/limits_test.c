@@ -1,7 +1,6 @@
 /* Limits are read from made-up /proc and /sys trees, laid out as hosts and containers have them. */
 #include "helpers.h"
-#include "os/limits.h"
-#include "os/memory.h"
+#include "os/linux/linux.h"
 
 #include <ftw.h>
 #include <limits.h>

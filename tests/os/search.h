@@ -1,7 +1,7 @@
 /* Looks for a value in a thread's data, as a collection would. */
 #pragma once
 
-#include "os/tls.h"
+#include "os/linux/linux.h"
 
 #include <stdint.h>
 

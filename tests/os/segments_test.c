@@ -1,8 +1,6 @@
 /* The list of static data follows the loader, and holds still while it is in use. */
 #include "helpers.h"
-#include "os/memory.h"
-#include "os/probe.h"
-#include "os/segments.h"
+#include "os/linux/linux.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,9 +1,6 @@
 /* Stacks are found from wherever a thread runs, with or without a free descriptor. */
 #include "helpers.h"
-#include "os/memory.h"
-#include "os/owned.h"
-#include "os/probe.h"
-#include "os/stack.h"
+#include "os/linux/linux.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* A statically linked program finds its data without dlsym(). Debian has no static cmocka. */
-#include "os/stack.h"
+#include "os/linux/linux.h"
 #include "search.h"
 
 #include <assert.h>

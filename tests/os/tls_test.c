@@ -1,7 +1,6 @@
 /* Every place where a thread can keep a pointer of its own is reported, and none faults. */
 #include "helpers.h"
-#include "os/memory.h"
-#include "os/probe.h"
+#include "os/linux/linux.h"
 #include "search.h"
 
 #include <dlfcn.h>

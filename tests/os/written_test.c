@@ -1,7 +1,6 @@
 /* No write is missed, whatever happens to the descriptors or the mapping. */
 #include "helpers.h"
-#include "os/memory.h"
-#include "os/written.h"
+#include "os/linux/linux.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>

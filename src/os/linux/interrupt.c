@@ -1,32 +1,40 @@
 /* Sending and handling the stop signal, which Loam shares with the program and with any second copy
  * of itself. Each copy tags what it sends, keeps that to itself, and passes on all the rest. */
-#include "mutator/world.h"
-
-#include "os/os.h"
+#include "os/linux/linux.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 int stop_signal = SIGPWR;
 
 static struct sigaction earlier_action; /* its address is this copy's tag */
+static os_answer_fn *answer;
 static bool installed;
 static bool sends_untagged; /* the system refuses to send a tag */
 
 /* A parked thread must not run the program's handlers, which may move references about. Signals
  * that end the process or report a fault stay open. */
-void quiet_signals(sigset_t *set) {
+static void quiet_signals(sigset_t *set) {
     static const int open[] = {SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGSEGV, SIGBUS};
     sigfillset(set);
     for (size_t i = 0; i < sizeof open / sizeof *open; i++) sigdelset(set, open[i]);
 }
 
-/* Inside a blocking system call, cancellation would unwind through the handler at once. glibc
- * cancels with the first real-time signal, which sigaddset() refuses to name. */
-#define CANCEL_BIT (1UL << (__SIGRTMIN - 1))
+void os_call_quietly(void *(*fn)(void *), void *arg) {
+    sigset_t quiet, previous;
+    quiet_signals(&quiet);
+    bool changed = pthread_sigmask(SIG_BLOCK, &quiet, &previous) == 0;
+    fn(arg);
+    if (changed) pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+/* Inside a blocking system call, cancellation would unwind through the handler at once. It comes as
+ * a signal, which sigaddset() refuses to name. */
+#define CANCEL_BIT (1UL << (libc_cancel_signal - 1))
 
 /* No other handler blocks cancellation and leaves SIGTERM open. */
 static bool is_loams(const struct sigaction *action) {
@@ -45,7 +53,7 @@ static bool is_own(const siginfo_t *info, bool wanted) {
 
 static void on_stop_signal(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
-    bool wanted = thread_answer_signal(context);
+    bool wanted = PEEK(answer)(context);
     if (earlier_action.sa_handler != SIG_DFL && earlier_action.sa_handler != SIG_IGN &&
         !is_own(info, wanted)) {
         if (earlier_action.sa_flags & SA_SIGINFO)
@@ -71,18 +79,19 @@ static bool change_mask(int how) {
     return pthread_sigmask(how, &set, &before) == 0 && !sigismember(&before, stop_signal);
 }
 
-bool stop_signal_hold(void) {
+bool os_hold_interrupts(void) {
     return change_mask(SIG_BLOCK);
 }
 
-void stop_signal_allow(void) {
+void os_allow_interrupts(void) {
     change_mask(SIG_UNBLOCK);
 }
 
-void stop_signal_prepare(void) {
+void os_accept_interrupts(os_answer_fn *fn) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    POKE(answer, fn);
     pthread_once(&once, install_handler);
-    stop_signal_allow();
+    os_allow_interrupts();
 }
 
 static bool is_handled(void) {
@@ -90,7 +99,7 @@ static bool is_handled(void) {
     return sigaction(stop_signal, NULL, &action) == 0 ? is_loams(&action) : PEEK(installed);
 }
 
-int stop_signal_send(int thread_id) {
+enum interrupt_outcome os_interrupt(int thread_id) {
     siginfo_t info = {.si_signo = stop_signal, .si_code = SI_QUEUE};
     info.si_pid = getpid();
     info.si_value.sival_ptr = &earlier_action;
@@ -98,11 +107,13 @@ int stop_signal_send(int thread_id) {
     struct sigaction action;
     if (sigaction(stop_signal, NULL, &action) == 0 ? action.sa_handler == SIG_DFL
                                                    : !PEEK(installed))
-        return EINVAL;
-    if (syscall(SYS_rt_tgsigqueueinfo, info.si_pid, thread_id, stop_signal, &info) == 0) return 0;
-    if (errno == ESRCH || errno == EAGAIN) return errno;
-    POKE(sends_untagged, true);
-    return syscall(SYS_tgkill, info.si_pid, thread_id, stop_signal) == 0 ? 0 : errno;
+        return INTERRUPT_REFUSED;
+    long result = syscall(SYS_rt_tgsigqueueinfo, info.si_pid, thread_id, stop_signal, &info);
+    if (result != 0 && errno != ESRCH && errno != EAGAIN) {
+        POKE(sends_untagged, true);
+        result = syscall(SYS_tgkill, info.si_pid, thread_id, stop_signal);
+    }
+    return result == 0 ? INTERRUPT_SENT : errno == ESRCH ? THREAD_IS_GONE : INTERRUPT_REFUSED;
 }
 
 /* ---- Why a thread does not stop ---- */
@@ -121,25 +132,30 @@ static bool read_status(void *arg, char *line) {
     return false;
 }
 
-static const char *cause_for(const loam_thread *thread, const struct status *status) {
-    if (!thread->world->space->config->signals)
-        return "under signals=off it has to call loam_poll() or loam_blocking()";
+static struct status status_of(int thread_id) {
+    char path[48];
+    struct status status = {0};
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", thread_id);
+    os_each_line(path, read_status, &status);
+    return status;
+}
+
+void os_thread_name(int thread_id, char *text, size_t size) {
+    snprintf(text, size, "%s", status_of(thread_id).name);
+}
+
+static const char *cause_of_silence(int thread_id) {
     if (!is_handled())
         return "Loam's handler for the stop signal has been replaced, or was refused";
-    if (status->blocks) return "it blocks the stop signal";
-    if (stop_signal_send(thread->id) != 0) return "the system refuses to send it the stop signal";
+    if (status_of(thread_id).blocks) return "it blocks the stop signal";
+    if (os_interrupt(thread_id) != INTERRUPT_SENT)
+        return "the system refuses to send it the stop signal";
     return "it does not answer the stop signal, which it may be blocking or waiting for";
 }
 
-void warn_of_late_thread(const loam_thread *thread) {
-    char text[200];
-    struct status status = {0};
-    snprintf(text, sizeof text, "/proc/self/task/%d/status", thread->id);
-    os_each_line(text, read_status, &status);
-    int length = snprintf(text, sizeof text, "a collection is waiting for thread %d \"%s\": %s",
-                          thread->id, status.name, cause_for(thread, &status));
-    const char *name = sigabbrev_np(stop_signal);
-    if (thread->world->space->config->signals && name)
-        snprintf(text + length, sizeof text - (size_t)length, " (SIG%s)", name);
-    thread->world->warn(thread->heap, text);
+void os_explain_silence(int thread_id, char *text, size_t size) {
+    if (stop_signal == SIGPWR)
+        snprintf(text, size, "%s (SIGPWR)", cause_of_silence(thread_id));
+    else
+        snprintf(text, size, "%s (signal %d)", cause_of_silence(thread_id), stop_signal);
 }

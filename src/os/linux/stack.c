@@ -1,12 +1,6 @@
 /* Finds the extent of stacks. Without /proc or a free descriptor an answer takes longer and covers
  * more, but never less, and never memory that cannot be read. */
-#include "os/stack.h"
-
-#include "os/memory.h"
-#include "os/owned.h"
-#include "os/probe.h"
-#include "os/sync.h"
-#include "os/tls.h"
+#include "os/linux/linux.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -19,9 +13,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* The stack pointer with which the program started. */
-extern void *initial_stack_pointer __asm__("__libc_stack_end");
 
 enum { PAGES_AT_ONCE = 64 };
 
@@ -57,10 +48,10 @@ struct pagemap {
 enum page_state { UNTOUCHED, TOUCHED, UNKNOWN };
 
 static uintptr_t main_stack_top(void) {
-    return round_up((uintptr_t)initial_stack_pointer + 1, os_page_size());
+    return round_up(libc_stack_start() + 1, os_page_size());
 }
 
-static struct extent main_stack(void) {
+struct extent os_main_stack(void) {
     uintptr_t top = main_stack_top();
     struct rlimit limit;
     size_t size = getrlimit(RLIMIT_STACK, &limit) == 0 ? limit.rlim_cur : 8 * MIB;
@@ -72,11 +63,7 @@ static struct extent main_stack(void) {
     return (struct extent){(char *)(top - round_down(size, os_page_size())), (char *)top};
 }
 
-bool os_own_stack(struct extent *stack) {
-    if (os_is_initial_thread()) {
-        *stack = main_stack();
-        return true;
-    }
+bool os_pthread_stack(struct extent *stack) {
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
     void *low;
@@ -85,6 +72,12 @@ bool os_own_stack(struct extent *stack) {
     pthread_attr_destroy(&attributes);
     if (found) *stack = (struct extent){low, (char *)low + size};
     return found;
+}
+
+bool os_own_stack(struct extent *stack) {
+    if (!os_is_initial_thread()) return os_pthread_stack(stack);
+    *stack = os_main_stack();
+    return true;
 }
 
 /* Unlike a read, this does not make the main stack grow. With MS_ASYNC it only checks the range. */
@@ -136,7 +129,7 @@ char *os_stack_low_water(struct extent stack) {
     uintptr_t bottom = (uintptr_t)stack.low;
     uintptr_t high = round_up((uintptr_t)stack.high, page);
     bool grows = (uintptr_t)stack.high == main_stack_top();
-    if (grows) bottom = lowest_mapped(min_size(bottom, (uintptr_t)main_stack().low), high);
+    if (grows) bottom = lowest_mapped(min_size(bottom, (uintptr_t)os_main_stack().low), high);
     uintptr_t low = lowest_touched(round_down(bottom, page), high);
 
     /* Some runtimes put guard pages inside the stack that they were given. */

@@ -1,7 +1,7 @@
 /* This is assembly because a function in C would have a frame, with a gap of its own. The stack
  * pointer moves first, so that no tool sees a write below it, and a register tells unwinders where
  * it was. Scratch registers are cleared too, since compilers push them to align a frame. */
-#include "os/wipe.h"
+#include "os/os.h"
 
 #define DEEP "1536"
 #define LIGHT "256"

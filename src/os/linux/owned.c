@@ -1,8 +1,5 @@
 /* The list is a chain of tables that only grows. A search costs less than the mmap() beside it. */
-#include "os/owned.h"
-
-#include "os/probe.h"
-#include "os/sync.h"
+#include "os/linux/linux.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>

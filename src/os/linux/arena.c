@@ -1,7 +1,5 @@
 /* Arenas lie on a grid of places, which a process takes in turn from a random one downwards. */
-#include "os/arena.h"
-
-#include "os/sync.h"
+#include "os/linux/linux.h"
 
 #include <sys/auxv.h>
 

@@ -5,11 +5,7 @@
  * the values of keys past the first 32, the blocks of libraries loaded later, and the vector of
  * those blocks. The thread may be freeing any of these, so they are only ever copied by os_peek().
  */
-#include "os/tls.h"
-
-#include "os/memory.h"
-#include "os/probe.h"
-#include "os/sync.h"
+#include "os/linux/glibc/glibc.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -1,9 +1,6 @@
 /* A file is mapped when an address first falls in it. It is trusted only if its program headers
  * are those in memory, since it may have been replaced. Whatever fails just leaves names out. */
-#include "os/symbols.h"
-
-#include "os/memory.h"
-#include "os/probe.h"
+#include "os/linux/linux.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,7 +56,7 @@ static int add_module(struct dl_phdr_info *object, size_t size, void *modules) {
 }
 
 void os_list_modules(struct symbols *symbols) {
-    dl_iterate_phdr(add_module, &symbols->modules);
+    libc_each_object(add_module, &symbols->modules);
 }
 
 /* A runtime may map its own compiled files, as Guile does. They come after the loader's. */
@@ -164,7 +161,7 @@ struct place os_place_of(struct symbols *symbols, const void *address) {
     if (!module) return (struct place){0};
     if (!module->opened) read_symbols(module);
     uintptr_t offset = (uintptr_t)address - module->base;
-    const char *name = *module->path ? basename(module->path) : program_invocation_short_name;
+    const char *name = *module->path ? os_base_name(module->path) : program_invocation_short_name;
     const struct symbol *symbol =
         module->symbols.count ? bsearch(&offset, module->symbols.items, module->symbols.count,
                                         sizeof *symbol, against_symbol)
@@ -181,4 +178,12 @@ void os_free_symbols(struct symbols *symbols) {
         free(module->headers);
     }
     vec_free(&symbols->modules);
+}
+
+/* The linker puts these around the code of the file that this is part of. */
+extern __attribute__((visibility("hidden"))) const char code_start[] __asm__("__ehdr_start"),
+    code_end[] __asm__("_etext");
+
+bool os_is_own_code(const void *address) {
+    return (const char *)address >= code_start && (const char *)address < code_end;
 }

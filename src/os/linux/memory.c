@@ -1,7 +1,4 @@
-#include "os/memory.h"
-
-#include "os/owned.h"
-#include "os/sync.h"
+#include "os/linux/linux.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,12 +1,9 @@
 /* Looks at memory and at the kernel's files. Calls go through syscall(), because libc's wrappers
  * are cancellation points, and sanitizers put locks and checks in them. */
-#include "os/probe.h"
-
-#include "os/memory.h"
+#include "os/linux/linux.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -16,7 +13,8 @@ enum answer { NO, YES, REFUSED };
 
 /* Asked to move no waiters, the kernel does nothing but read the word. */
 static enum answer ask_futex(uintptr_t word) {
-    if (syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0L, 0L, word, 0L) >= 0) return YES;
+    enum { COMPARE_AND_REQUEUE_PRIVATE = 132 };
+    if (syscall(SYS_futex, word, COMPARE_AND_REQUEUE_PRIVATE, 0L, 0L, word, 0L) >= 0) return YES;
     return errno == EAGAIN ? YES : errno == EFAULT ? NO : REFUSED;
 }
 

@@ -1,10 +1,6 @@
 /* Reads the limits on memory and processors. One that cannot be read is no limit. None is cached,
  * since each can change while the process runs. */
-#include "os/limits.h"
-
-#include "os/memory.h"
-#include "os/probe.h"
-#include "os/sync.h"
+#include "os/linux/linux.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,7 @@
-#include "os/sync.h"
-
-#include "os/checker.h"
-#include "os/probe.h"
-#include "os/tls.h"
+/* Futexes, and Loam's own threads. */
+#include "os/linux/linux.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -14,22 +10,17 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SECOND = 1000000000, LOCK_SPINS = 200 };
+enum { SECOND = 1000000000 };
+
+/* From linux/futex.h and linux/close_range.h, which need not be installed. */
+enum { WAIT_PRIVATE = 128, WAKE_PRIVATE = 129, UNSHARE_FIRST = 2 };
 
 #define MOST_TIME_TO_DIE (100 * MILLISECOND) /* several time slices on a busy machine */
 
-__thread bool on_marking_thread;
+OS_THREAD_LOCAL bool on_marking_thread;
 
-uint64_t os_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
-uint64_t os_thread_time(void) {
-    struct timespec used = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
+int os_thread_id(void) {
+    return gettid();
 }
 
 static void futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout) {
@@ -40,26 +31,11 @@ static void futex(uint32_t *word, int operation, uint32_t value, const struct ti
 
 void os_wait(uint32_t *word, uint32_t expected, uint64_t timeout) {
     struct timespec span = {(time_t)(timeout / SECOND), (long)(timeout % SECOND)};
-    futex(word, FUTEX_WAIT_PRIVATE, expected, timeout == NEVER ? NULL : &span);
+    futex(word, WAIT_PRIVATE, expected, timeout == NEVER ? NULL : &span);
 }
 
 void os_wake(uint32_t *word, int threads) {
-    futex(word, FUTEX_WAKE_PRIVATE, (uint32_t)threads, NULL);
-}
-
-bool lock_try_briefly(struct lock *lock) {
-    for (int spins = 0; spins < LOCK_SPINS; spins++) {
-        if (PEEK(lock->word) == LOCK_FREE && lock_try(lock)) return true;
-        os_spin();
-    }
-    return false;
-}
-
-void lock_acquire(struct lock *lock) {
-    if (lock_try_briefly(lock)) return;
-    /* Pairs with lock_release(), which then knows to wake somebody. */
-    while (__atomic_exchange_n(&lock->word, LOCK_CONTENDED, __ATOMIC_ACQUIRE) != LOCK_FREE)
-        os_wait(&lock->word, LOCK_CONTENDED, NEVER);
+    futex(word, WAKE_PRIVATE, (uint32_t)threads, NULL);
 }
 
 /* The threads that are inside their functions. Only a hint, so its accesses are relaxed. */
@@ -77,30 +53,22 @@ static void *run_thread(void *arg) {
 bool os_start_thread(struct os_thread *thread, const char *name, void (*fn)(void *), void *arg) {
     *thread = (struct os_thread){.fn = fn, .arg = arg};
     sigset_t all;
-    pthread_attr_t attributes;
     sigfillset(&all);
     /* A fault in a program's trace callback should still reach the program's handler. */
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
-    /* The caller's own mask stays open: it may wait here for a lock of the C library's that a
-     * thread stopped by another heap holds, and that stop has to reach the caller too. */
-    if (pthread_attr_init(&attributes) != 0) return false;
-    bool started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
-                   pthread_create(&thread->handle, &attributes, run_thread, thread) == 0;
-    pthread_attr_destroy(&attributes);
+    bool started = libc_start_thread(&thread->handle, &all, run_thread, thread);
     if (started) pthread_setname_np(thread->handle, name);
-    if (started && os_checker() == MEMCHECK) os_tls_show_vector((void *)thread->handle);
     return started;
 }
 
 /* pthread_join() returns while the kernel is still taking the thread apart. It forgets the id and
  * then unlists the thread under one lock, which sigpending() has to wait for. */
 void os_join_thread(struct os_thread *thread) {
-    int previous, saved = errno;
+    int saved = errno, previous = os_defer_cancel();
     sigset_t pending;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
     pthread_join(thread->handle, NULL);
-    pthread_setcancelstate(previous, NULL);
+    os_restore_cancel(previous);
     /* A debugger may keep a dead thread listed, and a new one may get its id. */
     for (uint64_t end = os_now() + MOST_TIME_TO_DIE;
          syscall(SYS_tgkill, getpid(), thread->id, 0) == 0 && os_now() < end;)
@@ -133,5 +101,5 @@ bool os_program_has_ended(void) {
 }
 
 void os_drop_descriptors(void) {
-    if (!LOAM_SANITIZED) close_range(0, ~0U, CLOSE_RANGE_UNSHARE);
+    if (!LOAM_SANITIZED) syscall(SYS_close_range, 0L, (long)~0U, (long)UNSHARE_FIRST);
 }

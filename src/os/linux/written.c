@@ -1,14 +1,11 @@
-/* Keeps the record of written pages. A descriptor is used or closed only after checking that it
+/* Keeps the record of written pages: asynchronous write protection through userfaultfd, read with
+ * the PAGEMAP_SCAN ioctl. A descriptor is used or closed only after checking that it
  * still names the file that we opened, and used only in the process that opened it: in a child it
  * would read, and change, the parent's record. */
-#include "os/written.h"
-
-#include "os/memory.h"
-#include "os/probe.h"
+#include "os/linux/linux.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -16,13 +13,34 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From Linux 6.7, whose headers may be newer than ours. */
+/* The interface of Linux 6.7, whose headers need not be installed. */
+struct uffdio_api {
+    uint64_t api, features, ioctls;
+};
+struct uffdio_range {
+    uint64_t start, len;
+};
+struct uffdio_register {
+    struct uffdio_range range;
+    uint64_t mode, ioctls;
+};
+struct uffdio_writeprotect {
+    struct uffdio_range range;
+    uint64_t mode;
+};
 struct scan_request {
     uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
     uint64_t category_inverted, category_mask, category_anyof_mask, return_mask;
 };
+#define UFFD_API 0xaaU
+#define UFFDIO_API _IOWR(UFFD_API, 0x3f, struct uffdio_api)
+#define UFFDIO_REGISTER _IOWR(UFFD_API, 0, struct uffdio_register)
+#define UFFDIO_UNREGISTER _IOR(UFFD_API, 1, struct uffdio_range)
+#define UFFDIO_WRITEPROTECT _IOWR(UFFD_API, 6, struct uffdio_writeprotect)
 #define SCAN_PAGEMAP _IOWR('f', 16, struct scan_request)
 enum {
+    UFFDIO_REGISTER_MODE_WP = 2,
+    UFFDIO_WRITEPROTECT_MODE_WP = 1,
     USER_MODE_ONLY = 1,
     FEATURE_WP_UNPOPULATED = 1 << 13,
     FEATURE_WP_ASYNC = 1 << 15,

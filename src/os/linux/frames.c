@@ -3,11 +3,7 @@
  * A frame records the signal stack that was set when the signal came, even under SS_AUTODISARM,
  * when sigaltstack() no longer tells. makecontext() has a coroutine's first function return to a
  * trampoline in the C library, whose address therefore lies at the base of its stack. */
-#include "os/frames.h"
-
-#include "os/checker.h"
-#include "os/memory.h"
-#include "os/sync.h"
+#include "os/linux/linux.h"
 
 #include <signal.h>
 #include <ucontext.h>

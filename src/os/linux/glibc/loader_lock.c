@@ -1,16 +1,15 @@
-/* glibc does not say where the lock is. It is the one recursive mutex among the loader's data that
+/* The loader's lock. dl_iterate_phdr() can only wait for it, and sometimes that would be for ever.
+ *
+ * glibc does not say where the lock is. It is the one recursive mutex among the loader's data that
  * a nested dl_iterate_phdr() takes once more. If there is no such thing, it is waited for as usual.
  */
-#include "os/loader.h"
-
-#include "os/sync.h"
-#include "os/tls.h"
+#include "os/linux/glibc/glibc.h"
 
 #include <dlfcn.h>
 #include <time.h>
 #include <unistd.h>
 
-/* A static link resolves this, as in os/tls.c. */
+/* A static link resolves this, as in tls.c. */
 __asm__(".hidden _dl_load_write_lock");
 extern pthread_mutex_t linked_lock __asm__("_dl_load_write_lock")
     __attribute__((weak, visibility("hidden")));
