@@ -1,14 +1,19 @@
 /* How parallel marking ends, after src/trace/crew.c. Work is a count of items, and scanning one may
  * find two more. When the lead goes on, no work may be left anywhere, and no marker may hang.
+ * The helpers may be dismissed after any trace, and are then started again for the next.
  *
  * check: HELPERS=2
  * fails: HELPERS=2 NO_LOOK_AT_POOL
  * fails: HELPERS=2 WORKING_COUNTED_LATE
+ * fails: HELPERS=2 DISMISSAL_IS_NO_ROUND
+ * fails: HELPERS=2 ROUND_READ_UNLOCKED
+ * fails: HELPERS=2 DISMISSAL_ENDS_BEFORE_JOIN
  */
 
 byte stack[HELPERS + 1], undiscovered;
 byte pool, working, hungry, rounds;
 bool locked, dismissed;
+bool running[HELPERS + 1]; /* the helper's thread */
 
 #ifdef NO_LOOK_AT_POOL
 #define UNFINISHED working
@@ -61,11 +66,31 @@ inline work_until_done() {
     od
 }
 
+inline crew_start() {
+    d_step { running[1] = true; running[HELPERS] = true }
+}
+
+inline crew_dismiss() {
+    acquire();
+    dismissed = true;
+#ifndef DISMISSAL_IS_NO_ROUND
+    rounds++;
+#endif
+    locked = false;
+#ifdef DISMISSAL_ENDS_BEFORE_JOIN
+    dismissed = false;
+#endif
+    !running[1] && !running[HELPERS];
+    dismissed = false
+}
+
 /* Two traces, so that a helper may wake for one and meet the next. */
 active proctype lead() {
+    byte traces;
     do
-    :: rounds < 2 ->
-       d_step { stack[0] = 2; undiscovered = 2 };
+    :: traces < 2 ->
+       crew_start();
+       d_step { traces++; stack[0] = 2; undiscovered = 2 };
        acquire();
        d_step { working = 1; rounds++ };
        locked = false;
@@ -74,23 +99,32 @@ active proctype lead() {
        working--;
        work_until_done();
        locked = false;
-       assert(!pool && !stack[1] && !stack[HELPERS])
+       assert(!pool && !stack[1] && !stack[HELPERS]);
+       if
+       :: crew_dismiss()
+       :: traces < 2
+       fi
     :: else -> break
-    od;
-    acquire();
-    d_step { dismissed = true; rounds++ };
-    locked = false
+    od
 }
 
 active [HELPERS] proctype helper() {
     byte seen;
+end:
+    running[_pid];
     do
     :: acquire();
        work_until_done();
        if
        :: dismissed -> locked = false; break
+#ifdef ROUND_READ_UNLOCKED
+       :: else -> locked = false; seen = rounds
+#else
        :: else -> seen = rounds; locked = false
+#endif
        fi;
        atomic { rounds != seen -> seen = 0 }
-    od
+    od;
+    running[_pid] = false;
+    goto end
 }

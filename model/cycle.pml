@@ -1,5 +1,5 @@
 /* The write barrier, LOAM_INIT, minor collections, the concurrent marker and the end of marking,
- * after include/loam/inline.h and src/collect/{trace,incoming,cycle}.c.
+ * after include/loam/inline.h and src/collect/{phases,pins,incoming,cycle}.c.
  *
  * A thread with two registers and a root runs any program, for ever, on cells with one field. A
  * stop may come between any two of its steps. No cell that it can reach may be freed.
@@ -7,7 +7,7 @@
  * check: CELLS=2
  * check: CELLS=3
  * fails: CELLS=2 VALUE_DIES_AT_STORE
- * fails: CELLS=2 NO_REWATCH
+ * fails: CELLS=2 NOT_UNLOGGED_AGAIN
  * fails: CELLS=2 NO_INITIALISING
  * fails: CELLS=2 INITIALISING_ONLY_IN_REGISTERS
  * fails: CELLS=2 ROOTS_GREY_ONLY_AT_FIRST
@@ -28,24 +28,26 @@
 #define RENAME(cell) cell = (cell == LATEST -> round : cell)
 #define RENAME_IN(set) set = (IN(set, LATEST) -> set & ~BIT(LATEST) | BIT(round) : set)
 
-mtype = { IDLE, MARKING, MARKED };
+/* Of the states in cycle.h, CYCLE_MARKING stands for all from CYCLE_ROOTS to CYCLE_REMARK, which is
+ * when nothing is grey. With no weak references, sweeping follows at once. */
+mtype = { CYCLE_IDLE, CYCLE_MARKING, CYCLE_SWEEPING };
 
 byte field[CELLS + 1];
 byte allocated, old, cycle_white, grey, unlogged, log;
 byte initialising; /* the cell, if any */
-mtype stage = IDLE;
+mtype state = CYCLE_IDLE;
 
 byte root, object, value;
 
 byte i, round, white, found; /* zero between steps */
 
-inline tidy() {
+inline reset() {
     i = 0; round = 0; white = 0; found = 0
 }
 
 inline shade(cell) {
     if
-    :: stage == MARKING && IN(cycle_white, cell) ->
+    :: state == CYCLE_MARKING && IN(cycle_white, cell) ->
        cycle_white = cycle_white & ~BIT(cell);
        grey = grey | BIT(cell)
     :: else
@@ -108,14 +110,14 @@ inline free(dead) {
 inline promote_all_but(dead) {
     initialising = (FOUND && (IN(allocated & ~old, LATEST) || initialising == LATEST) -> LATEST : 0);
     free(dead);
-#ifdef NO_REWATCH
+#ifdef NOT_UNLOGGED_AGAIN
     unlogged = unlogged | allocated & ~old;
 #else
     unlogged = allocated;
 #endif
     log = 0;
     old = allocated;
-    cycle_white = (stage == IDLE -> old : cycle_white) /* in a cycle, what is promoted is black */
+    cycle_white = (state == CYCLE_IDLE -> old : cycle_white) /* in a cycle, what is promoted is black */
 }
 
 /* One that runs out of time as soon as it has seen the roots. */
@@ -123,7 +125,7 @@ inline minor_that_gives_up(roots_grey) {
     visit(root, roots_grey);
     visit(object, roots_grey);
     visit(value, roots_grey);
-    grey = grey | (stage == MARKING -> UNSEEN_YOUNG | UNSEEN_OLD : 0);
+    grey = grey | (state == CYCLE_MARKING -> UNSEEN_YOUNG | UNSEEN_OLD : 0);
     promote_all_but(0)
 }
 
@@ -166,26 +168,28 @@ inline end_marking() {
         }
     }
 #endif
-    stage = MARKED
+    state = CYCLE_SWEEPING
 }
 
 /* A stop has the world and the cycle's lock, so it is one step. */
 active proctype collector() {
     do
-    :: d_step { minor(ROOTS_GREY); tidy() } /* also one whose budget for marking runs out */
-    :: d_step { stage == IDLE -> stage = MARKING; minor(true); tidy() }
-    :: d_step { minor_that_gives_up(ROOTS_GREY); tidy() }
-    :: d_step { stage == IDLE -> stage = MARKING; minor_that_gives_up(true); tidy() }
-    :: d_step { stage == MARKING && !grey -> minor(ROOTS_GREY); end_marking(); tidy() }
+    :: d_step { minor(ROOTS_GREY); reset() } /* also one whose budget for marking runs out */
+    :: d_step { state == CYCLE_IDLE -> state = CYCLE_MARKING; minor(true); reset() }
+    :: d_step { minor_that_gives_up(ROOTS_GREY); reset() }
     :: d_step {
-           stage == MARKED;
+           state == CYCLE_IDLE -> state = CYCLE_MARKING; minor_that_gives_up(true); reset()
+       }
+    :: d_step { state == CYCLE_MARKING && !grey -> minor(ROOTS_GREY); end_marking(); reset() }
+    :: d_step {
+           state == CYCLE_SWEEPING;
            free(cycle_white);
            old = old & ~cycle_white;
            unlogged = unlogged & old;
            log = log & old;
            cycle_white = old;
-           stage = IDLE;
-           tidy()
+           state = CYCLE_IDLE;
+           reset()
        }
     od
 }
@@ -230,7 +234,7 @@ active proctype thread() {
     :: root = object
     :: root = value
     :: d_step { object -> value = field[object] }
-    :: d_step { allocated != BIT(CELLS + 1) - 2 -> allocate(); tidy() }
+    :: d_step { allocated != BIT(CELLS + 1) - 2 -> allocate(); reset() }
     :: d_step { object == LATEST -> field[object] = value } /* LOAM_INIT */
 #ifdef VALUE_DIES_AT_STORE
     :: d_step { object -> field[object] = value; value = 0 }; barrier()

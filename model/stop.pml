@@ -1,4 +1,5 @@
-/* Parking and stopping, after src/mutator/stop.c, whose names it keeps.
+/* Parking and stopping, after src/mutator/stop.c, whose names it keeps. The inlines that have no
+ * namesake there are parts of park(), unpark() and world_restart().
  *
  * Each thread is attached to every heap, makes one call, and then spins without polling. Its signal
  * handler is a process that may take over between any two of its steps. No thread may run, or be
@@ -138,7 +139,7 @@ inline unpark(by) {
 }
 
 /* Each of these runs with the signal blocked, so `busy` makes no difference to it. */
-inline yield_parked(by) {
+inline yield_while_wanted(by) {
     do
     :: atomic { deferred[me] = false; wanted = WANTED(0) };
 #if HEAPS > 1
@@ -190,7 +191,7 @@ proctype thread(byte me) provided (!handling[_pid / 2]) {
        park(BY_CALL, me % HEAPS);
        busy[me] = false;
 #if HEAPS > 1
-       yield_parked(BY_WAIT);
+       yield_while_wanted(BY_WAIT);
 #endif
 #endif
        busy[me] = true;
@@ -200,7 +201,7 @@ proctype thread(byte me) provided (!handling[_pid / 2]) {
        goto gone
 #else
        busy[me] = false;
-       yield_parked(BY_WAIT)
+       yield_while_wanted(BY_WAIT)
     :: /* thread_enter() and thread_leave() */
        busy[me] = true;
        in_slow_path[me] = true;
@@ -208,7 +209,7 @@ proctype thread(byte me) provided (!handling[_pid / 2]) {
        busy[me] = false;
 #ifndef NO_YIELD_AFTER_DEFERRAL
        if
-       :: deferred[me] -> yield_parked(BY_WAIT)
+       :: deferred[me] -> yield_while_wanted(BY_WAIT)
        :: else
        fi
 #endif
@@ -224,7 +225,7 @@ proctype thread(byte me) provided (!handling[_pid / 2]) {
        fi;
        locked[0] = false
     :: /* loam_poll() */
-       yield_parked(BY_WAIT)
+       yield_while_wanted(BY_WAIT)
 #endif
     fi;
 end:
@@ -244,7 +245,7 @@ end:
 #else
     :: d_step { pending[me] && !masked[me] -> pending[me] = false; handling[me] = true };
 #endif
-       yield_parked(BY_HANDLER);
+       yield_while_wanted(BY_HANDLER);
        handling[me] = false
     od
 }
