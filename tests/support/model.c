@@ -101,6 +101,9 @@ static void **root_words(struct graph *graph, size_t sort) {
 static void report_roots(loam_tracer *tracer, void *data) {
     struct graph *graph = data;
     loam_trace_range(tracer, root_words(graph, IN_CALLBACK), ROOTS_OF_A_SORT * WORD);
+    /* Some slots are reported again, and some are in a range or are globals too. */
+    loam_trace(tracer, root_words(graph, IN_CALLBACK));
+    loam_trace_range(tracer, root_words(graph, IN_GLOBALS) - 1, 2 * WORD);
     for (size_t i = 0; i < graph->queued; i++) loam_trace(tracer, &graph->queue[i].address);
     for (struct record *record = graph->finalized; record; record = record->next_finalized)
         loam_trace(tracer, &record->finalized_at);
@@ -114,6 +117,7 @@ void graph_open(struct graph *graph, struct actor *actor, void **stack_words) {
     size_t size = ROOTS_OF_A_SORT * WORD;
     bool added =
         loam_add_roots(self, root_words(graph, IN_RANGE), size, 0) &&
+        loam_add_roots(self, root_words(graph, IN_RANGE) + 2, size, 0) && /* overlaps two sorts */
         loam_add_root_callback(self, report_roots, graph, 0) &&
         loam_add_roots(self, root_words(graph, IN_AMBIGUOUS_RANGE), size, LOAM_CONSERVATIVE);
     for (size_t i = 0; i < ROOTS; i++) {

@@ -22,7 +22,7 @@ struct sort {
     const loam_layout *type; /* the first word of a typed object */
 };
 
-enum { MAX_SORTS = 96 };
+enum { MAX_SORTS = 112 };
 
 struct sorts {
     struct sort all[MAX_SORTS];

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MAX_ANCHORS = 48, MAX_IMMORTALS = 24 };
+enum { MAX_ANCHORS = 48, MAX_IMMORTALS = 24, MAX_BATCH = 48 };
 
 /* A slot of an object, or with no holder a root. */
 struct place {
@@ -135,6 +135,17 @@ static void expect_zeros(struct actor *actor, struct ref object, size_t from) {
             diverged(actor, object.record, "byte %zu of new %p is set", i, (void *)object.address);
 }
 
+static struct ref adopt(struct graph *graph, struct actor *actor, struct ref object) {
+    const struct sort *sort = object.record->sort;
+    if (!object.address) diverged(actor, object.record, "no memory: %s", loam_error());
+    expect_zeros(actor, object, 0);
+    pattern_write(object);
+    if (!(sort->flags & LOAM_MOVABLE)) object.record->fixed_at = (uintptr_t)object.address;
+    if (is_anchored(sort)) records_add(&graph->anchors, object.record);
+    graph->immortals += (sort->flags & LOAM_IMMORTAL) != 0;
+    return object;
+}
+
 static struct ref allocate(struct graph *graph, struct actor *actor, const struct sort *sort,
                            size_t size) {
     struct ref object = {record_new(graph, sort, size), NULL};
@@ -147,13 +158,7 @@ static struct ref allocate(struct graph *graph, struct actor *actor, const struc
     } else {
         object.address = loam_alloc(actor->self, sort->kind, size);
     }
-    if (!object.address) diverged(actor, object.record, "no memory: %s", loam_error());
-    expect_zeros(actor, object, 0);
-    pattern_write(object);
-    if (!(sort->flags & LOAM_MOVABLE)) object.record->fixed_at = (uintptr_t)object.address;
-    if (is_anchored(sort)) records_add(&graph->anchors, object.record);
-    graph->immortals += (sort->flags & LOAM_IMMORTAL) != 0;
-    return object;
+    return adopt(graph, actor, object);
 }
 
 static void initialise(struct actor *actor, struct ref object, size_t index, struct ref value) {
@@ -189,6 +194,29 @@ static void create(struct graph *graph, struct actor *actor) {
 
 static void create_short_lived(struct graph *graph, struct actor *actor) {
     create_at(graph, actor, any_root(actor), one_in(&actor->random, 2));
+}
+
+/* Makes a batch, chains it with LOAM_INIT, and puts it in a root. */
+static void create_batch(struct graph *graph, struct actor *actor) {
+    const struct sort *sort = sort_pick(actor);
+    if (is_anchored(sort)) return;
+    void *batch[MAX_BATCH] = {0};
+    size_t size = pick_size(actor, sort);
+    size_t count =
+        1 + random_below(&actor->random, size < KIB && one_in(&actor->random, 8) ? MAX_BATCH : 4);
+    if (!loam_add_roots(actor->self, batch, sizeof batch, LOAM_CONSERVATIVE) ||
+        loam_alloc_many(actor->self, sort->kind, size + (sort->kind == LOAM_WORDS), batch, count) !=
+            count)
+        diverged(actor, NULL, "no batch of %zu: %s", count, loam_error());
+    struct ref chain = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct ref object =
+            adopt(graph, actor, (struct ref){record_new(graph, sort, size), batch[i]});
+        initialise(actor, object, 0, chain);
+        chain = object;
+    }
+    graph_set_root(graph, actor, chain);
+    loam_remove_roots(actor->self, batch);
 }
 
 static void share(struct graph *graph, struct actor *actor) {
@@ -373,9 +401,19 @@ void graph_mutate(struct graph *graph, struct actor *actor) {
         void (*run)(struct graph *graph, struct actor *actor);
         size_t percent;
     } operations[] = {
-        {create, 26},         {rewire, 24},   {create_short_lived, 20}, {share, 8},
-        {copy_slots, 4},      {make_weak, 4}, {store_immediate, 3},     {weigh_anchor, 3},
-        {unlink_and_free, 2}, {resize, 2},    {toggle_finalizer, 2},    {pin, 1},
+        {create, 26},
+        {rewire, 24},
+        {create_short_lived, 18},
+        {create_batch, 2},
+        {share, 8},
+        {copy_slots, 4},
+        {make_weak, 4},
+        {store_immediate, 3},
+        {weigh_anchor, 3},
+        {unlink_and_free, 2},
+        {resize, 2},
+        {toggle_finalizer, 2},
+        {pin, 1},
         {take_hash, 1},
     };
     size_t roll = random_below(&actor->random, 100), i = 0;

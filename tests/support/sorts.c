@@ -20,6 +20,12 @@ static const loam_layout field_and_pairs = {.fields = word_0,
                                             .tail_start = WORD,
                                             .tail_stride = 2 * WORD};
 
+/* These name slots more than once, as the layout of a union does. */
+static const uint32_t words_1_3_1[] = {WORD, 3 * WORD, WORD}, word_0_twice[] = {0, 0};
+static const loam_layout typed_union = {.fields = words_1_3_1, .field_count = 3};
+static const loam_layout tail_of_unions = {
+    .tail_fields = word_0_twice, .tail_field_count = 2, .tail_start = WORD, .tail_stride = WORD};
+
 static void trace_odd_words(loam_tracer *tracer, void *object, size_t size, void *data) {
     (void)data;
     for (size_t i = 1; i < size / WORD; i += 2) loam_trace(tracer, (void **)object + i);
@@ -28,6 +34,12 @@ static void trace_odd_words(loam_tracer *tracer, void *object, size_t size, void
 static void trace_tail(loam_tracer *tracer, void *object, size_t size, void *data) {
     (void)data;
     loam_trace_range(tracer, (void **)object + 1, size / WORD * WORD - WORD);
+}
+
+static void trace_repeatedly(loam_tracer *tracer, void *object, size_t size, void *data) {
+    trace_odd_words(tracer, object, size, data);
+    trace_tail(tracer, object, size, data);
+    trace_odd_words(tracer, object, size, data);
 }
 
 static const struct shape {
@@ -48,6 +60,9 @@ static const struct shape {
     {"typed array", LOAM_TYPED, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
     {"callback", 0, NULL, trace_odd_words, 1, 2, SIZE_MAX, 1},
     {"concurrent callback", LOAM_CONCURRENT, NULL, trace_tail, 1, 1, SIZE_MAX, WORD},
+    {"typed union", LOAM_TYPED, &typed_union, NULL, 1, 2, 2, 4 * WORD},
+    {"typed array of unions", LOAM_TYPED, &tail_of_unions, NULL, 1, 1, SIZE_MAX, WORD},
+    {"repeating callback", 0, NULL, trace_repeatedly, 1, 1, SIZE_MAX, WORD},
 };
 
 /* The first is the commonest, as in a runtime that has told Loam everything. */
