@@ -286,10 +286,18 @@ static void assert_comb(struct fixture *f, const array *comb, size_t teeth) {
     }
 }
 
+/* However little memory there is, a callback waits for a stop. */
+static void trace_in_a_stop(loam_tracer *tracer, void *object, size_t size, void *heap) {
+    assert_true(PEEK(((loam_heap *)heap)->world.stopped));
+    trace_node(tracer, object, size, NULL);
+}
+
 static void mark_comb(struct fixture *f, bool by_callback, void (*collect)(struct fixture *)) {
     enum { TEETH = 30 };
     open_small(f, "");
-    array *comb = new_comb(f, by_callback ? counting_kind(f, 0, NULL) : f->nodes, TEETH);
+    loam_kind traced = loam_kind_new_traced(f->heap, "traced", LOAM_BARRIERED | LOAM_MOVABLE,
+                                            trace_in_a_stop, f->heap);
+    array *comb = new_comb(f, by_callback ? traced : f->nodes, TEETH);
     LOAM_LOCAL(f->self, comb);
     if (collect == run_cycle) collect_minor(f);
     begin_scarcity();
