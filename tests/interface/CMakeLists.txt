@@ -9,3 +9,10 @@ if(NOT LOAM_SANITIZE) # which adds names of its own
   add_test(NAME exports_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-exports ${CMAKE_NM}
                                      $<TARGET_FILE:loam> $<TARGET_FILE:loam_static>)
 endif()
+
+# Everything in this program is compiled with the released headers, and linked to the shared library.
+add_executable(released_test released_test.c ../support/harness.c ../support/objects.c
+                             ../support/thinning.c)
+target_include_directories(released_test BEFORE PRIVATE 0.1.0 ..)
+target_link_libraries(released_test PRIVATE loam PkgConfig::cmocka)
+add_test(NAME released_test COMMAND released_test)
