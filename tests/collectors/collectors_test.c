@@ -195,8 +195,31 @@ static void the_newest_objects_get_time_to_die(struct fixture *f) {
     assert_int_equal(stats_of(f).moved_bytes, 0);
 }
 
+/* Marks are born far apart, and the window comes to them in order, with no full collection. */
+static void the_window_takes_the_oldest_and_spares_the_youngest(struct fixture *f) {
+    open_exact(f, "min-heap=16m,max-heap=16m");
+    enum { MARKS = 3 };
+    node *marks[MARKS] = {0}, *born_at[MARKS];
+    assert_true(loam_add_roots(f->self, marks, sizeof marks, 0));
+    for (long i = 0; i < MARKS; i++) {
+        born_at[i] = marks[i] = new_node(f, i);
+        if (i + 1 < MARKS) churn(f, 3 * MIB);
+    }
+    assert_int_equal(stats_of(f).collections, 0);
+    for (size_t oldest = 0, rounds = 0; oldest < MARKS; rounds++) {
+        assert_in_range(rounds, 0, 20);
+        loam_collect(f->self, LOAM_MINOR);
+        oldest += marks[oldest] != born_at[oldest];
+        assert_int_not_equal(oldest, 0);
+        for (size_t i = oldest; i < MARKS; i++) assert_ptr_equal(marks[i], born_at[i]);
+    }
+    for (long i = 0; i < MARKS; i++) assert_node(f, marks[i], i);
+    assert_int_equal(stats_of(f).full_collections, 0);
+}
+
 static void a_cycle_that_spans_increments_is_reclaimed_unprompted(struct fixture *f) {
-    open_exact(f, "max-heap=8m,belts=10.10.10");
+    open_exact(f,
+               strcmp(f->collector, "beltway") == 0 ? "max-heap=8m,belts=10.10.10" : "max-heap=8m");
     for (int ring = 0; ring < 12; ring++) {
         node *head = new_list(f, NODES_IN(2 * MIB)), *tail = head;
         while (tail->next) tail = tail->next;
@@ -234,6 +257,9 @@ int main(void) {
         TEST_UNDER(increments_are_collected_oldest_first, "beltway"),
         TEST_UNDER(the_newest_objects_get_time_to_die, "beltway"),
         TEST_UNDER(a_cycle_that_spans_increments_is_reclaimed_unprompted, "beltway"),
+        TEST_UNDER(the_window_takes_the_oldest_and_spares_the_youngest, "older-first"),
+        TEST_UNDER(the_newest_objects_get_time_to_die, "older-first"),
+        TEST_UNDER(a_cycle_that_spans_increments_is_reclaimed_unprompted, "older-first"),
         TEST_UNDER(more_generations_keep_middle_aged_garbage_from_the_oldest, "generational"),
     };
     return run_under_collectors(tests, COUNT(tests));

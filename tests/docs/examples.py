@@ -15,8 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-COLLECTORS = ("adaptive marksweep compact semispace appel generational beltway incremental "
-              "concurrent refcount").split()
+COLLECTORS = ("adaptive marksweep compact semispace appel generational beltway older-first "
+              "incremental concurrent refcount").split()
 BLOCK = re.compile(r"^```c\n(?P<code>.*?)^```\n"
                    r"(?:(?:(?!```).)*?prints:\s*```\w*\n(?P<output>.*?)^```)?", re.M | re.S)
 AROUND_STATEMENTS = """#include <loam/loam.h>

@@ -21,9 +21,9 @@
 
 enum { MAX_TEXT = 1 << 16 };
 
-static const char *const collectors[] = {"marksweep",    "compact", "semispace",   "appel",
-                                         "generational", "beltway", "incremental", "concurrent",
-                                         "refcount",     "adaptive"};
+static const char *const collectors[] = {"marksweep",    "compact",  "semispace",   "appel",
+                                         "generational", "beltway",  "older-first", "incremental",
+                                         "concurrent",   "refcount", "adaptive"};
 
 static char options[128];
 static char output[MAX_TEXT]; /* of the latest run: standard output and standard error together */
