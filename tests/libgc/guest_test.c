@@ -222,6 +222,7 @@ static void expect_help_in_marking(void) {
 }
 
 static void a_mark_procedure_on_a_helper_can_write(void) {
+    unsetenv("LOAM_OPTIONS"); /* `verify` walks the heap alone, with nobody to give way to */
     GC_set_markers_count(2);
     GC_INIT();
     GC_start_mark_threads();
