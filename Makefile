@@ -2,10 +2,11 @@
 #
 #   make                     the libraries, the loam command, benchmarks and examples, in build/
 #   make demo                run a small program and show what the collector did
-#   make test                build and run the tests; ONLY=heap_test picks one program
+#   make test                build and run the tests; ONLY='weak_test roots_test' picks programs
 #   make test-asan           the same under AddressSanitizer with UBSan; THIN=4 runs a quarter
 #   make test-tsan           the same under ThreadSanitizer
 #   make test-aarch64        the same cross-compiled, under qemu-user
+#   make test-musl           the same with musl, linked dynamically and statically
 #   make fuzz                fuzz the option parser and the API; SECONDS=600
 #   make soak                run the random mutator; TIME=1h, and perhaps SEED=7 and JOBS=1
 #   make models              check the models of the concurrent protocols with Spin
@@ -36,7 +37,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
 build     = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test test-asan test-tsan test-aarch64 fuzz soak models
+.PHONY: all demo test test-asan test-tsan test-aarch64 test-musl fuzz soak models
 .PHONY: bench peers lint check-install install package clean
 .NOTPARALLEL:
 
@@ -53,7 +54,7 @@ test:
 	@$(configure) -DLOAM_TESTS=ON
 	@$(build) $(or $(ONLY),all tests)
 	@LOAM_TEST_THIN='$(THIN)' ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure \
-		--no-tests=error --timeout 300 $(if $(ONLY),-R '^$(ONLY)')
+		--no-tests=error --timeout 300 $(if $(ONLY),-R '^($(subst $() ,|,$(strip $(ONLY))))')
 
 test-asan:
 	@scripts/need $(CLANG_PACKAGES)
@@ -68,6 +69,12 @@ test-aarch64:
 	@scripts/need $(CROSS_PACKAGES)
 	@$(MAKE) test BUILD=$(BUILD)-aarch64 \
 		OPTIONS='--toolchain cmake/aarch64.cmake -DLOAM_COMMAND=OFF -DLOAM_PROGRAMS=OFF -DLOAM_DROP_IN_CXX=OFF $(OPTIONS)'
+
+test-musl:
+	@scripts/need $(TEST_PACKAGES) musl-tools xz-utils
+	@scripts/musl-sysroot $(BUILD)-musl/sysroot
+	@$(MAKE) test BUILD=$(BUILD)-musl \
+		OPTIONS='--toolchain cmake/musl.cmake -DLOAM_DROP_IN_CXX=OFF $(OPTIONS)'
 
 fuzz:
 	@scripts/need $(TEST_PACKAGES) $(CLANG_PACKAGES)

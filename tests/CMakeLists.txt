@@ -9,7 +9,7 @@ add_compile_definitions(LOAM_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
 if(LOAM_SANITIZE)
   add_compile_definitions(SANITIZED)
 endif()
-if(CMAKE_CROSSCOMPILING)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
   add_compile_definitions(EMULATED)
 endif()
 
@@ -47,6 +47,9 @@ endforeach()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+if(LOAM_ON_MUSL)
+  list(FILTER folders EXCLUDE REGEX "/soak$") # which needs argp
+endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()

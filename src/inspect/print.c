@@ -27,13 +27,14 @@ void print_collection(const struct inspector *inspector,
     if (collection->condemned)
         snprintf(survival, sizeof survival, ", %s survived",
                  as_percent((double)collection->survived / (double)collection->condemned).text);
-    print_message("%.3f s: #%" PRIu64 " %s %s %s, %s allocated%s, live %s, heap %s",
-                  (double)(collection->end - inspector->began) / 1e9, inspector->stats.collections,
-                  collection->name, collection->in_one_pause ? "paused" : "lasted",
-                  as_time((double)(collection->end - collection->start)).text,
-                  as_size((double)collection->allocated).text, survival,
-                  as_size((double)space->old_bytes).text,
-                  as_size((double)space->resident_bytes).text);
+    uint64_t milliseconds = (collection->end - inspector->began + MILLISECOND / 2) / MILLISECOND;
+    print_message(
+        "%" PRIu64 ".%03" PRIu64 " s: #%" PRIu64 " %s %s %s, %s allocated%s, live %s, heap %s",
+        milliseconds / 1000, milliseconds % 1000, inspector->stats.collections, collection->name,
+        collection->in_one_pause ? "paused" : "lasted",
+        as_time((double)(collection->end - collection->start)).text,
+        as_size((double)collection->allocated).text, survival,
+        as_size((double)space->old_bytes).text, as_size((double)space->resident_bytes).text);
 }
 
 void print_summary(const struct inspector *inspector) {

@@ -1,6 +1,7 @@
 /* All that Loam needs of an operating system. A port implements this header and nothing else.
  *
  *   os/          checker.c, which serves every platform
+ *   os/fallback/ headers that only some C libraries have
  *   os/posix/    what any Unix can share
  *   os/linux/    the rest for Linux, with glibc/ and musl/ for what differs between its C libraries
  *
@@ -338,6 +339,7 @@ struct segments {
     struct vec data; /* struct segment: writable, less what is read-only after relocation */
     struct vec tls;  /* struct tls_module */
     unsigned long long loads, unloads; /* the loader's counts when the lists were made */
+    size_t objects;                    /* how many they cover */
     size_t isolated;                   /* how many objects were in dlmopen() namespaces */
 };
 

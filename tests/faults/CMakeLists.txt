@@ -19,6 +19,9 @@ foreach(name interruptions loader)
   add_dependencies(${name}_test os_plugin_small)
 endforeach()
 
+target_compile_definitions(loader_test PRIVATE LATE_PLUGIN="$<TARGET_FILE:os_plugin_large>")
+add_dependencies(loader_test os_plugin_large)
+
 target_sources(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench/shapes/shapes.c)
 target_include_directories(shapes_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 

@@ -172,7 +172,9 @@ static void a_thread_that_is_not_attached_may_unload_a_library_in_a_stop(struct 
         .f = f, .provoke = await_unloading, .library = dlopen(PLUGIN, RTLD_NOW)};
     assert_non_null(intruder.library);
     intrude(&intruder, unload);
+#ifdef __GLIBC__ /* musl unloads nothing */
     assert_null(dlopen(PLUGIN, RTLD_NOW | RTLD_NOLOAD));
+#endif
     collect_every_way(f);
 }
 

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { LENGTH = 500 };
@@ -41,7 +42,11 @@ static void assert_static_data(struct fixture *f) {
 /* ---- The first test, since the first heap of a process has the most to look up ---- */
 
 static void a_pending_dlerror_is_kept(struct fixture *f) {
+#ifdef __GLIBC__
     void *isolated = dlmopen(LM_ID_NEWLM, PLUGIN, RTLD_NOW);
+#else
+    void *isolated = dlopen(PLUGIN, RTLD_NOW);
+#endif
     assert_non_null(isolated);
     assert_null(dlopen("libnowhere.so", RTLD_NOW));
     open_scanned(f, "sites=1b");
@@ -140,11 +145,44 @@ static void a_child_collects_though_the_loaders_lock_was_held_at_the_fork(struct
     dlclose(library);
 }
 
+/* ---- Loading a library between the listing and the stop, which glibc's lock rules out ---- */
+
+#ifndef __GLIBC__
+static node **out_of_sight;
+
+static bool load_and_hand_over(const struct segment *segment) {
+    (void)segment;
+    if (!*out_of_sight) return true;
+    in_library = dlsym(dlopen(LATE_PLUGIN, RTLD_NOW), "plugin_data");
+    *in_library = *out_of_sight;
+    *out_of_sight = NULL;
+    return true;
+}
+
+static NOINLINE void fill_out_of_sight(struct fixture *f) {
+    *out_of_sight = new_list(f, LENGTH);
+}
+
+static void a_library_that_comes_just_before_a_stop_is_a_root(struct fixture *f) {
+    open_scanned(f, "stacks=off");
+    out_of_sight = calloc(1, sizeof(node *));
+    fill_out_of_sight(f);
+    f->heap->roots.is_scanned = load_and_hand_over;
+    loam_collect(f->self, LOAM_FULL);
+    for (int i = 0; i < 4 * LENGTH; i++) new_node(f, -1);
+    assert_list(f, *in_library, LENGTH);
+    free(out_of_sight);
+}
+#endif
+
 int main(void) {
     static const struct test tests[] = {
         TEST(a_pending_dlerror_is_kept, DEFAULT),
         TEST(a_callback_of_the_loader_may_allocate_while_another_thread_collects, ANY),
         TEST(a_child_collects_though_the_loaders_lock_was_held_at_the_fork, ANY),
+#ifndef __GLIBC__
+        TEST(a_library_that_comes_just_before_a_stop_is_a_root, DEFAULT),
+#endif
     };
     return run_under_collectors(tests, COUNT(tests));
 }

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +18,7 @@
 enum need {
     OPTIONAL,
     FOR_SIGNALS, /* without it, threads have to poll */
-    FOR_GLIBC,   /* without it, no program with threads gets far */
+    FOR_LIBC,    /* without it, no program with threads gets far */
 };
 
 #define CALL(name, need)                                                                           \
@@ -58,6 +57,7 @@ static const struct call {
     CALL(prctl, OPTIONAL),
     CALL(close_range, OPTIONAL),
     CALL(set_robust_list, OPTIONAL),
+    CALL(set_tid_address, OPTIONAL),
     CALL(sigaltstack, OPTIONAL),
     CALL(rt_sigprocmask, OPTIONAL),
     CALL(rt_tgsigqueueinfo, OPTIONAL),
@@ -71,6 +71,9 @@ static const struct call {
 #ifdef SYS_access
     CALL(access, OPTIONAL),
     CALL(unlink, OPTIONAL),
+    CALL(open, OPTIONAL),
+    CALL(stat, OPTIONAL),
+    CALL(lstat, OPTIONAL),
 #else
     CALL(faccessat, OPTIONAL),
     CALL(unlinkat, OPTIONAL),
@@ -78,13 +81,13 @@ static const struct call {
     CALL(rt_sigaction, FOR_SIGNALS),
     CALL(getpid, FOR_SIGNALS),
     CALL(gettid, FOR_SIGNALS),
-    CALL(futex, FOR_GLIBC),
-    CALL(clock_gettime, FOR_GLIBC),
-    CALL(rseq, FOR_GLIBC),
-    CALL(rt_sigreturn, FOR_GLIBC),
-    CALL(restart_syscall, FOR_GLIBC),
-    CALL(exit, FOR_GLIBC),
-    CALL(exit_group, FOR_GLIBC),
+    CALL(futex, FOR_LIBC),
+    CALL(clock_gettime, FOR_LIBC),
+    CALL(rseq, FOR_LIBC),
+    CALL(rt_sigreturn, FOR_LIBC),
+    CALL(restart_syscall, FOR_LIBC),
+    CALL(exit, FOR_LIBC),
+    CALL(exit_group, FOR_LIBC),
 };
 
 /* ---- Filters, which apply to every thread ---- */
@@ -190,15 +193,14 @@ static void work(void) {
     check(&held);
 }
 
+static void do_nothing(void) {}
+
 static int run_trial(void *unused) {
     pthread_t thread = start_thread(hold_and_spin, unused);
     await_turn(&turn, STARTED); /* until then, the C library has all its signals blocked */
     alarm(HANG_SECONDS);
     bool can_switch = !trial.refused || trial.refused->number != SYS_rt_sigprocmask;
-    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
-    void *volatile room = malloc(MIB);
-    free(room); /* which leaves room for the coroutine's stack */
+    stack_taken_by(do_nothing);
     if (trial.from_the_start) begin_filtering();
     own.heap = loam_heap_create(trial.options);
     own.self = own.heap ? loam_attach(own.heap) : NULL;
@@ -231,7 +233,9 @@ static void any_call_may_be_refused(struct fixture *f) {
     static const int errors[] = {EPERM, ENOSYS, ENOMEM};
     for (size_t i = 0; i < 2 * COUNT(calls); i++) {
         trial = (struct trial){&calls[i / 2], errors[i % COUNT(errors)], i % 2, ""};
-        if (trial.refused->need == FOR_GLIBC) continue;
+        if (trial.refused->need == FOR_LIBC) continue;
+        /* musl takes that for a machine with no page protection, and uses the memory anyway. */
+        if (trial.refused->number == SYS_mprotect && trial.error == ENOSYS) trial.error = EPERM;
         (void)snprintf(trial.options, sizeof trial.options, "collector=%s,pause=1ms,markers=2",
                        i % 2 ? collector_in_turn(i / 2) : "adaptive");
         int status = status_of_child(run_trial, NULL);

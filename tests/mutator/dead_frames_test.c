@@ -92,9 +92,19 @@ static bool is_over(void) {
     return __atomic_load_n(&turn, __ATOMIC_ACQUIRE) == 2; /* pairs with pass_turn() */
 }
 
+/* glibc's string functions happen to overwrite the vector registers, and musl's do not. */
+#if __has_attribute(zero_call_used_regs)
+__attribute__((zero_call_used_regs("all")))
+#endif
+static NOINLINE void
+clear_registers(void) {
+    __asm__ volatile("");
+}
+
 /* A signal finds the registers in use, and the 128 bytes below the stack pointer. */
 LOAM_INLINE void spin(void) {
     leave_copies(hide(NULL), 16);
+    clear_registers();
     pass_turn(&turn, 1);
     while (__atomic_load_n(&turn, __ATOMIC_ACQUIRE) != 2) continue; /* pairs with pass_turn() */
 }

@@ -6,11 +6,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static struct fixture own;
 static char options[256];
 static node *kept;
+static size_t allowance;
 
 static void create(void) {
     own.heap = loam_heap_create(options);
@@ -87,9 +89,9 @@ static int measure_every_call(void *unused) {
     int excesses = 0;
     for (size_t i = 0; i < COUNT(steps); i++) {
         size_t taken = stack_taken_by(steps[i].run);
-        if (taken > STACK_ALLOWANCE || getenv("LOAM_TEST_VERBOSE"))
+        if (taken > allowance || getenv("LOAM_TEST_VERBOSE"))
             printf("%s takes %zu bytes under %s\n", steps[i].name, taken, options);
-        excesses += taken > STACK_ALLOWANCE;
+        excesses += taken > allowance;
     }
     return excesses;
 }
@@ -97,6 +99,10 @@ static int measure_every_call(void *unused) {
 static void measure_under(struct fixture *f, const char *more) {
     need_optimised_frames();
     need_threads_across_fork();
+    allowance = STACK_ALLOWANCE;
+#ifndef __GLIBC__
+    if (strstr(more, "log")) allowance += 4 * KIB; /* for printing a floating-point number */
+#endif
     (void)snprintf(options, sizeof options, "collector=%s,max-heap=64m,markers=2,%s", f->collector,
                    more);
     assert_int_equal(status_of_child(measure_every_call, NULL), 0);

@@ -25,7 +25,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 static int remove_root(void **state) {
     (void)state;
-    return nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return nftw(root, remove_entry, 64, FTW_DEPTH | FTW_PHYS);
 }
 
 static void put(const char *name, const char *text) {

@@ -39,14 +39,18 @@ static void assert_listed_until_closed(void *library) {
     assert_non_null(owner_of(data));
     assert_string_equal(owner_of(data), PLUGINS "small.so");
     dlclose(library);
+#ifdef __GLIBC__ /* musl unloads nothing */
     assert_null(owner_of(data));
+#endif
 }
 
 static void a_library_is_listed_while_it_is_loaded(void **state) {
     (void)state;
     for (int round = 0; round < 2; round++) {
         assert_listed_until_closed(dlopen(PLUGINS "small.so", RTLD_NOW));
+#ifdef __GLIBC__
         assert_listed_until_closed(dlmopen(LM_ID_NEWLM, PLUGINS "small.so", RTLD_NOW));
+#endif
     }
 }
 

@@ -93,13 +93,19 @@ static void keys_are_found_up_to_the_last(void **state) {
 
 static void variables_of_loaded_libraries_are_found(void **state) {
     (void)state;
-    const char *paths[] = {PLUGINS "small.so", PLUGINS "large.so", PLUGINS "spare.so"};
+    const char *paths[] = {PLUGINS "small.so", PLUGINS "large.so",
+#ifdef __GLIBC__
+                           PLUGINS "spare.so"
+#endif
+    };
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
         void *library = dlopen(paths[i], RTLD_NOW);
         assert_found_in_each_thread(keeper_in(library));
         dlclose(library);
     }
 }
+
+#ifdef __GLIBC__ /* musl has one namespace, and frees no block or vector */
 
 static void variables_in_another_namespace_are_found(void **state) {
     (void)state;
@@ -160,6 +166,8 @@ static void a_vector_that_is_being_moved_is_found(void **state) {
     assert_true(search.found);
 }
 
+#endif
+
 static void peeking_stops_at_an_unreadable_page(void **state) {
     (void)state;
     size_t page = os_page_size();
@@ -180,9 +188,11 @@ int main(void) {
         cmocka_unit_test(variables_are_found),
         cmocka_unit_test(keys_are_found_up_to_the_last),
         cmocka_unit_test(variables_of_loaded_libraries_are_found),
+#ifdef __GLIBC__
         cmocka_unit_test(variables_in_another_namespace_are_found),
         cmocka_unit_test(a_stale_block_of_a_smaller_module_does_not_fault),
         cmocka_unit_test(a_vector_that_is_being_moved_is_found),
+#endif
         cmocka_unit_test(peeking_stops_at_an_unreadable_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

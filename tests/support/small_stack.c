@@ -8,7 +8,8 @@ enum { SIZE = 256 * 1024, PAINT = 0xa5 };
 
 size_t stack_taken_by(void (*fn)(void)) {
     static ucontext_t outside, inside;
-    unsigned char *stack = malloc(SIZE);
+    static unsigned char *stack;
+    if (!stack) stack = malloc(SIZE);
     if (!stack) abort();
     getcontext(&inside);
     inside.uc_stack = (stack_t){.ss_sp = memset(stack, PAINT, SIZE), .ss_size = SIZE};
@@ -17,6 +18,5 @@ size_t stack_taken_by(void (*fn)(void)) {
     swapcontext(&outside, &inside);
     size_t untouched = 0;
     while (stack[untouched] == PAINT) untouched++;
-    free(stack);
     return SIZE - untouched;
 }

@@ -6,5 +6,6 @@
 /* What loam.h allows a call. */
 enum { STACK_ALLOWANCE = 8 * 1024 };
 
-/* Runs `fn` on a coroutine that nobody declares, and returns how many bytes of that it wrote. */
+/* Runs `fn` on a coroutine that nobody declares, and returns how many bytes of that it wrote.
+ * Only the first call needs memory. */
 size_t stack_taken_by(void (*fn)(void));

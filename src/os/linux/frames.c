@@ -16,9 +16,13 @@ enum {
 };
 
 #define AUTODISARM (1U << 31)
+#define NO_ADDRESS UINT64_C(0x8badc0de8badc0de)
 
 /* Negated, so that no copy of it on a stack looks like a coroutine's base. */
-static uintptr_t minus_trampoline;
+static uintptr_t minus_trampoline = NO_ADDRESS;
+
+/* musl has none, though a program may link one. */
+#pragma weak makecontext
 
 static void report_bytes(range_fn *report, void *arg, const void *start, size_t size) {
     report(arg, (char *)start, (char *)start + size);
@@ -32,6 +36,8 @@ enum { RED_ZONE = 128 };
 
 /* The XSAVE area. Its first two components lie in the older FXSAVE layout. */
 enum { SOFTWARE_BYTES = 464, IN_USE_BITS = 512, FIRST_EXTENDED = 2, COMPONENTS = 32 };
+
+#define HAS_XSAVE_AREA 0x46505853U /* FP_XSTATE_MAGIC1 */
 
 static struct { uint32_t offset, size; } components[COMPONENTS];
 
@@ -53,7 +59,7 @@ static uintptr_t *return_address_of(ucontext_t *made) {
 
 UNCHECKED static bool has_known_registers(const ucontext_t *context) {
     const char *area = (const char *)context->uc_mcontext.fpregs;
-    return area && *(const uint32_t *)(area + SOFTWARE_BYTES) == FP_XSTATE_MAGIC1;
+    return area && *(const uint32_t *)(area + SOFTWARE_BYTES) == HAS_XSAVE_AREA;
 }
 
 UNCHECKED void os_each_register_range(const void *context, range_fn *report, void *arg) {
@@ -106,11 +112,12 @@ static void learn(void) {
     /* Static, since a context is large. The coroutine is never run. */
     static ucontext_t made;
     static uintptr_t stack[16];
+    learn_registers();
+    if (!makecontext) return;
     made.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&made, learn, 0);
     minus_trampoline = -*return_address_of(&made);
     *return_address_of(&made) = 0;
-    learn_registers();
 }
 
 void os_learn_frames(void) {

@@ -27,6 +27,7 @@ static bool is_sanitizer_library(const struct dl_phdr_info *object) {
 }
 
 bool segments_add(struct segments *segments, const struct dl_phdr_info *object) {
+    segments->objects++;
     if (is_sanitizer_library(object)) return true;
     const Elf64_Phdr *relro = elf_header_of(object, PT_GNU_RELRO);
     size_t fixed_start = relro ? relro->p_vaddr : 0;
@@ -58,6 +59,7 @@ bool segments_add_listed(struct segments *segments) {
 
 void segments_clear(struct segments *segments) {
     segments->loads = 0;
+    segments->objects = 0;
     segments->data.count = 0;
     segments->tls.count = 0;
 }

@@ -15,8 +15,14 @@ typedef pthread_once_t os_once_flag;
 #define OS_KEY_ROUNDS PTHREAD_DESTRUCTOR_ITERATIONS
 #define OS_SIGNAL_LIMIT NSIG
 
-/* The other models may call malloc() at a thread's first use. */
+/* Under glibc the other models may call malloc() at a thread's first use. Under musl they never do,
+ * and dlopen() refuses a library that has this one, so there it is replaced wherever it is named.
+ */
 #define OS_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#ifndef __GLIBC__
+#define tls_model(model) tls_model("local-dynamic")
+#define strerrordesc_np os_error_text
+#endif
 
 /* A descriptor, or -1, and what it named: the program may close it and reuse the number. */
 struct held_file {
