@@ -9,18 +9,19 @@ set(CMAKE_REQUIRED_QUIET ON)
 # loam_check_platform(VARIABLE CONDITION): whether a condition of the preprocessor holds.
 function(loam_check_platform variable condition)
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
-  check_c_source_compiles("#include <stdint.h>\n#if !(${condition})\n#error\n#endif\nint x;"
+  check_c_source_compiles("#include <stdint.h>\n#if !(${condition})\n#error\n#endif\nextern int x;"
                           ${variable})
 endfunction()
 
-set(linux "__linux__ && __LP64__ && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__")
+set(linux "defined __linux__ && defined __LP64__ && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__")
+set(glibc "defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 234")
 loam_check_platform(LOAM_ON_GLIBC
-  "${linux} && (__x86_64__ || __aarch64__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 234")
+  "${linux} && ${glibc} && (defined __x86_64__ || defined __aarch64__)")
 if(LOAM_ON_GLIBC)
   set(LOAM_LIBC glibc)
 else()
   # musl names itself with no macro, but only its headers define this one.
-  loam_check_platform(LOAM_ON_MUSL "${linux} && __x86_64__ && defined __DEFINED_uintptr_t")
+  loam_check_platform(LOAM_ON_MUSL "${linux} && defined __x86_64__ && defined __DEFINED_uintptr_t")
   if(NOT LOAM_ON_MUSL)
     message(FATAL_ERROR "Loam runs only on 64-bit Linux, with glibc 2.34 or later on x86-64 or "
                         "aarch64, or with musl on x86-64 (see docs/porting.md).")

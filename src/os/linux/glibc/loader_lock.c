@@ -36,7 +36,7 @@ __attribute__((no_sanitize("thread"))) static int find_lock(struct dl_phdr_info 
     struct search *search = arg;
     program = *object;
     program.dlpi_tls_data = NULL;
-    for (int id = gettid(); search->end - search->at >= (ptrdiff_t)sizeof *lock && !lock;
+    for (int id = gettid(); search->end - search->at >= (ptrdiff_t)sizeof(pthread_mutex_t) && !lock;
          search->at += sizeof(void *)) {
         pthread_mutex_t *mutex = (pthread_mutex_t *)search->at;
         search->depth = mutex->__data.__count;
@@ -59,7 +59,8 @@ __attribute__((constructor(102))) static void learn_loader(void) {
     if (!search.at && (search.at = dlsym(RTLD_DEFAULT, "_rtld_global")))
         dladdr1(search.at, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT);
     os_put_dlerror_back(pending);
-    search.end = search.at ? search.at + (symbol ? symbol->st_size : sizeof *lock) : NULL;
+    search.end =
+        search.at ? search.at + (symbol ? symbol->st_size : sizeof(pthread_mutex_t)) : NULL;
     dl_iterate_phdr(find_lock, &search);
     if (lock) pthread_atfork(NULL, NULL, note_fork);
 }
