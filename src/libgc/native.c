@@ -62,24 +62,44 @@ loam_kind GC_loam_kind_new_traced(loam_heap *heap, const char *name, unsigned fl
 
 /* ---- Allocation ---- */
 
-/* A program may now allocate in no other way, and still expects its finalizers to run. */
-static void *after_allocating(void *object) {
+/* A program may now allocate in no other way, and still expects its callbacks and finalizers. */
+static void call_program(void) {
     if (UNLIKELY(PEEK(GC_on_heap_resize) || PEEK(gc.on_growth))) gc_announce_size();
     if (UNLIKELY(PEEK(gc.heap->attachments.due_count))) gc_offer_finalizers();
-    return object;
+}
+
+/* After a failure: runs the finalizers that are due, and says whether they may have freed enough.
+ * `left` starts as SIZE_MAX. */
+static bool is_worth_retrying(size_t *left) {
+    if (on_marking_thread || world_is_locked_by_caller(&gc.heap->world) ||
+        !heap_finalizers_dwindle(gc.heap, left))
+        return false;
+    gc_offer_finalizers();
+    return !GC_should_invoke_finalizers();
 }
 
 void *GC_loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {
-    return after_allocating(loam_alloc_slow_(self, kind, size));
+    void *object;
+    size_t left = SIZE_MAX;
+    while (!(object = loam_alloc_slow_(self, kind, size)) && is_worth_retrying(&left)) continue;
+    if (object) call_program();
+    return object;
 }
 
 void *GC_loam_alloc_aligned(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
-    return after_allocating(loam_alloc_aligned(self, kind, size, alignment));
+    void *object;
+    size_t left = SIZE_MAX;
+    while (!(object = loam_alloc_aligned(self, kind, size, alignment)) && is_worth_retrying(&left))
+        continue;
+    if (object) call_program();
+    return object;
 }
 
-/* Finalizers come first, since `objects` may be a root that they use. */
 size_t GC_loam_alloc_many(loam_thread *self, loam_kind kind, size_t size, void **objects,
                           size_t count) {
-    after_allocating(NULL);
-    return loam_alloc_many(self, kind, size, objects, count);
+    size_t made, left = SIZE_MAX;
+    while (!(made = loam_alloc_many(self, kind, size, objects, count)) && is_worth_retrying(&left))
+        continue;
+    if (made) call_program();
+    return made;
 }

@@ -90,24 +90,42 @@ static void count_finalized(void *object, void *data) {
     finalized += data == &finalized && GC_base(object) == object;
 }
 
-static void finalize_by_allocating(int way) {
-    loam_thread *self = attach();
-    loam_kind kind = LOAM_KIND(GC_get_loam_heap(), 0, entry, cell);
+enum way { PLAINLY, ALIGNED, IN_A_BATCH, WAYS };
+
+static void *allocate_bytes(enum way way, size_t size) {
+    void *object = NULL;
+    if (way == PLAINLY) return loam_alloc(attach(), LOAM_BYTES, size);
+    if (way == ALIGNED) return loam_alloc_aligned(attach(), LOAM_BYTES, size, 64);
+    return loam_alloc_many(attach(), LOAM_BYTES, size, &object, 1) ? object : NULL;
+}
+
+static NOINLINE void drop_finalizable(size_t size) {
     finalized = 0;
+    GC_disable();
     for (int i = 0; i < N; i++)
-        GC_REGISTER_FINALIZER(loam_alloc(self, kind, sizeof(entry)), count_finalized, &finalized,
-                              NULL, NULL);
-    for (GC_word until = GC_get_gc_no() + 4; GC_get_gc_no() < until;) {
-        void *objects[4];
-        if (way == 0) loam_alloc(self, kind, 200);
-        if (way == 1) loam_alloc_aligned(self, kind, 200, 64);
-        if (way == 2) loam_alloc_many(self, kind, 200, objects, COUNT(objects));
-    }
-    assert_true(finalized >= N - N / 8);
+        GC_REGISTER_FINALIZER(allocate_bytes(PLAINLY, size), count_finalized, &finalized, NULL,
+                              NULL);
+    GC_enable();
 }
 
 static void each_way_to_allocate_runs_finalizers(void) {
-    for (int way = 0; way < 3; way++) finalize_by_allocating(way);
+    for (enum way way = 0; way < WAYS; way++) {
+        drop_finalizable(16);
+        for (GC_word until = GC_get_gc_no() + 4; GC_get_gc_no() < until;) allocate_bytes(way, 200);
+        assert_true(finalized >= N - N / 8);
+    }
+}
+
+static void at_the_limit_finalizers_make_room(void) {
+    GC_set_max_heap_size(24 * MIB);
+    for (enum way way = 0; way < WAYS; way++) {
+        GC_gcollect();
+        drop_finalizable(16 * MIB / N);
+        void *large = allocate_bytes(way, 12 * MIB);
+        assert_non_null(large);
+        GC_FREE(large);
+    }
+    assert_null(allocate_bytes(PLAINLY, 32 * MIB));
 }
 
 static void disabling_holds_off_collections(void) {
@@ -208,6 +226,7 @@ int main(void) {
         ONLY_LOAM(a_traced_kind_gets_its_own_data),
         ONLY_LOAM_UNSTARTED(objects_stay_in_place_and_need_no_barrier),
         ONLY_LOAM(each_way_to_allocate_runs_finalizers),
+        ONLY_LOAM(at_the_limit_finalizers_make_room),
         ONLY_LOAM(disabling_holds_off_collections),
         ONLY_LOAM(weak_references_see_objects_of_libgc),
         ONLY_LOAM(a_declared_fiber_is_a_root_until_it_is_freed),
