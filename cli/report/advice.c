@@ -40,7 +40,7 @@ static const char *const work_names[WORKS] = {
 /* What the program can do where no option acts on the cause. */
 static const char *const program_remedies[WORKS] = {
     [WORK_THREADS] = "There may be more busy threads than processors; a thread that waits for long "
-                     "stops at once inside loam_blocking().",
+                     "stops at once inside loam_blocking() or GC_do_blocking().",
     [WORK_ROOTS] =
         "Every pause scans all stacks, static data and registered ranges, so a goal for "
         "pauses would only add more such scans. To shorten them, move large tables into "

@@ -16,6 +16,7 @@ from typing import Any
 KIB, MIB = 1, 1024  # in the workload's unit
 # Microseconds for a byte: about what a machine takes.
 TRACING, SCANNING, ALLOCATING = 0.3e-3, 0.1e-3, 0.3e-3
+STALL = 20e3  # microseconds
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Workload:
     total: int = 256 * MIB
     leak: int = 0
     effort: float = 1  # how much the program computes for each byte that it allocates
+    stall: str = ""  # a phase that takes STALL in every pause
 
 
 class Run:
@@ -56,6 +58,8 @@ class Run:
             if event["cat"] == "collection" and event["name"] != "cycle":
                 phases = {"roots": workload.roots * 1024 * SCANNING,
                           "mark": event["args"].get("survived", 0) * TRACING}
+                if workload.stall:
+                    phases[workload.stall] = STALL
                 self.pauses.append(sum(phases.values()))
                 kept.append({"cat": "pause", "name": event["name"], "ts": now,
                              "dur": self.pauses[-1]})
@@ -105,6 +109,14 @@ class Advice(unittest.TestCase):
                                      "min-heap=")
         self.assertRegex(run.text, r"Scanning roots took 8\d.*pauses took more than")
         self.assertEqual(len(run.advice), 1)
+
+    def test_the_program_is_told_what_to_change_where_no_goal_helps(self) -> None:
+        for phase, remedy in ("stop", "GC_do_blocking"), ("roots", "GC_exclude_static_roots"), \
+                ("weak", "fewer weak links"):
+            with self.subTest(phase):
+                run = Run(Workload(kept=4 * MIB, total=64 * MIB, stall=phase), self.folder)
+                self.assertEqual(run.text.count(remedy), 1, run.text)
+                self.assertNotIn("pause=", " ".join(run.advice))
 
     def test_a_higher_limit(self) -> None:
         self.assert_saves_work(Workload("max-heap=10m", kept=8 * MIB, total=64 * MIB), "max-heap=")
