@@ -109,7 +109,7 @@ static const char *take_string(const char **next, const char *end) {
 
 static void read_marks(const char *next, const char *end, struct reach *reach) {
     while (next < end) {
-        enum mark sort = *next++;
+        enum mark sort = (unsigned char)*next++;
         reach->used |= sort == MARK_DROP_IN;
         reach->made_heap |= sort == MARK_HEAP;
         if (sort == MARK_DROP_IN || sort == MARK_HEAP) continue;

@@ -129,7 +129,7 @@ static struct tallies rank(struct vec *tallies, const struct graph *words, size_
     }
     if (kept) qsort(all, kept, sizeof *all, order);
     struct tallies ranked = {heap_array(min_size(kept, most), sizeof *all), min_size(kept, most)};
-    for (size_t i = 0; i < ranked.count; i++) ranked.rows[i] = all[i];
+    if (kept) memcpy(ranked.rows, all, ranked.count * sizeof *all);
     vec_free(tallies);
     return ranked;
 }

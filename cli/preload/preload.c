@@ -33,8 +33,8 @@ extern void *GC_malloc(size_t size);
 #pragma weak __errno_location
 
 #define PRELOAD "LD_PRELOAD="
-#define RESTARTED "LOAM_RESTARTED=" /* and the process's name; the last variable, if it is there   \
-                                     */
+/* Its value is the process's name. It is the last variable, if it is there. */
+#define RESTARTED "LOAM_RESTARTED="
 #define BY_DESCRIPTOR "/proc/self/fd/"
 
 enum { PROCESS_NAME_SIZE = 16, MOST_DIGITS = 10 };

@@ -1,6 +1,8 @@
 /* What the command and the library that it preloads agree on. */
 #pragma once
 
+#include <linux/limits.h>
+/* That is for PATH_MAX, which clang's limits.h lacks in a freestanding build. */
 #include "inspect/output.h"
 
 #define PRELOAD_LIBRARY "libloam-run.so"

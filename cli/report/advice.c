@@ -16,10 +16,8 @@
 #define COSTLY_SHARE 0.10               /* of the run, in pauses */
 #define NOTICEABLE (10.0 * MILLISECOND) /* a pause, or all of them together */
 #define SIZEABLE_HEAP (64.0 * (double)MIB)
-#define LEAST_GOAL                                                                                 \
-    (2.0 * MILLISECOND) /* shorter ones cost much more, and few programs need them                 \
-                         */
-#define NEAR_LIMIT 0.85 /* Loam itself holds back the last sixteenth */
+#define LEAST_GOAL (2.0 * MILLISECOND) /* shorter ones cost much more, and are seldom needed */
+#define NEAR_LIMIT 0.85                /* Loam itself holds back the last sixteenth */
 
 /* What a program pays for each byte of memory that it touches anew: about twice what the page
  * faults take, since a larger heap also fits the caches less well. */

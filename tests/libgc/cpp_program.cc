@@ -93,6 +93,7 @@ void check_allocators() {
 
 template <class Make> void check_throws(Make make, const char *what) {
     try {
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it throws, or the test fails
         check(!make(size_t{1} << 60), what);
         check(false, what);
     } catch (const std::bad_alloc &) {

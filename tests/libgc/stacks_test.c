@@ -117,7 +117,7 @@ static char warning[256];
 
 static void keep_warning(char *format, GC_word argument) {
     assert_mentions(format, "%s");
-    strncat(warning, (const char *)argument, sizeof warning - 1);
+    strncat(warning, (const char *)argument, sizeof warning - strlen(warning) - 1);
     sem_post(&warned);
 }
 

@@ -175,7 +175,7 @@ size_t CORD_str(CORD cord, size_t start, CORD wanted) {
     CORD_set_pos(candidate, cord, start);
     CORD_set_pos(in_cord, cord, start);
     CORD_set_pos(in_wanted, wanted, 0);
-    char initial = CORD_pos_fetch(in_wanted);
+    char initial = CORD_fetch(wanted, 0);
     for (; (start = find_char(candidate, initial)) != CORD_NOT_FOUND; CORD_next(candidate)) {
         seek(in_cord, start);
         seek(in_wanted, 0);

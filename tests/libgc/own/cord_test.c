@@ -159,8 +159,8 @@ static void formats_are_those_of_printf_and_cords(void) {
     char wanted[200];
     short count;
 #define NATIVE                                                                                     \
-    "%5d|%-*ld|%#hhx|%.2f|%Lg|%10.3s|%c|%zu|%%|%p", -3, 6, 1L << 40, 511, 2.5, 1e100L, "abcdef",   \
-        'q', SIZE_MAX, (void *)wanted
+    "%5d|%-*ld|%#hhx|%.2f|%Lg|%10.3s|%c|%zu|%%|%p", -3, 6, 1L << 40, (char)-1, 2.5, 1e100L,        \
+        "abcdef", 'q', SIZE_MAX, (void *)wanted
     assert_int_equal(CORD_sprintf(&result, NATIVE), snprintf(wanted, sizeof wanted, NATIVE));
     assert_string_equal(CORD_to_char_star(result), wanted);
     assert_int_equal(
