@@ -181,6 +181,16 @@ LOAM_INLINE void loam_end_scope_(const struct loam_scoped_ *scoped) {
         write(self, &(object)->field, loam_bits_);                                                 \
     })
 
+#define LOAM_STORE_TAGGED_(self, object, field, value, tag_field, tag, n)                          \
+    __extension__({                                                                                \
+        __typeof__((object)->field) LOAM_JOIN_(n, _value) = (value);                               \
+        __typeof__((object)->tag_field) LOAM_JOIN_(n, _tag) = (tag);                               \
+        __typeof__(&*(object)) n = (object);                                                       \
+        (n)->tag_field = LOAM_JOIN_(n, _tag);                                                      \
+        __asm__ volatile("" : : "m"((n)->tag_field));                                              \
+        LOAM_STORE(self, n, field, LOAM_JOIN_(n, _value));                                         \
+    })
+
 #define LOAM_KIND_(heap, flags, layout, type, ...)                                                 \
     __extension__({                                                                                \
         loam_layout loam_layout_ = layout;                                                         \

@@ -26,7 +26,9 @@ typedef struct loam_stats {
     uint64_t moved_bytes;    /* in all */
     uint64_t finalizers_due; /* waiting for loam_run_finalizers() */
     uint64_t
-        write_tracking_refused; /* 1: short pauses need the kernel's help, and did not get it */
+        write_tracking_refused;  /* 1: short pauses need the kernel's help, and did not get it */
+    uint64_t weak_slots_cleared; /* in all */
+    uint64_t external_bytes;     /* as loam_report_external() has them, to within 64 KiB a thread */
 } loam_stats;
 
 /* `size` is sizeof *stats. Safe in an event callback. */

@@ -2,6 +2,9 @@
  *
  * A call that fails returns NULL, 0 or false, and loam_error() says why.
  *
+ * A call takes at most 8 KiB of its caller's stack, beside what the program's own callbacks take
+ * and the kernel's frame for a signal.
+ *
  * A *collection point* is a call that allocates, collects, polls, blocks or runs finalizers. Only
  * there can an object move, or die, under a local variable that is not a root. While stacks are
  * scanned (the default) every local variable is a root, and collection points need no thought.
@@ -49,7 +52,8 @@ LOAM_API const char *loam_error(void);
 LOAM_API const char *loam_options_help(void);
 
 /* Called when an allocation cannot be met even after a full collection. It may drop references,
- * allocate and collect. It returns true to have the allocation tried once more. */
+ * allocate, collect, and leave by longjmp(). It returns true to have the allocation tried once
+ * more. */
 typedef bool loam_exhaustion_fn(loam_thread *self, size_t size, void *data);
 LOAM_API void loam_on_exhaustion(loam_heap *heap, loam_exhaustion_fn *hook, void *data);
 
@@ -113,6 +117,9 @@ enum {
     LOAM_UNZEROED = 1 << 7,
     /* The kind's callback is safe while other threads write the object. */
     LOAM_CONCURRENT = 1 << 8,
+    /* Every weak slot in the object is read with loam_weak_load(), so they can be cleared in steps.
+     */
+    LOAM_WEAK_LOADS = 1 << 9,
 };
 
 /* Listed fields, then elements that repeat to the end of the object. Offsets are in bytes, and are
@@ -143,18 +150,57 @@ LOAM_API loam_kind loam_kind_new(loam_heap *heap, const char *name, unsigned fla
 #define LOAM_ARRAY_LAYOUT(type, ...)                                                               \
     LOAM_LAYOUT_(1, offsetof(type, LOAM_FIRST_(__VA_ARGS__, ~)), type LOAM_REST_(__VA_ARGS__))
 
+/* A field that a loam_layout cannot describe: one that is weak, or that holds a reference only
+ * while a tag beside it says so. */
+enum {
+    LOAM_STRONG,
+    LOAM_WEAK,         /* as for loam_trace_weak() */
+    LOAM_KEY,          /* of an ephemeron, as for loam_trace_ephemeron() */
+    LOAM_VALUE_OF_KEY, /* of the key that is listed just before it */
+};
+typedef struct loam_field {
+    uint32_t offset;
+    uint32_t role; /* one of those above */
+    /* With a mask that is not 0: the field holds a reference only while the byte at `tag_offset`,
+     * masked, is from `first_tag` to `last_tag`. Write the two with LOAM_STORE_TAGGED. */
+    uint32_t tag_offset;
+    uint8_t tag_mask, first_tag, last_tag;
+} loam_field;
+
+/* Makes a kind from `count` fields. Unless `tail_stride` is 0, those from offset `tail_start` on
+ * are in the first of the elements that repeat to the end of the object. */
+LOAM_API loam_kind loam_kind_new_fields(loam_heap *heap, const char *name, unsigned flags,
+                                        const loam_field *fields, size_t count, size_t tail_start,
+                                        size_t tail_stride);
+
 /* Reports an object's references with loam_trace() and loam_trace_range(). `size` is at least the
  * size asked for. It must accept a zeroed object, and may run on several threads at once. It runs
  * while the world is stopped, so it must not take a lock, allocate, or read other movable objects.
- */
+ * It may write to its object, and unless that is LOAM_BARRIERED it may report slots outside it. An
+ * object that has moved is seen at its new place, while pointers into itself are still old. */
 typedef void loam_trace_fn(loam_tracer *tracer, void *object, size_t size, void *data);
 LOAM_API loam_kind loam_kind_new_traced(loam_heap *heap, const char *name, unsigned flags,
                                         loam_trace_fn *trace, void *data);
 
+/* The same for an object that may be large, so that one store does not cost all of it. The callback
+ * reports at least the slots, and the ephemerons, that overlap the bytes from offset `from` up to
+ * `to`. They must lie in the object, and may be rewritten only after it has returned. */
+typedef void loam_trace_part_fn(loam_tracer *tracer, void *object, size_t size, size_t from,
+                                size_t to, void *data);
+LOAM_API loam_kind loam_kind_new_ranged(loam_heap *heap, const char *name, unsigned flags,
+                                        loam_trace_part_fn *trace, void *data);
+
 /* Reports the reference stored at `slot`, or each one in `size` bytes from `start`. Loam rewrites
- * a slot whose target has moved. */
+ * a slot whose target has moved. A slot may be reported more than once. */
 LOAM_API void loam_trace(loam_tracer *tracer, void *slot);
 LOAM_API void loam_trace_range(loam_tracer *tracer, void *start, size_t size);
+
+/* Report a slot that does not keep its target. It is rewritten if that moves, and set to zero when
+ * a loam_weak of the same sort would be cleared. So a key outlasts finalizers that can reach it;
+ * `value_slot` may be NULL. To clear slots, Loam runs the callback again with the world stopped,
+ * and the call that clears one returns true. Such slots are always exact. */
+LOAM_API bool loam_trace_weak(loam_tracer *tracer, void *slot);
+LOAM_API bool loam_trace_ephemeron(loam_tracer *tracer, void *key_slot, void *value_slot);
 
 /* ---- Allocation ---- */
 
@@ -177,7 +223,8 @@ LOAM_INLINE void *loam_malloc(loam_thread *self, size_t size);
  * one is freed. A NULL object means loam_malloc(). On failure the object is untouched. */
 LOAM_API void *loam_realloc(loam_thread *self, void *object, size_t size);
 
-/* Frees an object now, cancels its finalizer and clears weak references to it. NULL is allowed. */
+/* Frees an object now, cancels its finalizer and clears each loam_weak that refers to it. A weak
+ * slot is left dangling like any other. NULL is allowed. */
 LOAM_API bool loam_free(loam_thread *self, void *object);
 
 /* The start, usable size and kind of the object that `pointer` points to or into; else NULL or 0.
@@ -194,6 +241,11 @@ LOAM_API loam_kind loam_kind_of(loam_heap *heap, const void *pointer);
 /* The same but cheaper, for an object made at the thread's latest collection point. One from
  * loam_alloc_many() must have stayed in an array on the stack. */
 #define LOAM_INIT(self, object, field, value) LOAM_WRITE_(loam_init_, self, object, field, value)
+
+/* Writes a value and the tag beside it, in the order that another thread's collection needs. */
+#define LOAM_STORE_TAGGED(self, object, field, value, tag_field, tag)                              \
+    LOAM_STORE_TAGGED_(self, object, field, value, tag_field, tag,                                 \
+                       LOAM_JOIN_(loam_tagged_, __COUNTER__))
 
 LOAM_INLINE void loam_store(loam_thread *self, void *slot, const void *value);
 
@@ -265,6 +317,11 @@ LOAM_API bool loam_release(loam_thread *self, const void *object);
 LOAM_API loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size);
 LOAM_API void loam_fiber_free(loam_thread *self, loam_fiber *fiber);
 
+/* From now on the fiber is no root: it lives as long as `owner` does, which a thread that runs on
+ * it keeps too. Loam frees the handle when the owner dies, after any finalizer, but not the stack.
+ * With NULL it is a root again. */
+LOAM_API bool loam_fiber_set_owner(loam_thread *self, loam_fiber *fiber, const void *owner);
+
 /* Leaves the running fiber `from` (NULL for the thread's own stack) by calling `swap`, which does
  * the switch, as with swapcontext(). Returns when `swap` does, perhaps on another thread. */
 LOAM_API void loam_fiber_switch(loam_thread *self, loam_fiber *from, void (*swap)(void *),
@@ -283,18 +340,36 @@ LOAM_API loam_weak *loam_ephemeron_new(loam_thread *self, void *key, void *value
 /* Returns the target or key, or NULL once cleared. `value`, unless NULL, gets the value. */
 LOAM_API void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value);
 
+/* Changes an ephemeron's value. Returns false if it has been cleared. */
+LOAM_API bool loam_ephemeron_set(loam_thread *self, loam_weak *ephemeron, void *value);
+
+/* Reads a weak slot or a key of a LOAM_WEAK_LOADS kind: NULL if its target has died, though it is
+ * not cleared yet. A key's value is good only after this has returned the key. In any other kind a
+ * plain load is safe. */
+LOAM_API void *loam_weak_load(loam_thread *self, const void *slot);
+
 /* Retains the target or key and returns it, in one step, or returns NULL once cleared. */
 LOAM_API void *loam_weak_retain(loam_thread *self, loam_weak *weak);
 
 /* An ordered finalizer runs before those of the objects that its object refers to, and never if
- * other objects lead back to its own. An unordered one runs in any order, in cycles too. */
-enum { LOAM_UNORDERED = 0, LOAM_ORDERED = 1 };
+ * other objects lead back to its own. An unordered one runs in any order, in cycles too. The third
+ * sort is unordered, but those that are due together run in reverse order of being set. */
+enum { LOAM_UNORDERED = 0, LOAM_ORDERED = 1, LOAM_NEWEST_FIRST = 2 };
 
 /* Has `fn` called once after the object becomes unreachable; NULL cancels. The object and all that
  * it refers to are intact in `fn`, which may resurrect it. `data` is a root until then. */
 typedef void loam_finalizer_fn(loam_thread *self, void *object, void *data);
 LOAM_API bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, void *data,
                                  unsigned order);
+
+/* Gives every object of a kind an unordered finalizer, with no cost until it dies. `data` is no
+ * root. An object that has a finalizer of its own dies once more after that. */
+LOAM_API bool loam_set_destructor(loam_heap *heap, loam_kind kind, loam_finalizer_fn *fn,
+                                  void *data);
+
+/* Before a heap is destroyed: collects, and then runs every finalizer and destructor that is left,
+ * newest first, whether or not its object lives. Returns their number. They may set more. */
+LOAM_API size_t loam_finalize_all(loam_thread *self);
 
 /* Runs the finalizers that are due and returns their number. They never run inside an allocation,
  * except under `finalize=auto`. */
@@ -313,6 +388,39 @@ LOAM_API void loam_collect(loam_thread *self, loam_collection what);
 /* Spends up to about `nanoseconds` of idle time on incremental work. Returns true if more is left.
  */
 LOAM_API bool loam_step(loam_thread *self, uint64_t nanoseconds);
+
+/* Spends about as long on a full collection, which it starts if need be. Returns true once that has
+ * ended. A collector that cannot work in steps does it all. */
+LOAM_API bool loam_collect_step(loam_thread *self, uint64_t nanoseconds);
+
+/* Between these two, which nest, no thread's allocation collects: the heap grows, or is exhausted.
+ * A call that asks for a collection still gets one. */
+LOAM_API bool loam_disable(loam_thread *self);
+LOAM_API bool loam_enable(loam_thread *self);
+
+/* Changes options that only tune a heap, such as "growth=3, pause=2ms". LOAM_OPTIONS still
+ * overrides them. */
+LOAM_API bool loam_set_options(loam_thread *self, const char *options);
+
+/* Says that objects now own this much more memory outside the heap, or less. It counts towards the
+ * next collection, but this is no collection point. */
+LOAM_API void loam_report_external(loam_thread *self, ptrdiff_t bytes);
+
+/* Sets the one hook that runs after marking, under a trace callback's rules, so that a runtime can
+ * sweep tables of its own. The dead are still intact, and so is all that finalizers can reach. With
+ * LOAM_MINOR, nothing that was there at its last call has died or moved. It may run twice in a
+ * collection: objects die before they slide. */
+typedef void loam_marked_fn(loam_heap *heap, loam_collection what, void *data);
+LOAM_API void loam_on_marked(loam_heap *heap, loam_marked_fn *hook, void *data);
+
+/* In that hook, once for each pointer: where it points now, or NULL if its object has died. */
+LOAM_API void *loam_survivor(loam_heap *heap, const void *object);
+
+/* Collects, and then calls `fn` once for each object that was left, until it returns false. Returns
+ * whether it came to the end. They stay alive and in place meanwhile, so `fn` may use the heap, but
+ * it must return. */
+typedef bool loam_walk_fn(void *object, loam_kind kind, size_t size, void *data);
+LOAM_API bool loam_walk(loam_thread *self, loam_walk_fn *fn, void *data);
 
 #ifdef __cplusplus
 }

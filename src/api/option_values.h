@@ -27,6 +27,7 @@ struct option_row {
     const char *const *words; /* for parse_word: each stands for its index; NULL ends them */
     const char *expects;      /* the valid values in words, where `words` does not list them */
     bool declaration;         /* about the program itself, so LOAM_OPTIONS cannot set it */
+    bool tuning;              /* it may change while the heap is in use */
     const char *help;
 };
 

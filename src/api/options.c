@@ -9,6 +9,7 @@
 #include "api/option_values.h"
 #include "base/error.h"
 #include "collectors/table.h"
+#include "os/os.h"
 
 #include <loam/loam.h>
 
@@ -34,21 +35,23 @@ _Static_assert(MAX_BELTS == 8 && MAX_MARKERS == 64 && MAX_SITE_DEPTH == 32,
 static const struct option_row rows[] = {
     {"collector", FIELD(parse_word, collector), .words = collector_names, .initial = "adaptive",
      .help = "The policy that decides when to collect, and what."},
-    {"min-heap", SIZE(min_heap), .initial = "0",
+    {"min-heap", SIZE(min_heap), .initial = "0", .tuning = true,
      .help = "The heap may reach this size before it needs a collection."},
-    {"max-heap", SIZE(max_heap), .zero = "auto", .initial = "auto",
+    {"max-heap", SIZE(max_heap), .zero = "auto", .initial = "auto", .tuning = true,
      .help = "Allocation fails beyond this size. With auto, the machine and the cgroup decide."},
     {"growth", FIELD(parse_factor, growth), .zero = "auto", .initial = "auto",
-     .expects = "a number above 1 and up to 100, such as 1.5",
+     .expects = "a number above 1 and up to 100, such as 1.5", .tuning = true,
      .help = "The size of the heap as a multiple of its live data. More is faster."},
     {"trigger", FIELD(parse_percent, trigger), .initial = "100%",
-     .expects = "a percentage from 1% to 100%", .help = "Collect when the heap is this full."},
-    {"nursery", SIZE(nursery), .zero = "auto", .initial = "auto",
+     .expects = "a percentage from 1% to 100%", .tuning = true,
+     .help = "Collect when the heap is this full."},
+    {"nursery", SIZE(nursery), .zero = "auto", .initial = "auto", .tuning = true,
      .help = "How much is allocated between minor collections."},
     {"pause", FIELD(parse_time, pause_ns), .zero = "off", .initial = "off",
-     .expects = "a time such as 1ms or 500us", .help = "The goal for the length of a pause."},
+     .expects = "a time such as 1ms or 500us", .tuning = true,
+     .help = "The goal for the length of a pause."},
     {"markers", FIELD(parse_count, markers), .least = 1, .most = MAX_MARKERS, .zero = "auto",
-     .initial = "auto", .expects = "a number from 1 to 64",
+     .initial = "auto", .expects = "a number from 1 to 64", .tuning = true,
      .help = "How many threads mark during a pause. With auto, one for each processor."},
     {"belts", FIELD(parse_belts, belts), .initial = "25.25.100",
      .expects = "up to 8 percentages from 1 to 100, joined by dots",
@@ -56,7 +59,7 @@ static const struct option_row rows[] = {
     {"generations", FIELD(parse_count, generations), .least = 2, .most = MAX_BELTS, .initial = "2",
      .expects = "a number from 2 to 8",
      .help = "How many generations there are. Selects collector=generational."},
-    {"cycles", FIELD(parse_word, cycles), .words = cycle_modes, .initial = "auto",
+    {"cycles", FIELD(parse_word, cycles), .words = cycle_modes, .initial = "auto", .tuning = true,
      .help = "When refcount traces for cycles: as they build up, only on request, or never."},
     {"release-limit", FIELD(parse_count, release_limit), .least = 1, .most = INT64_MAX,
      .zero = "off", .initial = "off", .expects = "a number of objects",
@@ -71,7 +74,7 @@ static const struct option_row rows[] = {
      .zero = "off", .initial = "off", .expects = "a number of allocations",
      .help = "Collect this often, and poison what died. The name alone means every allocation."},
     {"stats", FLAG(stats), .initial = "off", .help = "Print a summary to standard error at exit."},
-    {"log", FLAG(log), .initial = "off",
+    {"log", FLAG(log), .initial = "off", .tuning = true,
      .help = "Print a line to standard error for each collection."},
     {"trace", FIELD(parse_text, trace), .zero = "off", .initial = "off",
      .expects = "a file name, in quotes if it has spaces or commas",
@@ -172,11 +175,12 @@ static int shown(struct span text) {
 struct source {
     const char *next; /* the text that is still to be read */
     bool environment;
+    bool retuning; /* the heap is in use */
     bool given[ROWS];
 };
 
 static const char *label(const struct source *source) {
-    return source->environment ? "LOAM_OPTIONS" : "options";
+    return source->environment ? "LOAM_OPTIONS" : source->retuning ? "loam_set_options" : "options";
 }
 
 static bool gave(const struct source *source, const char *name) {
@@ -193,6 +197,15 @@ static bool refuse_name(const struct source *source, struct span name) {
         if (spells(name, collector_names[id])) hint = " (write collector= before it)";
     set_error("%s: unknown option '%.*s'%s; the options are %s", label(source), shown(name),
               name.start, hint, names);
+    return false;
+}
+
+static bool refuse_change(const struct option_row *refused) {
+    char names[256] = "";
+    for (const struct option_row *row = rows; row < rows + ROWS; row++)
+        if (row->tuning) append(names, sizeof names, "%s%s", *names ? ", " : "", row->name);
+    set_error("loam_set_options: '%s' is fixed when a heap is made; only these can change: %s",
+              refused->name, names);
     return false;
 }
 
@@ -257,6 +270,8 @@ static bool apply_item(struct source *source, struct config *config) {
         return false;
     }
 
+    if (source->retuning && !row->tuning) return refuse_change(row);
+
     struct span value = span_of(row->bare ? row->bare : "");
     const char *problem = NULL;
     source->next = after_blanks(name.start + name.length);
@@ -303,16 +318,36 @@ static bool fits(const struct source *environment, const struct config *config, 
     return false;
 }
 
-bool options_apply(struct config *config, const char *text) {
-    struct source program = {.next = text};
+/* On failure the settings are half changed. */
+static bool apply_both(struct source *program, struct config *config) {
     /* A set-user-ID program must not take orders, such as a file to write, from its caller. */
     struct source environment = {.next = secure_getenv("LOAM_OPTIONS"), .environment = true};
+    return apply_source(program, config) && apply_source(&environment, config) &&
+           fits(&environment, config, "min-heap", config->min_heap) &&
+           fits(&environment, config, "nursery", config->nursery);
+}
+
+bool options_apply(struct config *config, const char *text) {
     struct config result = *config;
-    if (!apply_source(&program, &result) || !apply_source(&environment, &result) ||
-        !fits(&environment, &result, "min-heap", result.min_heap) ||
-        !fits(&environment, &result, "nursery", result.nursery))
-        return false;
+    if (!apply_both(&(struct source){.next = text}, &result)) return false;
     *config = result;
+    return true;
+}
+
+/* Other threads read the rest meanwhile, so only what has changed is written. */
+bool options_retune(struct config *config, const char *text, size_t most_heap) {
+    struct config result = *config;
+    if (!apply_both(&(struct source){.next = text, .retuning = true}, &result)) return false;
+    if (result.max_heap > max_size(most_heap, config->max_heap)) {
+        set_error("loam_set_options: max-heap cannot be above the %zu bytes that the heap has "
+                  "addresses for",
+                  most_heap);
+        return false;
+    }
+    for (const struct option_row *row = rows; row < rows + ROWS; row++) {
+        char *to = (char *)config + row->offset, *from = (char *)&result + row->offset;
+        if (row->tuning && memcmp(to, from, row->size) != 0) memcpy(to, from, row->size);
+    }
     return true;
 }
 

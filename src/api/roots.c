@@ -67,9 +67,22 @@ loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size) {
 
 void loam_fiber_free(loam_thread *self, loam_fiber *fiber) {
     if (!fiber || !lock_for(self, __func__, NULL)) return;
-    LIST_REMOVE(fiber, link);
+    fiber_retire(self->world, fiber);
+    fibers_free_dead(self->world);
     world_unlock(self->world);
-    free(fiber);
+}
+
+/* The owner is `attached`, so that freeing it leaves the cell for a collection to find dead. */
+bool loam_fiber_set_owner(loam_thread *self, loam_fiber *fiber, const void *owner) {
+    const struct space *space = &self->heap->space;
+    if (!fiber) return heap_misuse(self->heap, "%s: the fiber is NULL", __func__);
+    char *cell = owner ? expect_object(self, owner, __func__) : NULL;
+    if ((owner && !cell) || !lock_for(self, __func__, NULL)) return false;
+    if (cell) cell_annotate(space, space->attached, cell);
+    fiber_set_owner(self->world, fiber, cell ? encode(space, cell) : NULL);
+    heap_note_unbarriered(self->heap);
+    world_unlock(self->world);
+    return true;
 }
 
 void loam_fiber_switch(loam_thread *self, loam_fiber *from, void (*swap)(void *), void *arg) {

@@ -31,6 +31,52 @@ void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value) {
     return contents.key;
 }
 
+bool loam_ephemeron_set(loam_thread *self, loam_weak *ephemeron, void *value) {
+    if (!heap_admits(self, __func__)) return false;
+    if (loam_kind_of(self->heap, ephemeron) != KIND_EPHEMERON)
+        return heap_misuse(self->heap, "%s: %p is not an ephemeron", __func__, (void *)ephemeron);
+    if (self->heap->operations.set_ephemeron(self, ephemeron, value)) return true;
+    set_error("%s: it has been cleared", __func__);
+    return false;
+}
+
+/* ---- Weak slots ---- */
+
+bool loam_trace_weak(loam_tracer *tracer, void *slot) {
+    return tracer_visit_weak(tracer, (struct weak_slot){.key = slot});
+}
+
+bool loam_trace_ephemeron(loam_tracer *tracer, void *key_slot, void *value_slot) {
+    return tracer_visit_weak(tracer, (struct weak_slot){key_slot, value_slot, true});
+}
+
+static bool refers_to_dead(const loam_heap *heap, uintptr_t word) {
+    char *cell = cell_referred_to(&heap->space, word, EXACT);
+    return cell && cycle_found_dead(&heap->cycle, cell);
+}
+
+/* Whether a key has died is known only once finalizers have resurrected what they will. */
+static NOINLINE uintptr_t load_in_doubt(loam_heap *heap, const loam_word_ *slot) {
+    world_lock(&heap->world, NULL);
+    if (refers_to_dead(heap, read_slot(slot)) && attachments_may_resurrect(&heap->attachments))
+        cycle_finish_resurrecting(heap);
+    uintptr_t word = read_slot(slot);
+    if (refers_to_dead(heap, word)) word = 0;
+    world_unlock(&heap->world);
+    return word;
+}
+
+/* Clearing begins only in a stop, and what has been reached by then stays so. */
+void *loam_weak_load(loam_thread *self, const void *slot) {
+    loam_heap *heap = self->heap;
+    thread_enter(self);
+    uintptr_t word = read_slot(slot);
+    bool in_doubt = UNLIKELY(cycle_is_clearing(&heap->cycle)) && refers_to_dead(heap, word);
+    if (in_doubt) word = 0; /* a stop must not find it in a register */
+    thread_leave(self);
+    return (void *)(in_doubt && heap_admits(self, __func__) ? load_in_doubt(heap, slot) : word);
+}
+
 /* ---- Finalizers ---- */
 
 bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, void *data,
@@ -38,9 +84,28 @@ bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, 
     char *cell = expect_object(self, object, __func__);
     struct finalizer finalizer = {{.extra = order == LOAM_ORDERED ? ORDERED : UNORDERED},
                                   (void (*)(void))fn,
-                                  fn ? data : NULL};
+                                  fn ? data : NULL,
+                                  order == LOAM_NEWEST_FIRST};
     return cell && heap_admits(self, __func__) &&
            self->heap->operations.set_finalizer(self, cell, finalizer);
+}
+
+bool loam_set_destructor(loam_heap *heap, loam_kind kind, loam_finalizer_fn *fn, void *data) {
+    if (!is_outside_callbacks(heap, __func__)) return false;
+    world_lock(&heap->world, NULL);
+    struct kind *found = kind >= BUILT_IN_KINDS ? space_kind(&heap->space, kind) : NULL;
+    const char *problem = !found              ? "is not a kind that the program made"
+                          : !fn               ? "cannot have a destructor that is NULL"
+                          : found->destructor ? "has a destructor already"
+                                              : NULL;
+    if (!problem) {
+        found->destructor_data = data;
+        __atomic_store_n(&found->destructor, fn,
+                         __ATOMIC_RELEASE); /* pairs with run_destructor() */
+        heap->attachments.has_destructors = true;
+    }
+    world_unlock(&heap->world);
+    return !problem || heap_misuse(heap, "%s: %u %s", __func__, kind, problem);
 }
 
 static size_t run_finalizers(loam_thread *self) {

@@ -13,8 +13,10 @@ bool collection_init(loam_heap *heap) {
     c->heap = heap;
     c->copier = (struct allocator){.space = &heap->space, .copying = true};
     c->marker.copier = &c->copier;
-    c->weak = (struct weak_pass){
-        .marker = &c->marker, .attachments = &heap->attachments, .observers = &heap->observers};
+    c->weak = (struct weak_pass){.marker = &c->marker,
+                                 .attachments = &heap->attachments,
+                                 .roots = &heap->roots,
+                                 .observers = &heap->observers};
     return marker_init(&c->marker, &heap->space, MARKER_OF_STOP);
 }
 
@@ -74,6 +76,7 @@ void collection_report(struct collection *c) {
                                                                    : c->request->name;
     RULE(14, !c->heap->world.stopped); /* reports use stdio, and the program's callback may */
     c->request = NULL;
+    fibers_free_dead(&c->heap->world);
     pressure_after_collection(c->heap, c->scope == WHOLE_HEAP);
     inspector_note_stop(&c->heap->inspector, name, c->scope == WHOLE_HEAP, &c->result);
 }

@@ -49,6 +49,7 @@ struct collection {
     struct weak_pass weak;
     struct crew crew;
     struct allocator copier;
+    const struct slider *slider; /* during PHASE_MOVED */
 };
 
 bool collection_init(loam_heap *heap);

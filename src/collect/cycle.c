@@ -23,8 +23,10 @@ bool cycle_prepare(loam_heap *heap) {
     if (cycle_state(cycle) != CYCLE_UNUSED) return true;
     cycle->marker.proceed = has_time;
     cycle->marker.context = cycle;
-    cycle->weak = (struct weak_pass){
-        .marker = &cycle->marker, .attachments = &heap->attachments, .observers = &heap->observers};
+    cycle->weak = (struct weak_pass){.marker = &cycle->marker,
+                                     .attachments = &heap->attachments,
+                                     .roots = &heap->roots,
+                                     .observers = &heap->observers};
     if (!marker_init(&cycle->marker, &heap->space, MARKER_OF_CYCLE)) return false;
     set_state(cycle, CYCLE_IDLE);
     return true;
@@ -93,7 +95,8 @@ static void see_some(struct cycle *cycle) {
     const struct space *space = marker->space;
     struct extent part = VEC_AT(&cycle->unseen, struct extent, --cycle->unseen.count);
     const struct block *block = block_of(space, part.low);
-    bool in_pieces = block->size_class == LARGE && !block->kind->trace;
+    bool in_pieces = block->size_class == LARGE && !block->kind->trace &&
+                     !marker_must_defer(marker, block->kind);
     size_t first, end;
     granules_around(space, block, part, &first, &end);
     FOR_EACH_BIT (granule, space->old, first, end) {
@@ -121,6 +124,14 @@ static bool mark_all(struct cycle *cycle) {
         if (!marker_drain(&cycle->marker) || !has_time(&cycle->marker)) return false;
     }
     return weak_close(&cycle->weak);
+}
+
+/* The program may resume or free a fiber, so none stays listed beyond the stop. */
+static bool remark(struct cycle *cycle) {
+    fibers_gather(&cycle->weak);
+    if (weak_close(&cycle->weak)) return true;
+    cycle->weak.fibers.count = 0;
+    return false;
 }
 
 /* ---- Clearing and sweeping ---- */
@@ -170,8 +181,7 @@ static enum cycle_state next_state(loam_heap *heap, enum cycle_state state) {
         return mark_all(cycle) ? CYCLE_REMARK : state;
     case CYCLE_REMARK:
         if (!stopped) return state;
-        return heap->collection.result.traced && weak_close(&cycle->weak) ? CYCLE_CLEARING
-                                                                          : CYCLE_MARKING;
+        return heap->collection.result.traced && remark(cycle) ? CYCLE_CLEARING : CYCLE_MARKING;
     case CYCLE_CLEARING:
         return clear_weak_references(heap);
     case CYCLE_RESURRECTING:
@@ -232,7 +242,8 @@ void advance_cycle(struct collection *c, uint64_t budget) {
     if (was_marking && !cycle_is_marking(cycle)) {
         RULE(6, c->result.traced && !cycle->unseen.count && !cycle->marker.stack.count);
         observers_notify(&heap->observers, PHASE_CYCLE_MARKED, &cycle->marker);
-        if (heap->observers_clear_links) step_in_stop(heap, NEVER);
+        if (heap->observers_clear_links || weak_needs_one_stop(&cycle->weak))
+            step_in_stop(heap, NEVER);
     }
     observers_notify(&heap->observers, PHASE_REMARKED, NULL);
 }

@@ -62,6 +62,7 @@ static bool trace_from_roots(struct collection *c, enum trace_mode mode, uint64_
     finalizers_visit(&heap->attachments, &marker->tracer, c->scope == NURSERY);
     keep_rooted_cells(marker);
     roots_visit_exact(&heap->roots, &marker->tracer);
+    fibers_gather(&c->weak);
     c->allowance = allowance_of(0);
     if (!whole) incoming_visit_untracked(c);
     c->allowance = allowance_of(whole ? 0 : limit);

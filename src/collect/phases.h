@@ -87,6 +87,9 @@ void sweep(struct collection *c);
  * nothing. */
 void slide(struct collection *c);
 
+/* In PHASE_MOVED: where a survivor has gone. */
+char *slid_to(const struct collection *c, char *cell);
+
 /* ---- collect/cycle.c ---- */
 
 /* Before a minor collection marks: has it grey the roots of a new cycle. */

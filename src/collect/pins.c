@@ -63,9 +63,11 @@ static void pin_targets(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
     }
 }
 
-static void pin_from_heap(struct pinner *pinner, const struct registry *initialising) {
+static void pin_from_heap(struct pinner *pinner, const struct roots *roots,
+                          const struct registry *initialising) {
     const struct space *space = pinner->space;
     struct block *block;
+    roots_visit_owned_fibers(roots, &pinner->tracer, ON_STACK);
     pinner->tracer.strength = AMBIGUOUS;
     for (size_t index = 0; index < registry_count(initialising); index++) {
         struct entry *entry = registry_at(initialising, index);
@@ -81,7 +83,7 @@ static void pin_from_heap(struct pinner *pinner, const struct registry *initiali
 }
 
 void pin_for_evacuation(loam_heap *heap) {
-    pin_from_heap(&(struct pinner){{.visit = pin_targets}, &heap->space},
+    pin_from_heap(&(struct pinner){{.visit = pin_targets}, &heap->space}, &heap->roots,
                   &heap->incoming.initialising);
 }
 
@@ -89,5 +91,5 @@ void pin_for_sliding(loam_heap *heap) {
     struct pinner pinner = {{.visit = pin_targets}, &heap->space};
     roots_visit_ambiguous(&heap->roots, &pinner.tracer, false);
     finalizers_visit(&heap->attachments, &pinner.tracer, false);
-    pin_from_heap(&pinner, &heap->incoming.were_initialising);
+    pin_from_heap(&pinner, &heap->roots, &heap->incoming.were_initialising);
 }

@@ -1,7 +1,7 @@
 /* Sliding compaction, in place and with no reserve.
  *
  * The blocks of each movable kind and size class form a chain in order of address, leaving out any
- * that hold a pin. A cell's new place is its rank in the chain, which is a count of `allocated`
+ * that hold a pin. A cell's new place is its rank in the chain, which is a count of `old`
  * bits. So every reference is rewritten first, and only then do the cells move.
  *
  * A new address looks just like an old one, so a slot that is reported twice must be rewritten
@@ -79,9 +79,13 @@ static char *new_address(const struct slider *slider, char *cell) {
     struct route route = *route_of(slider, block);
     if (!route.to) return cell;
     route.index +=
-        bits_count(space->allocated, block_first_granule(space, block), granule_of(space, cell));
+        bits_count(space->old, block_first_granule(space, block), granule_of(space, cell));
     carry(slider, &route.to, &route.index);
     return route.to->start + route.index * block->cell_size;
+}
+
+char *slid_to(const struct collection *c, char *cell) {
+    return new_address(c->slider, cell);
 }
 
 /* ---- Slots that are reported more than once ---- */
@@ -176,6 +180,7 @@ static NOINLINE void visit_exact_slots(struct slider *slider, struct roots *root
     slider->outermost_frame = __builtin_frame_address(0);
     slider->tracer.visit = reported;
     roots_visit_exact(roots, &slider->tracer);
+    roots_visit_owned_fibers(roots, &slider->tracer, EXACT);
     end_survey_of(slider, 0);
     FOR_EACH_BLOCK (block, space) {
         const struct kind *kind = block->kind;
@@ -212,6 +217,7 @@ static void move_bit(const struct space *space, uint64_t *bits, size_t from, con
 static void move_cells(struct slider *slider, struct block *block, uint64_t *moved_bytes) {
     struct space *space = slider->space;
     struct route route = *route_of(slider, block);
+    uint64_t *annotations[] = ANNOTATIONS(space);
     FOR_EACH_CELL (granule, space->allocated, space, block) {
         carry(slider, &route.to, &route.index);
         char *from = granule_address(space, granule);
@@ -223,10 +229,8 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
         if (space->poisons) cell_poison(space, from, block->cell_size);
         bit_clear(space->allocated, granule);
         bit_set(space->allocated, granule_of(space, to));
-        if (block->annotated) {
-            move_bit(space, space->attached, granule, to);
-            move_bit(space, space->freed, granule, to);
-        }
+        for (int i = 0; block->annotated && i < ANNOTATION_COUNT; i++)
+            move_bit(space, annotations[i], granule, to);
         *moved_bytes += block->cell_size;
     }
     block_withdraw(block);
@@ -241,6 +245,9 @@ static void slide_along_routes(struct slider *slider, loam_heap *heap) {
     for (struct block *block; (block = next_block(slider->space, &page));)
         if (route_of(slider, block)->to)
             move_cells(slider, block, &heap->collection.marker.moved_bytes);
+    heap->collection.slider = slider;
+    observers_notify(&heap->observers, PHASE_MOVED, NULL);
+    heap->collection.slider = NULL;
     blocks_sweep_young(slider->space, heap_upkeep(heap));
 }
 

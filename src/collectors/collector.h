@@ -37,9 +37,13 @@ struct operations {
     bool (*fill_weak)(loam_thread *self, loam_weak *weak, const loam_weak *contents);
     /* Zeros once the key is dead. */
     loam_weak (*read_weak)(loam_thread *self, const loam_weak *weak, const char *call);
+    bool (*set_ephemeron)(loam_thread *self, loam_weak *weak, void *value);
     void *(*retain_weak)(loam_thread *self, const loam_weak *weak, const char *call);
 
     bool (*set_finalizer)(loam_thread *self, char *cell, struct finalizer finalizer);
+    /* NULL, or with the lock held: a live cell's finalizer is about to be queued, unless this says
+     * no. */
+    bool (*hold_due)(loam_heap *heap, char *cell);
     /* Runs one that was due, unless its cell has been freed, and says whether it did. */
     bool (*finalize)(loam_thread *self, const struct finalizer *finalizer);
 };
@@ -57,6 +61,7 @@ struct collector {
     bool (*start)(loam_heap *heap);            /* false for want of memory */
     void (*finish)(loam_heap *heap);           /* with no lock held */
     void (*attach)(loam_heap *heap);           /* a thread has, and has done nothing yet */
+    void (*retune)(loam_heap *heap);           /* the options have changed: sets heap->due */
     void (*note_unbarriered)(loam_heap *heap); /* see heap_note_unbarriered() */
 
     /* Collects, and sets heap->due. */

@@ -288,6 +288,13 @@ void sticky_stress(loam_heap *heap, loam_thread *self) {
     sticky_schedule(heap);
 }
 
+void sticky_retune(loam_heap *heap) {
+    struct sticky *state = heap->state;
+    state->history = first_history(pause_goal(heap));
+    state->full_due = state->last_minor + sizing_room(heap);
+    sticky_schedule(heap);
+}
+
 bool sticky_start(loam_heap *heap, const struct tactics *tactics) {
     struct sticky *state = heap->state;
     *state = (struct sticky){tactics, first_history(pause_goal(heap)), .full_due = heap->due};

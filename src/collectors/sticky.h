@@ -39,13 +39,14 @@ bool sticky_start(loam_heap *heap, const struct tactics *tactics);
 void sticky_advance(loam_heap *heap, loam_thread *self);
 void sticky_collect(loam_heap *heap, loam_thread *self, enum demand demand);
 void sticky_stress(loam_heap *heap, loam_thread *self);
+void sticky_retune(loam_heap *heap);
 bool sticky_step(loam_heap *heap, loam_thread *self, uint64_t deadline);
 
 #define COLLECTOR_WITH_STICKY_MARKS(start_fn, stress_fn)                                           \
     {                                                                                              \
         .barrier = true, .state_size = sizeof(struct sticky), .start = (start_fn),                 \
         .advance = sticky_advance, .collect = sticky_collect, .stress = (stress_fn),               \
-        .step = sticky_step,                                                                       \
+        .step = sticky_step, .retune = sticky_retune,                                              \
     }
 
 /* Does COLLECT_MINOR, BEGIN_CYCLE or COLLECT_FULL, moving nothing. */

@@ -185,12 +185,12 @@ static void poison(const struct space *space, const struct block *block, const u
 static void forget_annotations(struct space *space, struct block *block) {
     if (!PEEK(block->annotated)) return;
     struct words words = words_of(space, block);
-    for (size_t i = words.first; i < words.end; i++) {
-        uint64_t kept = space->allocated[i];
-        if (PEEK(space->attached[i]) & ~kept)
-            __atomic_fetch_and(&space->attached[i], kept, __ATOMIC_RELAXED);
-        if (PEEK(space->freed[i]) & ~kept)
-            __atomic_fetch_and(&space->freed[i], kept, __ATOMIC_RELAXED);
+    uint64_t *annotations[] = ANNOTATIONS(space);
+    for (uint64_t **bits = annotations; bits < annotations + ANNOTATION_COUNT; bits++) {
+        for (size_t i = words.first; i < words.end; i++) {
+            uint64_t kept = space->allocated[i], set = PEEK((*bits)[i]);
+            if (set & ~kept) __atomic_fetch_and(&(*bits)[i], kept, __ATOMIC_RELAXED);
+        }
     }
 }
 

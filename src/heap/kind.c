@@ -13,6 +13,17 @@ void tracer_visit(loam_tracer *tracer, const void *start, const void *end) {
     if (low < high) tracer->visit(tracer, (loam_word_ *)low, (loam_word_ *)high);
 }
 
+void tracer_visit_strongly(loam_tracer *tracer, struct weak_slot slot) {
+    tracer->visit(tracer, slot.key, slot.key + 1);
+    if (slot.value) tracer->visit(tracer, slot.value, slot.value + 1);
+}
+
+bool tracer_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
+    if (tracer->visit_weak) return tracer->visit_weak(tracer, slot);
+    tracer_visit_strongly(tracer, slot);
+    return false;
+}
+
 static bool offsets_are_valid(const uint32_t *offsets, uint32_t count, size_t limit) {
     if (count && !offsets) return false;
     for (uint32_t i = 0; i < count; i++)
@@ -80,24 +91,26 @@ struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layou
     static const uint32_t first_word;
     static const loam_layout every_word = {
         .tail_fields = &first_word, .tail_field_count = 1, .tail_stride = WORD};
+    bool calls_back = trace || (flags & KIND_RANGED);
     if (!name) name = "";
     if (!*name) flags |= KIND_UNNAMED;
     const char *problem = layout ? layout_problem(layout, flags) : NULL;
     if (!layout)
-        layout = (flags & (LOAM_CONSERVATIVE | LOAM_TYPED)) == LOAM_CONSERVATIVE && !trace
+        layout = (flags & (LOAM_CONSERVATIVE | LOAM_TYPED)) == LOAM_CONSERVATIVE && !calls_back
                      ? &every_word
                      : &none;
-    if (trace || (flags & LOAM_TYPED) || layout->field_count || layout->tail_field_count)
+    if (calls_back || (flags & LOAM_TYPED) || layout->field_count || layout->tail_field_count)
         flags |= KIND_SCANNED;
     if (!trace || (flags & LOAM_BARRIERED)) flags |= KIND_SELF_CONTAINED;
     if (layout->tail_field_count && layout->tail_stride == WORD && !layout->tail_start)
         flags |= KIND_EVERY_WORD;
     /* Which words a callback reports may change with no store. */
-    bool countable = (flags & (LOAM_BARRIERED | LOAM_CONSERVATIVE)) == LOAM_BARRIERED && !trace;
+    bool countable =
+        (flags & (LOAM_BARRIERED | LOAM_CONSERVATIVE)) == LOAM_BARRIERED && !calls_back;
     if ((flags & (KIND_SCANNED | KIND_IS_WEAK)) == KIND_SCANNED)
         flags |= countable ? KIND_COUNTED : KIND_UNCOUNTED;
     if (flags & KIND_ROOTED) flags &= ~(unsigned)LOAM_MOVABLE;
-    if (!problem) problem = flags_problem(flags, trace != NULL);
+    if (!problem) problem = flags_problem(flags, calls_back);
     struct kind *kind = problem ? NULL : kind_with(name, layout);
     if (!kind) {
         set_error("cannot make kind '%s': %s", name, problem ? problem : "out of memory");
@@ -110,7 +123,17 @@ struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layou
     return kind;
 }
 
+struct kind *kind_new_ranged(const char *name, unsigned flags, loam_trace_part_fn *trace,
+                             void *data) {
+    struct kind *kind = kind_new(name, flags | KIND_RANGED, NULL, NULL, NULL);
+    if (!kind) return NULL;
+    kind->trace_part = trace;
+    kind->part_data = data;
+    return kind;
+}
+
 void kind_free(struct kind *kind) {
+    if (kind && (kind->flags & KIND_OF_FIELDS)) free(kind->part_data);
     free(kind);
 }
 
@@ -152,6 +175,8 @@ void kind_trace(const struct kind *kind, char *cell, size_t cell_size, size_t fr
     const loam_layout *layout = layout_of(kind, cell);
     if (kind->trace)
         kind->trace(tracer, cell, cell_size, kind->data);
+    else if (kind->trace_part && from < min_size(to, cell_size))
+        kind->trace_part(tracer, cell, cell_size, from, min_size(to, cell_size), kind->part_data);
     else if (layout)
         trace_layout(layout, cell, from, min_size(to, cell_size), tracer);
 }

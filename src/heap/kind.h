@@ -9,13 +9,15 @@
 enum { KIND_WEAK = 3, KIND_EPHEMERON = 4, BUILT_IN_KINDS = 5 };
 
 enum {
-    PUBLIC_KIND_FLAGS = (1 << 9) - 1,
+    PUBLIC_KIND_FLAGS = (1 << 10) - 1,
     KIND_SCANNED = 1 << 16,        /* holds references */
     KIND_IS_WEAK = 1 << 17,        /* its cells are struct loam_weak */
     KIND_SELF_CONTAINED = 1 << 18, /* every slot lies inside the cell */
     KIND_EVERY_WORD = 1 << 19,     /* is a slot */
     KIND_COUNTED = 1 << 20,        /* under `refcount`, its slots count */
     KIND_UNCOUNTED = 1 << 21,      /* it has strong slots that cannot count */
+    KIND_RANGED = 1 << 22,         /* it has `trace_part` */
+    KIND_OF_FIELDS = 1 << 23,      /* that is Loam's own, and the kind owns its data */
     KIND_UNNAMED = 1 << 24,        /* its name says nothing of what its objects are for */
     KIND_ROOTED = LOAM_UNCOLLECTABLE | LOAM_IMMORTAL,
 };
@@ -33,6 +35,10 @@ struct kind {
     loam_layout layout; /* owned */
     loam_trace_fn *trace;
     void *data;
+    loam_trace_part_fn *trace_part;
+    void *part_data;
+    loam_finalizer_fn *destructor;
+    void *destructor_data;
     struct block_list blocks;
     struct block_list available[CLASS_COUNT]; /* unowned, with free cells worth finding */
     uint8_t blocks_made[CLASS_COUNT];         /* up to a few: a rare kind starts small */
@@ -58,8 +64,18 @@ enum root_type {
     ROOT_FINALIZER,
 };
 
+/* A slot that does not keep its target. */
+struct weak_slot {
+    loam_word_ *key;
+    loam_word_ *value; /* NULL, or what lives as long as the key does */
+    bool is_ephemeron; /* it is cleared after resurrection, rather than before */
+};
+
 struct loam_tracer {
     void (*visit)(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end);
+    /* Returns whether it has cleared the slot. If it is NULL, weak slots are visited like others.
+     */
+    bool (*visit_weak)(loam_tracer *tracer, struct weak_slot slot);
     enum strength strength;
     /* For reports, while roots are being visited: */
     enum root_type root;
@@ -77,15 +93,23 @@ read_slot(const loam_word_ *slot) {
 /* Visits the aligned words within a range. */
 void tracer_visit(loam_tracer *tracer, const void *start, const void *end);
 
+bool tracer_visit_weak(loam_tracer *tracer, struct weak_slot slot);
+void tracer_visit_strongly(loam_tracer *tracer, struct weak_slot slot);
+
 /* Returns NULL, with the error set, for a bad description or for want of memory. */
 struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layout,
                       loam_trace_fn *trace, void *data);
+struct kind *kind_new_ranged(const char *name, unsigned flags, loam_trace_part_fn *trace,
+                             void *data);
+struct kind *kind_new_fields(const char *name, unsigned flags, const loam_field *fields,
+                             size_t count, size_t tail_start,
+                             size_t tail_stride); /* in heap/fields.c */
 void kind_free(struct kind *kind);
 
 /* Which of a cell's first 16 words are slots, if that is all there is to know; else 0. */
 uint16_t kind_slot_mask(const struct kind *kind, size_t cell_size);
 
-/* Visits the slots of a cell that lie from byte `from` up to `to`. A callback reports them all. */
+/* Visits the slots of a cell that lie from byte `from` up to `to`. A callback may report more. */
 void kind_trace(const struct kind *kind, char *cell, size_t cell_size, size_t from, size_t to,
                 loam_tracer *tracer);
 

@@ -10,7 +10,7 @@
 #define FIRST_COVERED (32 * MIB)     /* growing the tables takes a system call for each */
 
 enum {
-    CELL_BITMAPS = 9,
+    CELL_BITMAPS = 10,
     BYTES_PER_BITMAP_BYTE = GRANULE * 8,
     GRANULES_PER_PAGE = PAGE / GRANULE,
     /* Each table starts this much further into a page than the one before, which keeps the same
@@ -67,7 +67,8 @@ static void *place_table(struct space *space, size_t bits_per_page) {
 static void place_tables(struct space *space) {
     uint64_t **bitmaps[CELL_BITMAPS] = {&space->allocated,   &space->old,      &space->white,
                                         &space->cycle_white, &space->unlogged, &space->moved,
-                                        &space->pinned,      &space->attached, &space->freed};
+                                        &space->pinned,      &space->attached, &space->freed,
+                                        &space->finalized};
     for (int i = 0; i < CELL_BITMAPS; i++) *bitmaps[i] = place_table(space, GRANULES_PER_PAGE);
     space->pages = place_table(space, 8 * sizeof(struct page));
     space->block_ids = place_table(space, 8 * sizeof(uint32_t));
@@ -86,12 +87,9 @@ void *space_add_table(struct space *space, size_t bits_per_granule) {
 }
 
 void space_release_tables(struct space *space, size_t first_page, size_t pages) {
-    uint64_t *bitmaps[CELL_BITMAPS] = {space->allocated,   space->old,      space->white,
-                                       space->cycle_white, space->unlogged, space->moved,
-                                       space->pinned,      space->attached, space->freed};
     size_t per_page = PAGE / BYTES_PER_BITMAP_BYTE;
     for (int i = 0; i < CELL_BITMAPS; i++)
-        os_release((char *)bitmaps[i] + first_page * per_page, pages * per_page);
+        os_release(space->tables[i].start + first_page * per_page, pages * per_page);
     os_release(&space->pages[first_page], pages * sizeof(struct page));
     os_release(&space->block_ids[first_page], pages * sizeof(uint32_t));
 }
@@ -149,8 +147,9 @@ static size_t arena_size(size_t reserved) {
 
 static bool find_addresses(struct space *space) {
     size_t machine = os_machine_memory(), max_heap = space->config->max_heap;
-    size_t size = reservation_for(max_heap ? min_size(max_heap, machine) : machine);
-    if (!arena_claim(&space->arena, arena_size(reservation_for(machine)))) {
+    size_t size = reservation_for(machine); /* a claim costs nothing, and the limit may be raised */
+    if (!arena_claim(&space->arena, arena_size(size))) {
+        if (max_heap) size = reservation_for(min_size(max_heap, machine));
         if (!max_heap && space->checker == MEMCHECK)
             size = min_size(size, reservation_for(UNDER_MEMCHECK));
         /* Leave the rest of the program, and the tables, their share of a limited address space. */

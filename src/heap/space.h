@@ -46,7 +46,7 @@ struct block {
     bool zeroed;        /* from the cursor on */
     bool owned;         /* by an allocator */
     bool available;     /* on its kind's list */
-    bool annotated;     /* may have `attached` or `freed` bits */
+    bool annotated;     /* may have `attached`, `freed` or `finalized` bits */
     bool unlogged;      /* may have `unlogged` bits */
     bool suspected;     /* under `refcount`: may have cells with no count */
     bool condemned;     /* in this stop, its old cells as well as its young ones */
@@ -58,7 +58,7 @@ struct block {
     LIST_ENTRY(block) kind_link;
 };
 
-enum { PAGE_HINTS = 33, MOST_TABLES = 18 };
+enum { PAGE_HINTS = 33, MOST_TABLES = 19 };
 
 /* An array with so many bits for each page of the heap. */
 struct table {
@@ -78,11 +78,12 @@ struct space {
     uint64_t *old;         /* it was there at the end of a collection */
     uint64_t *white;       /* in a stop: condemned, and not yet reached */
     uint64_t *cycle_white; /* old, and not yet reached by the cycle under way or to come */
-    uint64_t *unlogged; /* every granule of an old barriered cell, until a store to it is logged */
-    uint64_t *moved;    /* in a stop: its first word is its new address */
-    uint64_t *pinned;   /* in a stop: a conservative cell refers to it */
-    uint64_t *attached; /* it may have a finalizer, a weak reference, a hash or a pin */
-    uint64_t *freed;    /* the program freed it, but it cannot be reused until it is collected */
+    uint64_t *unlogged;  /* every granule of an old barriered cell, until a store to it is logged */
+    uint64_t *moved;     /* in a stop: its first word is its new address */
+    uint64_t *pinned;    /* in a stop: a conservative cell refers to it */
+    uint64_t *attached;  /* it may have a finalizer, a weak reference, a hash or a pin */
+    uint64_t *freed;     /* the program freed it, but it cannot be reused until it is collected */
+    uint64_t *finalized; /* its kind's destructor has been queued; it is `attached` too */
 
     const struct config *config;
     struct encoding encoding;
@@ -282,8 +283,27 @@ ALWAYS_INLINE bool cell_is_freed(const struct space *space, const char *cell) {
            bit_test(space->freed, granule_of(space, cell));
 }
 
-/* Sets the cell's bit in `attached` or `freed`. Needs no lock. */
+/* Sets the cell's bit in one of those three. Needs no lock. */
 static inline bool cell_annotate(const struct space *space, uint64_t *bits, const char *cell) {
     POKE(block_of(space, cell)->annotated, true);
     return bit_set_shared(bits, granule_of(space, cell));
 }
+
+/* Whether a cell's destructor has yet to be queued. */
+static inline bool cell_awaits_destructor(const struct space *space, const struct block *block,
+                                          const char *cell) {
+    size_t granule = granule_of(space, cell);
+    return PEEK(block->kind->destructor) &&
+           !(PEEK(block->annotated) &&
+             (bit_test(space->finalized, granule) || bit_test(space->freed, granule)));
+}
+
+static inline void cell_set_finalized(const struct space *space, const char *cell) {
+    cell_annotate(space, space->attached, cell);
+    cell_annotate(space, space->finalized, cell);
+}
+
+/* The three bitmaps, for a loop over them. */
+#define ANNOTATIONS(space)                                                                         \
+    { (space)->attached, (space)->freed, (space)->finalized }
+enum { ANNOTATION_COUNT = 3 };

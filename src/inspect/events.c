@@ -43,6 +43,9 @@ void inspector_read_stats(const struct inspector *inspector, loam_stats *stats) 
     stats->heap_bytes = space->resident_bytes;
     stats->peak_heap_bytes = space->peak_resident_bytes;
     stats->moved_bytes = heap->collection.marker.moved_bytes;
+    stats->weak_slots_cleared =
+        heap->collection.weak.slots_cleared + heap->cycle.weak.slots_cleared;
+    stats->external_bytes = heap->pressure.external;
     stats->finalizers_due = heap->attachments.due_count;
 }
 

@@ -9,8 +9,14 @@
 /* An identity costs about 40 bytes, and time in every full collection. */
 enum { MOST_REMEMBERED = 2000000 };
 
+/* What a weak cell or a weak slot holds. */
+struct weak_pair {
+    uint32_t holder;   /* its node */
+    char *key, *value; /* cells, or NULL */
+};
+
 struct pending_value {
-    const loam_weak *ephemeron;
+    uint32_t pair;
     uint32_t next; /* with the same key: an index plus one */
 };
 
@@ -24,10 +30,10 @@ struct capture {
     uint32_t unplaced;     /* counts links whose slots have no offset, in one node after another */
     uint32_t last_from;
     bool pushing;            /* the root being visited is ROOT_PUSHED */
-    struct vec weak_cells;   /* loam_weak * */
+    struct vec pairs;        /* struct weak_pair */
     struct vec pending;      /* struct pending_value */
     struct registry waiting; /* struct entry, keyed by a key with no node; `extra` is a chain */
-    struct vec ready;        /* loam_weak *: ephemerons whose keys have nodes */
+    struct vec ready;        /* uint32_t: the pairs whose keys have nodes */
 };
 
 static void need(struct capture *capture, bool done) {
@@ -86,26 +92,25 @@ static void wake_ephemerons(struct capture *capture, const char *key) {
     const struct entry *entry = registry_find(&capture->waiting, key);
     for (uint32_t next = entry ? entry->extra : 0; next;) {
         struct pending_value pending = VEC_AT(&capture->pending, struct pending_value, next - 1);
-        need(capture, VEC_PUSH(&capture->ready, const loam_weak *, pending.ephemeron));
+        need(capture, VEC_PUSH(&capture->ready, uint32_t, pending.pair));
         next = pending.next;
     }
 }
 
-static char *key_of(const struct capture *capture, const loam_weak *weak) {
-    return cell_referred_to(capture->space, (uintptr_t)weak->key, EXACT);
-}
-
-static void add_weak_cell(struct capture *capture, const loam_weak *weak) {
-    need(capture, VEC_PUSH(&capture->weak_cells, const loam_weak *, weak));
-    char *key = key_of(capture, weak);
-    if (!weak->value) return;
+static void add_pair(struct capture *capture, uint32_t holder, uintptr_t key_word,
+                     uintptr_t value_word) {
+    char *key = cell_referred_to(capture->space, key_word, EXACT);
+    char *value = cell_referred_to(capture->space, value_word, EXACT);
+    uint32_t pair = (uint32_t)capture->pairs.count;
+    need(capture, VEC_PUSH(&capture->pairs, struct weak_pair, holder, key, value));
+    if (!value || capture->graph->failed) return;
     if (!key || *node_of(capture, key)) {
-        need(capture, VEC_PUSH(&capture->ready, const loam_weak *, weak));
+        need(capture, VEC_PUSH(&capture->ready, uint32_t, pair));
         return;
     }
     struct entry *entry = registry_find(&capture->waiting, key);
     if (!entry) entry = registry_add(&capture->waiting, key);
-    need(capture, entry && VEC_PUSH(&capture->pending, struct pending_value, weak, entry->extra));
+    need(capture, entry && VEC_PUSH(&capture->pending, struct pending_value, pair, entry->extra));
     if (entry) entry->extra = (uint32_t)capture->pending.count;
 }
 
@@ -134,7 +139,9 @@ static uint32_t node_for_cell(struct capture *capture, char *cell) {
     *node = add_node(capture, made);
     if (capture->space->config->previews) add_preview(capture, block, cell);
     wake_ephemerons(capture, cell);
-    if (block->kind->flags & KIND_IS_WEAK) add_weak_cell(capture, (loam_weak *)cell);
+    if (block->kind->flags & KIND_IS_WEAK)
+        add_pair(capture, *node, (uintptr_t)((loam_weak *)cell)->key,
+                 (uintptr_t)((loam_weak *)cell)->value);
     return *node;
 }
 
@@ -218,6 +225,15 @@ static bool note_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     return true;
 }
 
+static bool note_weak_edge(struct walk *walk, struct weak_slot slot, char *key) {
+    struct capture *capture = (struct capture *)walk;
+    (void)key;
+    add_pair(capture,
+             walk->source ? *node_of(capture, walk->source) : node_for_root(capture, ROOT_CALLBACK),
+             read_slot(slot.key), slot.value ? read_slot(slot.value) : 0);
+    return false;
+}
+
 static void add_pushed_roots(struct walk *walk) {
     struct capture *capture = (struct capture *)walk;
     if (!capture->snapshot->push_roots) return;
@@ -243,21 +259,19 @@ static void add_uncollectable_cells(struct capture *capture) {
 
 static void follow_ephemerons(struct capture *capture) {
     while (capture->ready.count && !capture->graph->failed) {
-        const loam_weak *weak = VEC_AT(&capture->ready, const loam_weak *, --capture->ready.count);
-        char *key = key_of(capture, weak);
-        char *value = cell_referred_to(capture->space, (uintptr_t)weak->value, EXACT);
-        if (!value || !exists(capture, value)) continue;
-        add_named_link(capture, *node_of(capture, key ? (void *)key : weak),
-                       node_for_cell(capture, value), "(ephemeron value)", EDGE_EXACT_NAME);
-        need(capture, walk_on(&capture->walk, value));
+        uint32_t index = VEC_AT(&capture->ready, uint32_t, --capture->ready.count);
+        struct weak_pair pair = VEC_AT(&capture->pairs, struct weak_pair, index);
+        if (!exists(capture, pair.value)) continue;
+        add_named_link(capture, pair.key ? *node_of(capture, pair.key) : pair.holder,
+                       node_for_cell(capture, pair.value), "(ephemeron value)", EDGE_EXACT_NAME);
+        need(capture, walk_on(&capture->walk, pair.value));
     }
 }
 
-static void link_weakly(struct capture *capture, const loam_weak *weak, const void *target,
+static void link_weakly(struct capture *capture, uint32_t holder, const char *cell,
                         const char *name) {
-    char *cell = cell_referred_to(capture->space, (uintptr_t)target, EXACT);
     if (cell && *node_of(capture, cell))
-        add_named_link(capture, *node_of(capture, weak), *node_of(capture, cell), name, EDGE_WEAK);
+        add_named_link(capture, holder, *node_of(capture, cell), name, EDGE_WEAK);
 }
 
 static void copy_sites(struct capture *capture) {
@@ -276,9 +290,9 @@ static void capture_heap(struct capture *capture) {
     add_uncollectable_cells(capture);
     need(capture, walk_heap(&capture->walk));
     follow_ephemerons(capture);
-    VEC_FOREACH (const loam_weak *, weak, &capture->weak_cells) {
-        link_weakly(capture, *weak, (*weak)->key, "key");
-        link_weakly(capture, *weak, (*weak)->value, "value");
+    VEC_FOREACH (struct weak_pair, pair, &capture->pairs) {
+        link_weakly(capture, pair->holder, pair->key, "key");
+        link_weakly(capture, pair->holder, pair->value, "value");
     }
     copy_sites(capture);
     if (snapshot->wanted) snapshot->wanted_node = *node_of(capture, snapshot->wanted);
@@ -288,14 +302,16 @@ void snapshot_capture(void *arg) {
     struct snapshot *snapshot = arg;
     const struct space *space = &snapshot->heap->space;
     size_t size = (space->extent / GRANULE + 1) * sizeof(uint32_t);
-    struct capture capture = {
-        .walk = {.heap = snapshot->heap, .edge = note_edge, .visit_more_roots = add_pushed_roots},
-        .snapshot = snapshot,
-        .graph = &snapshot->graph,
-        .space = space,
-        .nodes = os_map(size),
-        .roots = {.entry_size = sizeof(struct entry)},
-        .waiting = {.entry_size = sizeof(struct entry)}};
+    struct capture capture = {.walk = {.heap = snapshot->heap,
+                                       .edge = note_edge,
+                                       .weak_edge = note_weak_edge,
+                                       .visit_more_roots = add_pushed_roots},
+                              .snapshot = snapshot,
+                              .graph = &snapshot->graph,
+                              .space = space,
+                              .nodes = os_map(size),
+                              .roots = {.entry_size = sizeof(struct entry)},
+                              .waiting = {.entry_size = sizeof(struct entry)}};
     need(&capture, capture.nodes != NULL);
     if (!capture.nodes) return;
     capture_heap(&capture);
@@ -303,7 +319,7 @@ void snapshot_capture(void *arg) {
     os_unmap(capture.nodes, size);
     registry_free(&capture.roots);
     registry_free(&capture.waiting);
-    vec_free(&capture.weak_cells);
+    vec_free(&capture.pairs);
     vec_free(&capture.pending);
     vec_free(&capture.ready);
 }

@@ -83,6 +83,11 @@ static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) 
             report_edge(check, slot, "stale pointer to an object that moved or died");
         return false;
     }
+    const struct block *holder = walk->source ? block_of(space, walk->source) : NULL;
+    if (holder && holder->kind->trace_part &&
+        (size_t)((char *)slot - walk->source) >= holder->cell_size)
+        report_edge(check, slot,
+                    "a callback of loam_kind_new_ranged() reported a slot outside its object");
     if (walk->tracer.strength == EXACT && skipped_barrier(walk, slot, cell)) {
         report_edge(check, slot, "a store skipped the barrier");
         walk->heap->world.log_lost = true; /* in case the program goes on */
@@ -120,9 +125,18 @@ static bool check_cycle_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     return false;
 }
 
+/* A slot whose key a cycle has not reached is yet to be cleared. */
+static bool is_strong_by_now(struct walk *walk, struct weak_slot slot, char *key) {
+    const struct marker *marker = ((struct check *)walk)->marker;
+    (void)slot;
+    return !cycle_found_dead(&walk->heap->cycle, key) &&
+           !(marker && marker->role == MARKER_OF_CYCLE && marker_is_dead(marker, key));
+}
+
 static void check_edges(const struct inspector *inspector, const struct marker *marker,
                         bool (*edge)(struct walk *, loam_word_ *, char *)) {
-    struct check check = {{.heap = inspector->heap, .edge = edge}, inspector, marker};
+    struct check check = {
+        {.heap = inspector->heap, .edge = edge, .weak_edge = is_strong_by_now}, inspector, marker};
     walk_heap(&check.walk);
     walk_destroy(&check.walk);
 }

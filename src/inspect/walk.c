@@ -25,11 +25,39 @@ static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     }
 }
 
-static bool drain(struct walk *walk) {
+static bool visit_weak(loam_tracer *tracer, struct weak_slot slot) {
+    struct walk *walk = (struct walk *)tracer;
+    char *key = cell_referred_to(&walk->heap->space, read_slot(slot.key), EXACT);
+    if (!key || !walk->weak_edge || walk->weak_edge(walk, slot, key))
+        tracer_visit_strongly(tracer, slot);
+    return false;
+}
+
+static void scan_queue(struct walk *walk) {
     while (walk->scanned < walk->queue.count) {
         walk->source = VEC_AT(&walk->queue, char *, walk->scanned++);
         const struct block *block = block_of(&walk->heap->space, walk->source);
         kind_trace(block->kind, walk->source, block->cell_size, 0, block->cell_size, &walk->tracer);
+    }
+    walk->source = NULL;
+}
+
+static bool drain(struct walk *walk) {
+    const struct world *world = &walk->heap->world;
+    scan_queue(walk);
+    for (size_t before = SIZE_MAX; walk->fibers.count < before;) {
+        before = walk->fibers.count;
+        for (size_t index = before; index-- > 0;) {
+            loam_fiber **place = &VEC_AT(&walk->fibers, loam_fiber *, index), *fiber = *place;
+            const char *owner = decode(world->space, (uintptr_t)fiber->owner, EXACT);
+            if (!bit_test(walk->seen, granule_of(world->space, owner)) &&
+                !fiber_is_running(world, fiber))
+                continue;
+            *place = VEC_AT(&walk->fibers, loam_fiber *, --walk->fibers.count);
+            fiber_visit(world, fiber, &walk->tracer, ON_STACK);
+            fiber_visit(world, fiber, &walk->tracer, EXACT);
+            scan_queue(walk);
+        }
     }
     return !walk->failed;
 }
@@ -37,7 +65,9 @@ static bool drain(struct walk *walk) {
 bool walk_heap(struct walk *walk) {
     loam_heap *heap = walk->heap;
     const struct space *space = &heap->space;
+    loam_fiber *fiber;
     walk->tracer.visit = visit;
+    walk->tracer.visit_weak = visit_weak;
     walk->seen = os_map(seen_size(walk));
     if (!walk->seen) return false;
     FOR_EACH_BLOCK (block, space) {
@@ -48,6 +78,8 @@ bool walk_heap(struct walk *walk) {
     roots_visit_exact(&heap->roots, &walk->tracer);
     roots_visit_ambiguous(&heap->roots, &walk->tracer, false);
     finalizers_visit(&heap->attachments, &walk->tracer, false);
+    LIST_FOREACH (fiber, &heap->world.fibers, link)
+        if (fiber->owner && !VEC_PUSH(&walk->fibers, loam_fiber *, fiber)) walk->failed = true;
     if (walk->visit_more_roots) walk->visit_more_roots(walk);
     return drain(walk);
 }
@@ -60,6 +92,7 @@ bool walk_on(struct walk *walk, char *cell) {
 void walk_destroy(struct walk *walk) {
     os_unmap(walk->seen, seen_size(walk));
     vec_free(&walk->queue);
+    vec_free(&walk->fibers);
 }
 
 const char *walk_root_name(const struct walk *walk) {

@@ -10,16 +10,20 @@ struct walk {
     /* Called for each reference into the heap. `cell` is where a cell would start there, and may
      * not be allocated. Returns whether to go on to it. */
     bool (*edge)(struct walk *walk, loam_word_ *slot, char *cell);
+    /* NULL, or called for each weak slot that refers to a cell. Returns whether to take it for
+     * strong. */
+    bool (*weak_edge)(struct walk *walk, struct weak_slot slot, char *key);
     /* NULL, or visits roots that only the caller knows of, after all the others. */
     void (*visit_more_roots)(struct walk *walk);
     char *source; /* the cell that holds the slot; NULL for a root */
     uint64_t *seen;
     struct vec queue; /* char *: the cells reached, in order */
     size_t scanned;
+    struct vec fibers; /* loam_fiber *: their owners have not been reached */
     bool failed;
 };
 
-/* Set `trace` and the functions, and zero the rest. Uncollectable cells are reached first, by no
+/* Set `heap` and the functions, and zero the rest. Uncollectable cells are reached first, by no
  * edge. Returns false if it could not finish for want of memory. */
 bool walk_heap(struct walk *walk);
 

@@ -14,7 +14,8 @@ static void set(void *object, enum finalizer_order order, GC_finalization_proc f
     LOCK_SCOPE();
     if (object && gc_cell(object) == object &&
         !finalizer_set(attachments, object,
-                       (struct finalizer){{.extra = order}, (void (*)(void))fn, data}, &previous))
+                       (struct finalizer){{.extra = order}, (void (*)(void))fn, data, 0},
+                       &previous))
         return;
     gc.heap->pressure.bytes_per_finalizer = GC_get_allocd_bytes_per_finalizer();
     pressure_note_finalizers(gc.heap, own_threads);

@@ -2,6 +2,8 @@
 
 #include "os/os.h"
 
+#include <stdlib.h>
+
 /* Room for most programs is made now, so that a collection needs no memory to begin. */
 bool roots_init(struct roots *roots, struct world *world) {
     roots->world = world;
@@ -11,6 +13,7 @@ bool roots_init(struct roots *roots, struct world *world) {
 }
 
 void roots_destroy(struct roots *roots) {
+    if (roots->world) fibers_free_dead(roots->world);
     os_free_segments(&roots->segments);
     vec_free(&roots->library_words);
     registry_free(&roots->ranges);
@@ -121,7 +124,7 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
         loam_fiber *fiber;
         label(tracer, ROOT_FIBER, ON_STACK);
         LIST_FOREACH (fiber, &roots->world->fibers, link)
-            fiber_visit_stack(roots->world, fiber, tracer);
+            if (!fiber->owner) fiber_visit_stack(roots->world, fiber, tracer);
     }
     label(tracer, ROOT_STATIC, AMBIGUOUS);
     if (config->statics) roots_visit_statics(roots, tracer);
@@ -153,6 +156,62 @@ void roots_visit_exact(struct roots *roots, loam_tracer *tracer) {
         visit_locals(thread->home.locals, tracer);
     }
     label(tracer, ROOT_FIBER, EXACT);
-    LIST_FOREACH (fiber, &roots->world->fibers, link) visit_locals(fiber->locals, tracer);
+    LIST_FOREACH (fiber, &roots->world->fibers, link)
+        if (!fiber->owner) visit_locals(fiber->locals, tracer);
     visit_registered(roots, tracer, true);
+}
+
+void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer) {
+    VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
+        label(tracer, ROOT_CALLBACK, callback->strength);
+        callback->report(tracer, callback->data);
+    }
+}
+
+/* ---- Fibers that have owners ---- */
+
+bool fiber_is_running(const struct world *world, const loam_fiber *fiber) {
+    const loam_thread *thread;
+    if (fiber->suspended_at) return false;
+    LIST_FOREACH (thread, &world->threads, link)
+        if (!thread->gone && extent_holds(fiber->stack, thread->stack_pointer)) return true;
+    return false;
+}
+
+void fiber_visit(const struct world *world, loam_fiber *fiber, loam_tracer *tracer,
+                 enum strength strength) {
+    label(tracer, ROOT_FIBER, strength);
+    if (strength == EXACT) {
+        tracer_visit(tracer, &fiber->owner, &fiber->owner + 1);
+        visit_locals(fiber->locals, tracer);
+    } else if (world->space->config->stacks) {
+        fiber_visit_stack(world, fiber, tracer);
+    }
+}
+
+void roots_visit_owned_fibers(const struct roots *roots, loam_tracer *tracer,
+                              enum strength strength) {
+    loam_fiber *fiber;
+    if (!roots->world->owned_fibers) return;
+    LIST_FOREACH (fiber, &roots->world->fibers, link)
+        if (fiber->owner) fiber_visit(roots->world, fiber, tracer, strength);
+}
+
+void fiber_set_owner(struct world *world, loam_fiber *fiber, void *owner) {
+    world->owned_fibers += (size_t)(owner != NULL) - (fiber->owner != NULL);
+    fiber->owner = owner;
+}
+
+void fiber_retire(struct world *world, loam_fiber *fiber) {
+    fiber_set_owner(world, fiber, NULL);
+    LIST_REMOVE(fiber, link);
+    LIST_INSERT_HEAD(&world->dead_fibers, fiber, link);
+}
+
+void fibers_free_dead(struct world *world) {
+    for (loam_fiber *fiber = LIST_FIRST(&world->dead_fibers), *next; fiber; fiber = next) {
+        next = LIST_NEXT(fiber, link);
+        free(fiber);
+    }
+    LIST_INIT(&world->dead_fibers);
 }

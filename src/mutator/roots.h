@@ -84,6 +84,20 @@ static inline void roots_visit_range(const struct roots *roots, loam_tracer *tra
 void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only);
 void roots_visit_pins(struct roots *roots, loam_tracer *tracer, bool nursery_only); /* just those */
 void roots_visit_exact(struct roots *roots, loam_tracer *tracer);
+void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer); /* of both sorts */
+
+/* A fiber that has an owner is in none of those. With EXACT these visit its owner and its locals,
+ * and with ON_STACK its stack. */
+void fiber_visit(const struct world *world, loam_fiber *fiber, loam_tracer *tracer,
+                 enum strength strength);
+void roots_visit_owned_fibers(const struct roots *roots, loam_tracer *tracer,
+                              enum strength strength);
+bool fiber_is_running(const struct world *world, const loam_fiber *fiber);
+
+/* With the heap lock held. A retired fiber is freed by the last, which is not for a stop. */
+void fiber_set_owner(struct world *world, loam_fiber *fiber, void *owner);
+void fiber_retire(struct world *world, loam_fiber *fiber);
+void fibers_free_dead(struct world *world);
 
 /* ---- mutator/stacks.c ---- */
 

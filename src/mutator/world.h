@@ -23,6 +23,7 @@ struct loam_fiber {
     char *suspended_at; /* NULL while it runs, and before it has run */
     void *fake_stack;   /* as it was suspended */
     struct loam_local_ *locals;
+    void *owner; /* an exact reference to what it lives and dies with; NULL for a root */
     LIST_ENTRY(loam_fiber) link;
 };
 
@@ -99,7 +100,8 @@ struct world {
     bool loader_lent; /* that thread holds the loader's lock, which a stop so need not take */
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
-    LIST_HEAD(, loam_fiber) fibers;
+    LIST_HEAD(, loam_fiber) fibers, dead_fibers; /* the second wait for free() until after a stop */
+    size_t owned_fibers;
     uint32_t arrivals;                  /* futex: a thread has parked for the stop */
     uint32_t restarts;                  /* futex: a stop has ended */
     uint32_t leaving;                   /* exiting threads that have yet to detach */

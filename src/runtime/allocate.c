@@ -191,6 +191,17 @@ static size_t fill_batch(loam_thread *self, struct order *order, void **objects,
     return made;
 }
 
+/* The program never saw them, so they get no destructor. */
+static void drop_batch(const loam_heap *heap, const struct order *order, void **objects,
+                       size_t made) {
+    for (size_t index = 0; index < made; index++) {
+        if (order->kind->flags & KIND_ROOTED)
+            cell_annotate(&heap->space, heap->space.freed, objects[index]);
+        if (order->kind->destructor) cell_set_finalized(&heap->space, objects[index]);
+        objects[index] = NULL;
+    }
+}
+
 /* The objects of a batch are all made at one collection point. So if a collection has to come
  * in the middle, those before it are dropped. */
 static size_t finish_batch(loam_thread *self, struct order *order, void **objects, size_t made,
@@ -201,13 +212,13 @@ static size_t finish_batch(loam_thread *self, struct order *order, void **object
     size_t request = bytes > SMALL_MAX ? bytes : 0;
     sizing_follow_limits(heap, request);
     if (collector_is_due(self, order, request)) {
-        memset(objects, 0, made * sizeof *objects);
+        drop_batch(heap, order, objects, made);
         give_collector_its_turn(self, request);
         made = 0;
     }
     made = fill_batch(self, order, objects, made, count);
     if (made == count) return made;
-    memset(objects, 0, made * sizeof *objects);
+    drop_batch(heap, order, objects, made);
     return collect_as_last_resort(self) ? fill_batch(self, order, objects, 0, count) : 0;
 }
 

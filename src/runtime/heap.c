@@ -213,6 +213,26 @@ loam_heap *heap_create(const struct config *config) {
     return heap;
 }
 
+/* Of any new room, a copying collector allocates a quarter at a time. */
+void heap_retune(loam_heap *heap) {
+    size_t size = heap->sizing.size;
+    if (heap->config.markers != heap->collection.crew.most) {
+        crew_destroy(&heap->collection.crew);
+        heap->collection.crew = (struct crew){0};
+    }
+    heap->sizing.size = 0;
+    heap->sizing.futile = 0;
+    sizing_update(heap, heap->sizing.live);
+    if (heap->collector->retune)
+        heap->collector->retune(heap);
+    else if (heap->sizing.size > size && !heap->config.nursery)
+        heap->due += (heap->sizing.size - size) / (1 + 3 * heap->collector->copy_reserve);
+    else
+        heap->due =
+            min_size(heap->due, heap_clock(heap) + (heap->config.nursery ? heap->config.nursery
+                                                                         : sizing_room(heap)));
+}
+
 void heap_destroy(loam_heap *heap) {
     snapshots_end(heap);
     world_lock(&heap->world, NULL);

@@ -11,6 +11,16 @@
 #include "runtime/sizing.h"
 #include "runtime/snapshots.h"
 
+/* The program's hook after marking. */
+struct marked_hook {
+    struct observer observer;
+    loam_heap *heap; /* NULL until it observes */
+    loam_marked_fn *fn;
+    void *data;
+    bool running;
+    const struct marker *marker; /* meanwhile; NULL if cells have slid */
+};
+
 /* The heap lock, which is the world's, guards it. */
 struct loam_heap {
     struct space space;
@@ -25,7 +35,9 @@ struct loam_heap {
     uint64_t due;   /* the value of heap_clock() at which the collector wants to advance */
     size_t request; /* while it advances: what is wanted at once, if that is more than a block */
     uint64_t stress_count;
-    size_t disabled; /* calls of loam_disable() that are still in force */
+    uint64_t
+        awaited_full; /* the count of full collections that loam_collect_step() waits for, or 0 */
+    size_t disabled;  /* calls of loam_disable() that are still in force */
     struct sizing sizing;
     struct pressure pressure;
 
@@ -38,6 +50,7 @@ struct loam_heap {
 
     struct observers observers;
     bool observers_clear_links; /* so a trace has to end in a stop, and only a trace may free */
+    struct marked_hook marked_hook;
     struct inspector inspector;
     struct snapshots snapshots;
 
@@ -88,6 +101,9 @@ static inline void heap_note_unbarriered(loam_heap *heap) {
 /* On failure the error is set. */
 loam_heap *heap_create(const struct config *config);
 void heap_destroy(loam_heap *heap);
+
+/* With the lock held, after the options have changed. */
+void heap_retune(loam_heap *heap);
 
 /* Whether fork() waits until no heap is half changed; at first it does. Where it does not, the
  * program may call the last two around it. */

@@ -66,7 +66,7 @@ static loam_weak contents_of(const loam_heap *heap, const loam_weak *weak, bool 
 static NOINLINE loam_weak read_weak_in_doubt(loam_heap *heap, const loam_weak *weak) {
     world_lock(&heap->world, NULL);
     if (block_of(&heap->space, weak)->kind->id == KIND_EPHEMERON &&
-        registry_count(&heap->attachments.finalizers))
+        attachments_may_resurrect(&heap->attachments))
         cycle_finish_resurrecting(heap);
     loam_weak contents = contents_of(heap, weak, true);
     world_unlock(&heap->world);
@@ -82,6 +82,14 @@ static loam_weak read_weak(loam_thread *self, const loam_weak *weak, const char 
     if (!in_doubt) contents = contents_of(self->heap, weak, false);
     thread_leave(self);
     return UNLIKELY(in_doubt) ? read_weak_in_doubt(self->heap, weak) : contents;
+}
+
+/* While the key is held, no cycle can come to clear the cell. */
+static bool set_ephemeron(loam_thread *self, loam_weak *weak, void *value) {
+    void *key = read_weak(self, weak, "loam_ephemeron_set").key;
+    if (key) loam_store(self, &weak->value, value);
+    loam_keep_alive(key);
+    return key != NULL;
 }
 
 /* Nothing between the two steps is a collection point. */
@@ -118,6 +126,7 @@ const struct operations traced_operations = {
     .weak_size = sizeof(loam_weak),
     .fill_weak = fill_weak,
     .read_weak = read_weak,
+    .set_ephemeron = set_ephemeron,
     .retain_weak = retain_weak,
     .set_finalizer = set_finalizer,
     .finalize = finalize,

@@ -155,6 +155,7 @@ static bool take_over(struct marker *lead, struct marker *helper) {
     helper->work = 0;
     VEC_FOREACH (loam_weak *, weak, &helper->discovered)
         marker_scan(lead, block_of(lead->space, *weak), (char *)*weak, 0, sizeof **weak);
+    VEC_FOREACH (struct extent, part, &helper->holders.parts) marker_scan_part(lead, *part);
     marker_reset(helper);
     return finished;
 }

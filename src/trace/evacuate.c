@@ -64,10 +64,9 @@ static NOINLINE char *evacuate_slowly(struct marker *marker, char *cell) {
         marker->shortcut =
             (struct shortcut){offset_of(space, cell) / PAGE, size,
                               allocator_run(copier, block->kind->id, block->size_class)};
-    if (block->annotated) {
-        if (bit_test(space->attached, granule)) cell_annotate(space, space->attached, copy);
-        if (bit_test(space->freed, granule)) cell_annotate(space, space->freed, copy);
-    }
+    uint64_t *annotations[] = ANNOTATIONS(space);
+    for (int i = 0; block->annotated && i < ANNOTATION_COUNT; i++)
+        if (bit_test(annotations[i], granule)) cell_annotate(space, annotations[i], copy);
     return copy;
 }
 

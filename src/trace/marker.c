@@ -17,6 +17,7 @@ static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end);
 
 bool marker_init(struct marker *marker, struct space *space, enum marker_role role) {
     marker->tracer.visit = visit_range;
+    marker->tracer.visit_weak = marker_visit_weak;
     marker->space = space;
     marker->role = role;
     marker->loops = best_loops();
@@ -32,7 +33,8 @@ bool marker_init(struct marker *marker, struct space *space, enum marker_role ro
                                                : DECODE_PLAIN,
     };
     if (!space->encoded) marker->view.encoding.last_box = UINT16_MAX;
-    marker->waiting.entry_size = sizeof(struct entry);
+    marker->may_wait = role == MARKER_OF_CYCLE;
+    marker->waiting.entry_size = marker->holders.whole.entry_size = sizeof(struct entry);
     return vec_reserve(&marker->stack, LEAST_STACK);
 }
 
@@ -42,6 +44,9 @@ void marker_destroy(struct marker *marker) {
     vec_free(&marker->discovered);
     vec_free(&marker->waiters);
     registry_free(&marker->waiting);
+    vec_free(&marker->holders.parts);
+    vec_free(&marker->holders.unweighed);
+    registry_free(&marker->holders.whole);
 }
 
 void marker_reset(struct marker *marker) {
@@ -52,6 +57,12 @@ void marker_reset(struct marker *marker) {
     vec_clear(&marker->discovered);
     vec_clear(&marker->waiters);
     registry_clear(&marker->waiting);
+    vec_clear(&marker->holders.parts);
+    vec_clear(&marker->holders.unweighed);
+    registry_clear(&marker->holders.whole);
+    marker->holders.unweighed_roots = marker->holders.in_roots = marker->holders.read_plainly =
+        false;
+    marker->may_wait = marker->role == MARKER_OF_CYCLE;
     marker->woken = 0;
     marker->shortcut.page = 0;
     marker->overflowed = false;
@@ -152,7 +163,7 @@ ALWAYS_INLINE bool may_postpone(const struct marker *marker, size_t count) {
            !(marker->traced && mode_needs_slots(marker->view.mode));
 }
 
-static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+static NOINLINE void visit_many(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct marker *marker = (struct marker *)tracer;
     size_t count = (size_t)(end - slot);
     bool postpones = may_postpone(marker, count), ambiguous = tracer->strength != EXACT;
@@ -166,6 +177,25 @@ static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
     for (; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
         claim_found(marker,
                     marker->loops->sift_words(view, slot, count, ambiguous, &marker->found, 0));
+}
+
+/* Callbacks report most slots one at a time, and then a call of the loops costs more than the work.
+ */
+static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct marker *marker = (struct marker *)tracer;
+    const struct view *view = &marker->view;
+    if (UNLIKELY(end != slot + 1 || marker->postponed > POSTPONED || !may_postpone(marker, 1) ||
+                 view->decoding == DECODE_CHECKED)) {
+        visit_many(tracer, slot, end);
+        return;
+    }
+    uintptr_t word = read_slot(slot);
+    bool ambiguous = tracer->strength != EXACT;
+    size_t offset = (word & view->address_bits) - view->start, count = marker->postponed;
+    marker->found.offsets[count] = offset;
+    marker->found.slots[count] = (uintptr_t)slot + ambiguous;
+    marker->postponed = count + ((offset < PEEK(marker->space->extent)) &
+                                 (ambiguous | encodes_reference(view->encoding, word)));
 }
 
 void marker_keep(struct marker *marker, char *cell) {
@@ -185,9 +215,10 @@ void marker_scan(struct marker *marker, const struct block *block, char *cell, s
         return;
     RULE(15, !marker_must_defer(marker, kind));
     if (kind->trace && mode_needs_slots(marker->view.mode)) marker_catch_up(marker);
+    marker->holder = cell;
     marker->traced = kind->trace ? cell : NULL;
     kind_trace(kind, cell, block->cell_size, from, to, &marker->tracer);
-    marker->traced = NULL;
+    marker->holder = marker->traced = NULL;
 }
 
 /* Scans a cell that has no slot mask, or one chunk of it. Returns the work done. */

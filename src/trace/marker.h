@@ -16,10 +16,22 @@ enum { BYTES_OF_WORK = 128 };
 
 enum marker_role { MARKER_OF_STOP = 1, MARKER_OF_CYCLE = 2 };
 
-/* Ephemerons that wait for a key, chained from a registry entry's `extra`. */
+/* What waits for a key to be reached, chained from a registry entry's `extra`. */
 struct waiter {
-    loam_weak *ephemeron;
+    void *what;    /* a weak cell, or the word that was in a value's slot */
     uint32_t next; /* an index plus one */
+    bool is_word;
+};
+
+/* Where weak slots were seen whose targets had not been reached. A slot may be gone, or be
+ * something else, by the time that is settled. So its holder is traced again then. */
+struct weak_holders {
+    struct vec parts;      /* struct extent, each in one cell */
+    struct registry whole; /* struct entry: among those, the cells that cannot be traced in part */
+    struct vec unweighed;  /* struct extent: with ephemerons that could not wait yet */
+    bool unweighed_roots;  /* likewise */
+    bool in_roots;         /* a root callback reports some */
+    bool read_plainly;     /* the program could read one without loam_weak_load() */
 };
 
 /* Where the last cell to be copied came from and went, which the next one mostly shares. */
@@ -48,13 +60,16 @@ struct marker {
     void *context;
 
     bool beside_program; /* the world is running */
-    char *traced;        /* the cell whose callback is running */
+    char *holder;        /* the cell that marker_scan() is in */
+    char *traced;        /* that, if its callback may report slots from anywhere */
     struct vec deferred; /* uintptr_t: cells whose callbacks have to wait for a stop */
 
     struct vec discovered;   /* loam_weak *: reached, with a key that was not */
     struct registry waiting; /* struct entry, by key */
     struct vec waiters;      /* struct waiter */
     uint32_t woken;          /* a chain of waiters whose keys have been reached */
+    bool may_wait;           /* no other marker can reach a key now, so none would be missed */
+    struct weak_holders holders;
 
     uint64_t work;
     struct shortcut shortcut;
@@ -82,7 +97,8 @@ static inline bool marker_needs_stop(const struct marker *marker) {
 
 /* Whether a cell's slots cannot be found just now. */
 static inline bool marker_must_defer(const struct marker *marker, const struct kind *kind) {
-    return kind->trace && marker->beside_program && !(kind->flags & LOAM_CONCURRENT);
+    return (kind->trace || kind->trace_part) && marker->beside_program &&
+           !(kind->flags & LOAM_CONCURRENT);
 }
 
 /* Scans until nothing is left that it may scan, and returns true, or until `proceed` says to pause.
@@ -130,3 +146,14 @@ uintptr_t *evacuate_found(struct marker *marker, size_t count, uintptr_t *top);
 
 /* Notes each that will be collected before its slot is. */
 void remember_found(struct marker *marker, size_t count);
+
+/* ---- trace/weak_slots.c ---- */
+
+/* A marker's `visit_weak`. */
+bool marker_visit_weak(loam_tracer *tracer, struct weak_slot slot);
+
+/* Has the waiter woken when the marker reaches a key. False for want of memory. */
+bool marker_await(struct marker *marker, char *key, struct waiter waiter);
+
+/* Scans one of the parts that `holders` names. */
+void marker_scan_part(struct marker *marker, struct extent part);

@@ -15,7 +15,8 @@ enum phase {
     PHASE_RESURRECTED,   /* with a marker: so is all that finalizers can; more may be kept */
     PHASE_TRACED,        /* with a marker: what is white now will be freed */
     PHASE_FREED,         /* it has been */
-    PHASE_SLID,          /* only if the survivors slide */
+    PHASE_MOVED,         /* only if survivors have slid: slid_to() says where */
+    PHASE_SLID,          /* only if they were to */
     PHASE_CYCLE_MARKED,  /* with the cycle's marker, in the stop that ends its marking */
     PHASE_REMARKED,      /* only if the stop has worked for a cycle */
     PHASE_SWEPT,         /* the stop has no more to do */

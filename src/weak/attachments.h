@@ -16,6 +16,7 @@ struct finalizer {
     struct entry entry;
     void (*fn)(void);
     void *data;
+    uint64_t serial; /* rises by two with each that is set; odd if the newest is to run first */
 };
 
 /* Keyed by cell. */
@@ -31,6 +32,9 @@ struct attachments {
     struct registry finalizers; /* struct finalizer */
     struct vec due;             /* struct finalizer, from `first_due` on */
     size_t first_due, settled_due;
+    uint64_t finalizers_made;
+    bool unsorted;              /* the queue has some that are to run newest first */
+    bool has_destructors;       /* some kind has */
     size_t due_count;           /* for those who only look */
     struct registry identities; /* struct identity */
     uint64_t identities_made;
@@ -61,6 +65,18 @@ bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer
 
 /* Moves a finalizer from the table to the queue of those that are due. */
 bool finalizer_make_due(struct attachments *attachments, struct finalizer *finalizer);
+
+/* Whether a dead cell is to have its kind's destructor queued, and doing that. */
+bool destructor_is_next(const struct attachments *attachments, const struct block *block,
+                        const char *cell);
+bool destructor_make_due(struct attachments *attachments, char *cell);
+
+/* Or else: makes it the cell's own finalizer. */
+bool destructor_attach(struct attachments *attachments, char *cell);
+
+static inline bool attachments_may_resurrect(const struct attachments *attachments) {
+    return registry_count(&attachments->finalizers) || attachments->has_destructors;
+}
 
 /* Takes the next one that is due. Another finalizer may have freed its cell. */
 bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer);

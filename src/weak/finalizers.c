@@ -1,6 +1,8 @@
 /* The table of finalizers, and the queue of those that are due. */
 #include "weak/attachments.h"
 
+#include <stdlib.h>
+
 /* An entry that changes is added afresh, so that the next minor collection sees its data. */
 bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer finalizer,
                    struct finalizer *previous) {
@@ -13,6 +15,7 @@ bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer
         entry->entry.extra = finalizer.entry.extra;
         entry->fn = finalizer.fn;
         entry->data = finalizer.data;
+        entry->serial = ++attachments->finalizers_made * 2 + finalizer.serial % 2;
         os_excuse_leak(finalizer.data);
         cell_annotate(attachments->space, attachments->space->attached, cell);
     }
@@ -20,17 +23,78 @@ bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer
     return true;
 }
 
-bool finalizer_make_due(struct attachments *attachments, struct finalizer *finalizer) {
+static bool enqueue(struct attachments *attachments, const struct finalizer *finalizer) {
     if (!VEC_PUSH(&attachments->due, struct finalizer, finalizer->entry, finalizer->fn,
-                  finalizer->data))
+                  finalizer->data, finalizer->serial))
         return false;
-    registry_remove(&attachments->finalizers, finalizer);
+    attachments->unsorted |= finalizer->serial % 2;
     POKE(attachments->due_count, attachments->due_count + 1);
     return true;
 }
 
+bool finalizer_make_due(struct attachments *attachments, struct finalizer *finalizer) {
+    if (!enqueue(attachments, finalizer)) return false;
+    registry_remove(&attachments->finalizers, finalizer);
+    return true;
+}
+
+/* ---- Destructors ---- */
+
+static void run_destructor(loam_thread *self, void *object, void *unused) {
+    const struct kind *kind = block_of(self->allocator.space, object)->kind;
+    loam_finalizer_fn *destructor =
+        __atomic_load_n(&kind->destructor, __ATOMIC_ACQUIRE); /* with its data */
+    (void)unused;
+    destructor(self, object, kind->destructor_data);
+}
+
+bool destructor_is_next(const struct attachments *attachments, const struct block *block,
+                        const char *cell) {
+    const struct space *space = attachments->space;
+    return cell_awaits_destructor(space, block, cell) &&
+           !(PEEK(block->annotated) && bit_test(space->attached, granule_of(space, cell)) &&
+             registry_find(&attachments->finalizers, cell));
+}
+
+bool destructor_make_due(struct attachments *attachments, char *cell) {
+    if (!enqueue(attachments,
+                 &(struct finalizer){{.key = cell}, .fn = (void (*)(void))run_destructor}))
+        return false;
+    cell_set_finalized(attachments->space, cell);
+    return true;
+}
+
+bool destructor_attach(struct attachments *attachments, char *cell) {
+    if (!finalizer_set(attachments, cell, (struct finalizer){.fn = (void (*)(void))run_destructor},
+                       NULL))
+        return false;
+    cell_set_finalized(attachments->space, cell);
+    return true;
+}
+
+/* ---- The queue ---- */
+
+static int newest_first(const void *a, const void *b) {
+    uint64_t first = ((const struct finalizer *)a)->serial,
+             second = ((const struct finalizer *)b)->serial;
+    return (first < second) - (first > second);
+}
+
+/* The table is mostly in order of age, so the queue is often in order already. */
+static void sort_queue(struct attachments *attachments) {
+    struct finalizer *queue = &VEC_AT(&attachments->due, struct finalizer, attachments->first_due);
+    size_t sorted = 1;
+    while (sorted < attachments->due_count && queue[sorted - 1].serial >= queue[sorted].serial)
+        sorted++;
+    attachments->unsorted = false;
+    if (sorted == attachments->due_count) return;
+    qsort(queue, attachments->due_count, sizeof *queue, newest_first);
+    attachments->settled_due = 0;
+}
+
 bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer) {
     if (!attachments->due_count) return false;
+    if (UNLIKELY(attachments->unsorted)) sort_queue(attachments);
     *finalizer = VEC_AT(&attachments->due, struct finalizer, attachments->first_due++);
     POKE(attachments->due_count, attachments->due_count - 1);
     if (!attachments->due_count) {

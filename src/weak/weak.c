@@ -9,7 +9,7 @@ enum { STEPS_BETWEEN_CHECKS = 64 };
 struct candidate {
     char *cell;
     enum finalizer_order order;
-    bool due;
+    bool due, of_kind;
 };
 
 static bool may_go_on(struct marker *marker, size_t progress) {
@@ -24,35 +24,31 @@ static void keep_weak_cell(struct marker *marker, loam_weak *weak) {
 }
 
 /* Waking by key makes a chain of ephemerons cost linear time, in whatever order it is found. */
-static bool wait_for_key(struct marker *marker, loam_weak *ephemeron, char *key) {
-    struct entry *entry = registry_find(&marker->waiting, key);
-    if (!entry) entry = registry_add(&marker->waiting, key);
-    if (!entry || !VEC_PUSH(&marker->waiters, struct waiter, ephemeron, entry->extra)) return false;
-    entry->extra = (uint32_t)marker->waiters.count;
-    return true;
-}
-
 static void consider(struct marker *marker, struct weak_pass *pass, loam_weak *weak) {
     char *key = marker_dead_key(marker, weak);
     bool is_ephemeron = block_of(marker->space, weak)->kind->id == KIND_EPHEMERON;
     /* A weak reference that only finalizers reach is cleared with the ephemerons. */
     struct vec *pending = is_ephemeron || pass->step ? &pass->ephemerons : &pass->references;
     if (!key || !VEC_PUSH(pending, loam_weak *, weak) ||
-        (weak->value && !wait_for_key(marker, weak, key)))
+        (weak->value && !marker_await(marker, key, (struct waiter){.what = weak})))
         keep_weak_cell(marker, weak);
 }
 
 bool weak_close(struct weak_pass *pass) {
     struct marker *marker = pass->marker;
+    if (!marker->may_wait) slots_weigh(pass);
     for (size_t progress = 1; marker_drain(marker); progress++) {
         if (marker->woken) {
             struct waiter waiter = VEC_AT(&marker->waiters, struct waiter, marker->woken - 1);
             marker->woken = waiter.next;
-            keep_weak_cell(marker, waiter.ephemeron);
+            if (waiter.is_word)
+                marker_visit(marker, &waiter.what, EXACT);
+            else
+                keep_weak_cell(marker, waiter.what);
         } else if (marker->discovered.count) {
             consider(marker, pass,
                      VEC_AT(&marker->discovered, loam_weak *, --marker->discovered.count));
-        } else {
+        } else if (!pass->fibers.count || !fibers_scan_reached(pass)) {
             return true;
         }
         if (!may_go_on(marker, progress)) break;
@@ -77,11 +73,40 @@ static void clear_ephemeron(struct weak_pass *pass, size_t index) {
     clear_if_dead(pass->marker, VEC_AT(&pass->ephemerons, loam_weak *, index));
 }
 
+static void clear_weak_slots(struct weak_pass *pass, size_t index) {
+    slots_clear(pass, index, false);
+}
+
+static void clear_all_slots(struct weak_pass *pass, size_t index) {
+    slots_clear(pass, index, true);
+}
+
 static void find_candidate(struct weak_pass *pass, size_t index) {
     const struct entry *entry = registry_at(&pass->attachments->finalizers, index);
     if (marker_is_dead(pass->marker, entry->key) &&
-        !VEC_PUSH(&pass->candidates, struct candidate, entry->key, entry->extra, false))
+        !VEC_PUSH(&pass->candidates, struct candidate, .cell = entry->key, .order = entry->extra))
         marker_keep(pass->marker, entry->key);
+}
+
+/* A stop's white cells are all in young blocks. */
+static void find_destructible(struct weak_pass *pass, size_t index) {
+    struct marker *marker = pass->marker;
+    const struct space *space = marker->space;
+    const struct block *block =
+        marker->role == MARKER_OF_STOP ? space->young[index] : &space->blocks[index];
+    if (!block->kind || !block->kind->destructor) return;
+    FOR_EACH_CELL (granule, marker->view.white, space, block) {
+        char *cell = granule_address(space, granule);
+        if (marker_has_moved(marker, cell) || !destructor_is_next(pass->attachments, block, cell))
+            continue;
+        if (!VEC_PUSH(&pass->candidates, struct candidate, .cell = cell, .of_kind = true))
+            marker_keep(marker, cell);
+    }
+}
+
+static bool ignore_weak(loam_tracer *tracer, struct weak_slot slot) {
+    (void)tracer, (void)slot;
+    return false;
 }
 
 struct self_filter {
@@ -103,7 +128,8 @@ static void keep_what_follows(struct weak_pass *pass, size_t index) {
     const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     if (candidate->order == UNORDERED || !marker_is_dead(pass->marker, candidate->cell)) return;
     const struct block *block = block_of(pass->marker->space, candidate->cell);
-    struct self_filter filter = {{.visit = visit_others}, pass->marker, candidate->cell};
+    struct self_filter filter = {
+        {.visit = visit_others, .visit_weak = ignore_weak}, pass->marker, candidate->cell};
     kind_trace(block->kind, candidate->cell, block->cell_size, 0, block->cell_size,
                candidate->order == ORDERED ? &filter.tracer : &pass->marker->tracer);
 }
@@ -126,10 +152,20 @@ static void decide_last(struct weak_pass *pass, size_t index) {
 
 /* Without memory for the queue, the finalizer waits for a later collection. */
 static void queue_if_due(struct weak_pass *pass, size_t index) {
-    const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
+    /* They were found from the newest down, and are queued in that order. */
+    const struct candidate *candidate =
+        &VEC_AT(&pass->candidates, struct candidate, pass->candidates.count - 1 - index);
+    struct attachments *attachments = pass->attachments;
+    if (!candidate->due) return;
     struct finalizer *finalizer =
-        candidate->due ? registry_find(&pass->attachments->finalizers, candidate->cell) : NULL;
-    if (finalizer) finalizer_make_due(pass->attachments, finalizer);
+        candidate->of_kind ? NULL : registry_find(&attachments->finalizers, candidate->cell);
+    if (finalizer) finalizer_make_due(attachments, finalizer);
+    if (candidate->of_kind) destructor_make_due(attachments, candidate->cell);
+}
+
+static void retire_fiber(struct weak_pass *pass, size_t index) {
+    fiber_retire(pass->roots->world, VEC_AT(&pass->fibers, loam_fiber *, index));
+    pass->fibers.count = index;
 }
 
 static void follow(struct weak_pass *pass, struct registry *registry, size_t index) {
@@ -150,11 +186,15 @@ static void follow_identity(struct weak_pass *pass, size_t index) {
 
 enum step {
     CLEAR_REFERENCES,
+    CLEAR_WEAK_SLOTS,
     FIND_CANDIDATES,
+    FIND_DESTRUCTIBLE,
     KEEP_WHAT_FOLLOWS,
     DECIDE_FIRST,
     DECIDE_LAST,
     CLEAR_EPHEMERONS,
+    CLEAR_ALL_SLOTS,
+    RETIRE_FIBERS,
     QUEUE_FINALIZERS,
     FOLLOW_FINALIZERS,
     FOLLOW_IDENTITIES,
@@ -162,8 +202,9 @@ enum step {
 };
 
 static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
-    clear_reference, find_candidate, keep_what_follows, decide_first,   decide_last,
-    clear_ephemeron, queue_if_due,   follow_finalizer,  follow_identity};
+    clear_reference, clear_weak_slots, find_candidate,  find_destructible, keep_what_follows,
+    decide_first,    decide_last,      clear_ephemeron, clear_all_slots,   retire_fiber,
+    queue_if_due,    follow_finalizer, follow_identity};
 
 struct span {
     size_t low, high;
@@ -176,7 +217,20 @@ static struct span table_span(struct weak_pass *pass, const struct registry *reg
 }
 
 static struct span step_span(struct weak_pass *pass) {
+    const struct marker *marker = pass->marker;
+    size_t holders = marker->holders.parts.count + marker->holders.in_roots;
     switch (pass->step) {
+    case CLEAR_WEAK_SLOTS: /* unless something may be resurrected, one pass will do for both sorts
+                            */
+        return (struct span){0, attachments_may_resurrect(pass->attachments) ? holders : 0};
+    case CLEAR_ALL_SLOTS:
+        return (struct span){0, holders};
+    case FIND_DESTRUCTIBLE:
+        if (!pass->attachments->has_destructors) return (struct span){0};
+        return (struct span){0, marker->role == MARKER_OF_STOP ? marker->space->young_count
+                                                               : marker->space->block_count};
+    case RETIRE_FIBERS:
+        return (struct span){0, pass->fibers.count};
     case CLEAR_REFERENCES:
         return (struct span){0, pass->references.count};
     case CLEAR_EPHEMERONS:
@@ -213,8 +267,11 @@ static enum weak_progress begin_step(struct weak_pass *pass) {
     return WEAK_DONE;
 }
 
-/* Only this step runs callbacks other than through the marker. */
+/* Only these steps run callbacks other than through the marker. The program may write a weak slot
+ * at any time, so none is cleared beside it. */
 static bool next_action_needs_stop(const struct weak_pass *pass) {
+    if (!pass->marker->beside_program) return false;
+    if (pass->step == CLEAR_WEAK_SLOTS || pass->step == CLEAR_ALL_SLOTS) return true;
     if (pass->step != KEEP_WHAT_FOLLOWS) return false;
     const struct candidate *next = &VEC_AT(&pass->candidates, struct candidate, pass->cursor - 1);
     return next->order != UNORDERED &&
@@ -244,6 +301,7 @@ void weak_reset(struct weak_pass *pass) {
     vec_clear(&pass->references);
     vec_clear(&pass->ephemerons);
     vec_clear(&pass->candidates);
+    vec_clear(&pass->fibers);
     pass->step = 0;
     pass->begun = false;
 }
@@ -252,4 +310,5 @@ void weak_destroy(struct weak_pass *pass) {
     vec_free(&pass->references);
     vec_free(&pass->ephemerons);
     vec_free(&pass->candidates);
+    vec_free(&pass->fibers);
 }

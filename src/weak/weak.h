@@ -8,6 +8,7 @@
 struct weak_pass {
     struct marker *marker;
     struct attachments *attachments;
+    struct roots *roots;
     const struct observers *observers;
     bool nursery_only; /* the trace condemns no tenured cell */
 
@@ -16,6 +17,9 @@ struct weak_pass {
     size_t cursor;
     struct vec references, ephemerons; /* loam_weak *: their keys may be dead */
     struct vec candidates;             /* for finalization */
+    struct vec fibers;                 /* loam_fiber *: in a stop, those whose owners may be dead */
+    bool fibers_forwards;
+    uint64_t slots_cleared; /* ever */
 };
 
 /* Drains the marker, and keeps the values of the ephemerons whose keys it reaches. Returns false if
@@ -38,3 +42,26 @@ bool weak_is_resurrecting(const struct weak_pass *pass);
 /* Takes it back to the start, and drops its marker's work. */
 void weak_reset(struct weak_pass *pass);
 void weak_destroy(struct weak_pass *pass);
+
+/* Whether what is left has to be done before the program runs again. */
+static inline bool weak_needs_one_stop(const struct weak_pass *pass) {
+    return pass->marker->holders.read_plainly || pass->fibers.count;
+}
+
+/* ---- weak/slots.c: in a stop ---- */
+
+/* Once a marker is alone: has the values of the ephemeron slots that it has met wait for their
+ * keys. */
+void slots_weigh(struct weak_pass *pass);
+
+/* Clears the dead among the weak slots of one holder, and among its ephemerons if asked. The index
+ * after the last is the roots'. */
+void slots_clear(struct weak_pass *pass, size_t index, bool ephemerons);
+
+/* ---- weak/fibers.c: in a stop ---- */
+
+/* Scans each fiber whose owner has been reached, and lists the other owned ones. */
+void fibers_gather(struct weak_pass *pass);
+
+/* The same for those that are listed. Returns whether there were any to scan. */
+bool fibers_scan_reached(struct weak_pass *pass);

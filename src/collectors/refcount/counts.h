@@ -37,13 +37,14 @@ struct weak_list {
 };
 
 struct refcount {
-    uint32_t *counts;   /* by granule */
-    uint64_t *suspects; /* its word may be zero; its block is marked too */
-    uint64_t *held;     /* in a short stop: an uncounted reference leads to it */
-    bool solo;          /* one thread is attached, and needs no atomic operations; set in stops */
-    bool uncounted;     /* a kind or a registered root may hold references that have no count */
-    bool plain;         /* references are not encoded, and `verify` is off */
-    bool short_stop;    /* one is looking for uncounted references */
+    uint32_t *counts;    /* by granule */
+    uint64_t *suspects;  /* its word may be zero; its block is marked too */
+    uint64_t *held;      /* in a short stop: an uncounted reference leads to it */
+    bool solo;           /* one thread is attached, and needs no atomic operations; set in stops */
+    bool uncounted;      /* a kind or a registered root may hold references that have no count */
+    bool plain;          /* references are not encoded, and `verify` is off */
+    bool has_weak_slots; /* a short stop has met one, and taken it for strong */
+    bool short_stop;     /* one is looking for uncounted references */
     struct registry weak_lists; /* struct weak_list; guarded by the heap lock */
     struct vec held_cells;      /* char * */
     struct vec dying;           /* char *: the short stop's own list */
@@ -189,6 +190,7 @@ void *refcount_retain(loam_thread *self, const void *object, const char *call);
 bool refcount_release(loam_thread *self, const void *object, const char *call);
 enum free_result refcount_free(loam_thread *self, char *cell);
 bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer);
+bool refcount_hold_due(loam_heap *heap, char *cell);
 bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer);
 
 /* Inside thread_enter(): disposes of the thread's dying cells, as many as one release may. It
@@ -207,6 +209,7 @@ bool retain_with_lock(loam_heap *heap, char *cell);
 
 bool refcount_fill_weak(loam_thread *self, loam_weak *weak, const loam_weak *contents);
 loam_weak refcount_read_weak(loam_thread *self, const loam_weak *weak, const char *call);
+bool refcount_set_ephemeron(loam_thread *self, loam_weak *weak, void *value);
 void *refcount_retain_weak(loam_thread *self, const loam_weak *weak, const char *call);
 
 /* The rest need the lock held. */

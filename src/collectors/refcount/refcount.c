@@ -16,7 +16,8 @@ static void choose_modes(loam_heap *heap) {
     refcount_of(heap)->solo = heap->config.signals && !world_has_threads(&heap->world, 2);
     POKE(refcount_of(heap)->uncounted,
          !heap->config.counted || registry_count(&heap->roots.ranges) ||
-             heap->roots.callbacks.count > 1 ||
+             heap->roots.callbacks.count > 1 || heap->world.owned_fibers ||
+             heap->observers_clear_links ||
              space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
 }
 
@@ -128,6 +129,8 @@ static void stop(loam_heap *heap, loam_thread *self, enum demand demand, bool re
     if (!must_trace(heap) && (!whole || heap->config.release_limit)) stop_shortly(heap, self);
     /* Each request puts off `due`, so a program that makes many would never get its trace. */
     whole |= requested && has_built_up(heap);
+    whole |=
+        demand != DEMAND_MINOR && (refcount_of(heap)->has_weak_slots || heap->world.owned_fibers);
     if (whole) {
         sizing_after_full(heap, trace_and_recount(heap, self), demand);
     } else if (heap->config.cycles != CYCLES_AUTO || heap->space.old_bytes <= heap->sizing.live) {
@@ -203,6 +206,8 @@ static const struct operations operations = {
     .weak_size = sizeof(struct weak_link),
     .fill_weak = refcount_fill_weak,
     .read_weak = refcount_read_weak,
+    .set_ephemeron = refcount_set_ephemeron,
+    .hold_due = refcount_hold_due,
     .retain_weak = refcount_retain_weak,
     .set_finalizer = refcount_set_finalizer,
     .finalize = refcount_finalize,

@@ -15,7 +15,8 @@ enum {
 
 ALWAYS_INLINE bool is_attached(const struct space *space, const struct block *block,
                                const char *cell) {
-    return PEEK(block->annotated) && bit_test(space->attached, granule_of(space, cell));
+    return (PEEK(block->annotated) && bit_test(space->attached, granule_of(space, cell))) ||
+           cell_awaits_destructor(space, block, cell);
 }
 
 /* Returns whether the cell is still to be disposed of. */
@@ -26,6 +27,8 @@ static bool settle_attachments(loam_thread *self, char *cell) {
     /* Between the last release's look at `uncounted` and its swap, another thread may have upgraded
      * a weak reference, left it in the heap's first uncounted slot, and released it again. */
     bool doubtful = PEEK(refcount_of(heap)->uncounted);
+    if (!doubtful && destructor_is_next(&heap->attachments, block_of(&heap->space, cell), cell))
+        doubtful = !destructor_attach(&heap->attachments, cell);
     struct finalizer *entry = doubtful ? NULL : detach(heap, cell, &self->dying, OUTSIDE_STOP);
     if (doubtful) {
         POKE(*count_of(heap, cell), 0);
@@ -315,6 +318,14 @@ bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer fina
     world_unlock(self->world);
     drop_data(self, set ? previous.data : finalizer.data);
     return set || out_of_memory("loam_set_finalizer");
+}
+
+bool refcount_hold_due(loam_heap *heap, char *cell) {
+    uint32_t *count = count_of(heap, cell), was = count_read(count);
+    while (heap->config.counted && !(was & (DEAD | DUE)) &&
+           !count_replace(heap, count, &was, was | DUE, OUTSIDE_STOP))
+        continue;
+    return !(was & (DEAD | DUE));
 }
 
 /* DUE keeps the cell from being reused, even if the program frees it, and a local the data. */

@@ -29,10 +29,18 @@ static void hold_each(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     }
 }
 
+/* Only a trace clears weak slots. */
+static bool hold_weak(loam_tracer *tracer, struct weak_slot slot) {
+    refcount_of(((struct holder *)tracer)->heap)->has_weak_slots = true;
+    tracer_visit_strongly(tracer, slot);
+    return false;
+}
+
 /* An uncounted cell that has a count, is rooted, or may have a finalizer could outlive this stop
  * without being held. */
 static bool may_outlive(const loam_heap *heap, const struct block *block, const char *cell) {
     return *count_of(heap, cell) || (block->kind->flags & KIND_ROOTED) ||
+           cell_awaits_destructor(&heap->space, block, cell) ||
            (block->annotated && registry_find(&heap->attachments.finalizers, cell));
 }
 
@@ -45,11 +53,13 @@ static void scan_uncounted(struct holder *holder, const struct block *block, cha
 static bool find_held(loam_heap *heap) {
     const struct space *space = &heap->space;
     struct refcount *state = refcount_of(heap);
-    struct holder holder = {{.visit = hold_each}, heap, false};
+    struct holder holder = {{.visit = hold_each, .visit_weak = hold_weak}, heap, false};
     struct block *block;
     state->short_stop = true;
     roots_visit_ambiguous(&heap->roots, &holder.tracer, false);
     roots_visit_exact(&heap->roots, &holder.tracer);
+    roots_visit_owned_fibers(&heap->roots, &holder.tracer, ON_STACK);
+    roots_visit_owned_fibers(&heap->roots, &holder.tracer, EXACT);
     finalizers_visit(&heap->attachments, &holder.tracer, false);
     state->short_stop = false;
     VEC_FOREACH (struct kind *, kind, &space->kinds) {
@@ -96,8 +106,10 @@ static void condemn(loam_heap *heap, char *cell) {
     struct block *block = block_of(space, cell);
     size_t granule = granule_of(space, cell);
     if (state->counts[granule]) state->counts[granule] = 0;
-    if (block->annotated && bit_test(space->attached, granule) &&
-        !VEC_PUSH(&state->attached, char *, cell)) {
+    if ((destructor_is_next(&heap->attachments, block, cell) &&
+         !destructor_attach(&heap->attachments, cell)) ||
+        (block->annotated && bit_test(space->attached, granule) &&
+         !VEC_PUSH(&state->attached, char *, cell))) {
         suspect(heap, cell);
         return;
     }

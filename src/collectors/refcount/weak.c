@@ -69,6 +69,25 @@ loam_weak refcount_read_weak(loam_thread *self, const loam_weak *weak, const cha
     return heap_admits(self, call) ? read_with_lock(self, weak, false) : (loam_weak){0};
 }
 
+bool refcount_set_ephemeron(loam_thread *self, loam_weak *weak, void *value) {
+    loam_heap *heap = self->heap;
+    world_lock(&heap->world, NULL);
+    char *key = key_of(heap, weak), *cell = target_of(&heap->space, (uintptr_t)value, EXACT);
+    bool lives =
+        weak->key &&
+        !(key && (cell_is_freed(&heap->space, key) || (count_read(count_of(heap, key)) & DEAD)));
+    if (lives) {
+        uintptr_t old = (uintptr_t)weak->value;
+        if (cell) count_up(heap, cell, OUTSIDE_STOP);
+        weak->value = value;
+        drop_word(heap, old, &self->dying, OUTSIDE_STOP);
+    }
+    world_unlock(&heap->world);
+    thread_enter(self);
+    reap_and_leave(self);
+    return lives;
+}
+
 void *refcount_retain_weak(loam_thread *self, const loam_weak *weak, const char *call) {
     (void)call;
     return read_with_lock(self, weak, true).key;

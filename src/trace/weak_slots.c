@@ -1,0 +1,96 @@
+/* What a marker does with a weak slot: if the target has not been reached, it notes the holder, and
+ * has an ephemeron's value wait for its key. weak/slots.c clears them afterwards. */
+#include "trace/marker.h"
+
+enum {
+    NEAR = 256,       /* bytes between two slots that are cheaper to scan than to note apart */
+    MOST_PART = 4096, /* bytes, so that clearing can pause often */
+};
+
+bool marker_await(struct marker *marker, char *key, struct waiter waiter) {
+    struct entry *entry = registry_find(&marker->waiting, key);
+    if (!entry) entry = registry_add(&marker->waiting, key);
+    if (!entry) return false;
+    /* A cycle is shown the same slot in one minor collection after another. */
+    if (entry->extra &&
+        VEC_AT(&marker->waiters, struct waiter, entry->extra - 1).what == waiter.what)
+        return true;
+    if (!VEC_PUSH(&marker->waiters, struct waiter, waiter.what, entry->extra, waiter.is_word))
+        return false;
+    entry->extra = (uint32_t)marker->waiters.count;
+    if (!bit_test(marker->space->attached, granule_of(marker->space, key)))
+        cell_annotate(marker->space, marker->space->attached, key);
+    return true;
+}
+
+void marker_scan_part(struct marker *marker, struct extent part) {
+    char *cell = cell_at(marker->space, part.low);
+    marker_scan(marker, block_of(marker->space, cell), cell, (size_t)(part.low - cell),
+                (size_t)(part.high - cell));
+}
+
+static bool add_part(struct vec *parts, const struct block *block, char *holder, char *slot) {
+    struct extent part = {holder, holder + block->cell_size};
+    if (!block->kind->trace && extent_holds(part, slot))
+        part = (struct extent){slot, slot + sizeof(void *)};
+    struct extent *last = parts->count ? &VEC_AT(parts, struct extent, parts->count - 1) : NULL;
+    if (last && last->low >= holder && last->low <= part.low) {
+        if (part.high <= last->high) return true;
+        if (part.low - last->high <= NEAR && part.high - last->low <= MOST_PART) {
+            last->high = part.high;
+            return true;
+        }
+    }
+    return VEC_PUSH(parts, struct extent, part.low, part.high);
+}
+
+/* `holder` is NULL for a root. */
+static bool note_holder(struct marker *judge, char *holder, loam_word_ *slot) {
+    struct weak_holders *holders = &judge->holders;
+    const struct block *block = holder ? block_of(judge->space, holder) : NULL;
+    holders->read_plainly |= !block || !(block->kind->flags & LOAM_WEAK_LOADS);
+    if (!block) return holders->in_roots = true;
+    bool once = block->kind->trace && judge->role == MARKER_OF_CYCLE;
+    if (once && registry_find(&holders->whole, holder)) return true;
+    if (!add_part(&holders->parts, block, holder, (char *)slot)) return false;
+    if (once) registry_add(&holders->whole, holder); /* or it is only cleared twice */
+    return true;
+}
+
+static bool hold_back_value(struct marker *marker, struct marker *judge, char *key,
+                            struct weak_slot slot) {
+    uintptr_t word = read_slot(slot.value);
+    char *value = cell_referred_to(marker->space, word, EXACT);
+    if (!value) return true;
+    if (marker_is_dead(judge, value)) {
+        if (judge->may_wait)
+            return marker_await(judge, key, (struct waiter){(void *)word, .is_word = true});
+        if (!marker->holder) return judge->holders.unweighed_roots = true;
+        return add_part(&judge->holders.unweighed, block_of(judge->space, marker->holder),
+                        marker->holder, (char *)slot.key);
+    }
+    /* To a minor collection the key lives, whatever the cycle will find. */
+    if (judge != marker && bit_test(marker->view.white, granule_of(marker->space, value)))
+        marker->tracer.visit(&marker->tracer, slot.value, slot.value + 1);
+    return true;
+}
+
+/* The judge is the marker that has yet to reach the key: this one, or the cycle's that it greys
+ * for. Without memory to note it, a slot is strong this once. */
+bool marker_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
+    struct marker *marker = (struct marker *)tracer, *judge = marker;
+    char *key = cell_referred_to(marker->space, read_slot(slot.key), EXACT);
+    if (key && !marker_is_dead(judge, key)) judge = marker->greying;
+    enum strength strength = tracer->strength;
+    tracer->strength = EXACT;
+    if (!key || !judge || !marker_is_dead(judge, key)) {
+        if (key && mode_needs_slots(marker->view.mode))
+            tracer->visit(tracer, slot.key, slot.key + 1);
+        if (slot.value) tracer->visit(tracer, slot.value, slot.value + 1);
+    } else if (!note_holder(judge, marker->holder, slot.key) ||
+               (slot.value && !hold_back_value(marker, judge, key, slot))) {
+        tracer_visit_strongly(tracer, slot);
+    }
+    tracer->strength = strength;
+    return false;
+}
