@@ -280,7 +280,8 @@ LOAM_API bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report
 #define LOAM_LOCAL(self, variable) LOAM_LOCAL_(self, variable, __COUNTER__)
 
 /* longjmp() skips the ends of blocks: take loam_locals() before setjmp(), and unwind to it before
- * the jump. pthread_exit() and cancellation need nothing: the thread's stack is scanned instead. */
+ * the jump. Under `stacks=off`, a jump out of a hook or a finalizer always needs that.
+ * pthread_exit() and cancellation need nothing: the thread's stack is scanned instead. */
 LOAM_INLINE void *loam_locals(loam_thread *self);
 LOAM_INLINE void loam_unwind(loam_thread *self, void *locals);
 

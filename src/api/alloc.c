@@ -37,6 +37,9 @@ static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, siz
 static void *allocate_for(loam_thread *self, loam_kind kind, size_t size, size_t alignment,
                           const void *caller) {
     bool exhausted = false;
+    /* If either has been left by a jump, this may be the best chance to see that. */
+    callout_is_open(&self->exhausted, self->home.stack);
+    callout_is_open(&self->finalizing, self->home.stack);
     finalize_if_automatic(self);
     void *object = heap_allocate(self, kind, size, alignment, &exhausted);
     if (UNLIKELY(exhausted)) object = allocate_after_hook(self, kind, size, alignment);
@@ -59,11 +62,23 @@ void *loam_alloc_aligned(loam_thread *self, loam_kind kind, size_t size, size_t 
     return NULL;
 }
 
-size_t loam_alloc_many(loam_thread *self, loam_kind kind, size_t size, void **objects,
-                       size_t count) {
-    if (!count || !(objects[0] = allocate(self, kind, size, GRANULE))) return 0;
+ALWAYS_INLINE size_t allocate_batch(loam_thread *self, loam_kind kind, size_t size, void **objects,
+                                    size_t count) {
+    if (!(objects[0] = allocate(self, kind, size, GRANULE))) return 0;
     size_t made = heap_allocate_more(self, size, objects, count);
     return made ? made : (objects[0] = allocate(self, kind, size, GRANULE)) != NULL;
+}
+
+size_t loam_alloc_many(loam_thread *self, loam_kind kind, size_t size, void **objects,
+                       size_t count) {
+    size_t made = count ? allocate_batch(self, kind, size, objects, count) : 0;
+    for (size_t left = SIZE_MAX; UNLIKELY(made && made < count) &&
+                                 self->heap->config.auto_finalize &&
+                                 heap_finalizers_dwindle(self->heap, &left);) {
+        heap_drop_batch(self->heap, objects, made);
+        made = allocate_batch(self, kind, size, objects, count);
+    }
+    return made;
 }
 
 static char *untagged(const loam_heap *heap, const void *object) {
@@ -103,7 +118,7 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     size_t padded = size + (kind->id == LOAM_WORDS && size != SIZE_MAX);
     /* Allocating may collect, and so may the finalizers of what truncating drops. */
     void *reference = encode(&heap->space, cell);
-    LOAM_LOCAL(self, reference);
+    OWN_LOCAL(self, reference);
     if (padded <= old_size && (padded > old_size / 2 || old_size == GRANULE)) {
         if (heap->operations.truncate) heap->operations.truncate(self, cell, size);
         if (!(kind->flags & LOAM_UNZEROED)) memset(cell + size, 0, old_size - size);

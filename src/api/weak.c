@@ -10,8 +10,8 @@ static loam_weak *make_weak(loam_thread *self, loam_kind kind, void *key, void *
     }
     const struct operations *operations = &self->heap->operations;
     loam_weak contents = {key, value};
-    LOAM_LOCAL(self, contents.key);
-    LOAM_LOCAL(self, contents.value);
+    OWN_LOCAL(self, contents.key);
+    OWN_LOCAL(self, contents.value);
     loam_weak *weak = loam_alloc(self, kind, operations->weak_size);
     return weak && (operations->fill_weak(self, weak, &contents) || out_of_memory(call)) ? weak
                                                                                          : NULL;

@@ -21,15 +21,21 @@ struct chain {
     size_t index;
 };
 
+/* Keyed by a slot outside the heap. */
+struct outside_slot {
+    struct entry entry;
+    char *cell;        /* that the survey last saw there */
+    uintptr_t written; /* what it was last rewritten to */
+};
+
 struct slider {
     loam_tracer tracer;
     struct space *space;
     const struct registry *initialising;
     struct route *routes;
-    struct registry rewritten; /* struct entry: the slots outside the heap that have been */
-    size_t outside_slots;      /* the most that there can be */
-    struct vec surveyed;       /* size_t: the granules whose bits the survey of one cell has set */
-    char *outermost_frame;     /* those of callbacks lie below it */
+    struct registry outside; /* struct outside_slot */
+    struct vec surveyed;     /* size_t: the granules whose bits the survey of one cell has set */
+    char *outermost_frame;   /* those of callbacks lie below it */
 };
 
 static struct route *route_of(const struct slider *slider, const struct block *block) {
@@ -97,6 +103,17 @@ static bool is_temporary(const struct slider *slider, const loam_word_ *slot) {
     return real_frame ? real_frame < frames.high : extent_holds(frames, slot);
 }
 
+/* A word that shows one cell and then another is a temporary too, wherever it lies. Those cells
+ * stay where they are, and so do any that there is no memory to note. */
+static void survey_outside(struct slider *slider, loam_word_ *slot, char *cell) {
+    struct outside_slot *seen = registry_find(&slider->outside, slot);
+    if (!seen) seen = registry_add(&slider->outside, slot);
+    if (seen && seen->cell && seen->cell != cell)
+        block_of(slider->space, seen->cell)->pinned = true;
+    if (!seen || (seen->cell && seen->cell != cell)) block_of(slider->space, cell)->pinned = true;
+    if (seen) seen->cell = cell;
+}
+
 /* Nothing tells which slot a temporary stands for. So if a cell is reported through one and also in
  * any other way, that may be one slot twice, and the cell stays where it is. */
 static void survey(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
@@ -106,9 +123,9 @@ static void survey(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     bool temporary = is_temporary(slider, slot);
     for (; slot < end; slot++) {
         char *cell = cell_referred_to(space, read_slot(slot), EXACT);
-        if (!cell || !can_slide(block_of(space, cell))) continue;
+        if (!cell || !block_may_move(block_of(space, cell))) continue;
         size_t granule = granule_of(space, cell);
-        slider->outside_slots += !temporary && !space_holds(space, slot);
+        if (!temporary && !space_holds(space, slot)) survey_outside(slider, slot, cell);
         if (temporary) bit_set(by_temporary, granule);
         if (!bit_test(reported, granule)) {
             bit_set(reported, granule);
@@ -130,10 +147,14 @@ static void end_survey_of(struct slider *slider, unsigned kind_flags) {
     slider->surveyed.count = 0;
 }
 
-static bool is_first_report(struct slider *slider, loam_word_ *slot) {
+static bool is_first_report(struct slider *slider, loam_word_ *slot, uintptr_t rewritten_word) {
     const struct space *space = slider->space;
-    if (!space_holds(space, slot))
-        return !registry_find(&slider->rewritten, slot) && registry_add(&slider->rewritten, slot);
+    if (!space_holds(space, slot)) {
+        struct outside_slot *seen = registry_find(&slider->outside, slot);
+        if (seen && seen->written == read_slot(slot)) return false;
+        if (seen) seen->written = rewritten_word;
+        return true;
+    }
     /* A granule has two slots, and a bit in each bitmap. */
     uint64_t *rewritten = (uintptr_t)slot % GRANULE ? space->pinned : space->moved;
     if (bit_test(rewritten, granule_of(space, slot))) return false;
@@ -158,7 +179,8 @@ static void rewrite_slots(struct slider *slider, loam_word_ *slot, loam_word_ *e
         uintptr_t word = read_slot(slot);
         char *cell = cell_referred_to(slider->space, word, EXACT);
         char *moved = cell ? new_address(slider, cell) : NULL;
-        if (moved != cell && (temporary || is_first_report(slider, slot)))
+        if (moved != cell &&
+            (temporary || is_first_report(slider, slot, word + (uintptr_t)(moved - cell))))
             *slot = word + (uintptr_t)(moved - cell);
     }
 }
@@ -258,15 +280,14 @@ void slide(struct collection *c) {
     size_t size = routes_size + space->kinds.count * CLASS_COUNT * sizeof(struct chain);
     struct slider slider = {.space = space,
                             .initialising = &heap->incoming.were_initialising,
-                            .rewritten = {.entry_size = sizeof(struct entry)}};
+                            .outside = {.entry_size = sizeof(struct outside_slot)}};
     if (space_usage(space, LOAM_MOVABLE, 0).block_bytes && (slider.routes = os_map(size))) {
         pin_for_sliding(heap);
         visit_exact_slots(&slider, &heap->roots, survey, NULL);
         plan_routes(&slider, (struct chain *)((char *)slider.routes + routes_size));
-        if (registry_reserve(&slider.rewritten, slider.outside_slots))
-            slide_along_routes(&slider, heap);
+        slide_along_routes(&slider, heap);
     }
-    registry_free(&slider.rewritten);
+    registry_free(&slider.outside);
     vec_free(&slider.surveyed);
     os_unmap(slider.routes, size);
     observers_notify(&heap->observers, PHASE_SLID, NULL);

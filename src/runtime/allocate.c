@@ -191,13 +191,12 @@ static size_t fill_batch(loam_thread *self, struct order *order, void **objects,
     return made;
 }
 
-/* The program never saw them, so they get no destructor. */
-static void drop_batch(const loam_heap *heap, const struct order *order, void **objects,
-                       size_t made) {
+void heap_drop_batch(const loam_heap *heap, void **objects, size_t made) {
+    const struct kind *kind = made ? block_of(&heap->space, objects[0])->kind : NULL;
     for (size_t index = 0; index < made; index++) {
-        if (order->kind->flags & KIND_ROOTED)
+        if (kind->flags & KIND_ROOTED)
             cell_annotate(&heap->space, heap->space.freed, objects[index]);
-        if (order->kind->destructor) cell_set_finalized(&heap->space, objects[index]);
+        if (PEEK(kind->destructor)) cell_set_finalized(&heap->space, objects[index]);
         objects[index] = NULL;
     }
 }
@@ -212,13 +211,13 @@ static size_t finish_batch(loam_thread *self, struct order *order, void **object
     size_t request = bytes > SMALL_MAX ? bytes : 0;
     sizing_follow_limits(heap, request);
     if (collector_is_due(self, order, request)) {
-        drop_batch(heap, order, objects, made);
+        heap_drop_batch(heap, objects, made);
         give_collector_its_turn(self, request);
         made = 0;
     }
     made = fill_batch(self, order, objects, made, count);
     if (made == count) return made;
-    drop_batch(heap, order, objects, made);
+    heap_drop_batch(heap, objects, made);
     return collect_as_last_resort(self) ? fill_batch(self, order, objects, 0, count) : 0;
 }
 

@@ -130,6 +130,9 @@ ALWAYS_INLINE void *heap_sample(loam_thread *self, void *cell, const void *calle
 /* Adds objects to the first of `objects`, or makes them all afresh. Returns how many there are. */
 size_t heap_allocate_more(loam_thread *self, size_t size, void **objects, size_t count);
 
+/* Lets objects die that the program has never seen, so with no destructor. */
+void heap_drop_batch(const loam_heap *heap, void **objects, size_t made);
+
 /* After a failure: whether finalizers are due, and there are fewer in all than `*left`, which is
  * updated. If so, it is worth running them and trying again. */
 bool heap_finalizers_dwindle(loam_heap *heap, size_t *left);

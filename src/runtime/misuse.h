@@ -39,3 +39,10 @@ static inline bool out_of_memory(const char *call) {
     set_error("%s: out of memory", call);
     return false;
 }
+
+/* A local root of Loam's own, around a call that may run the program's hook or finalizers. Those
+ * may leave by longjmp(), and a program whose stacks are scanned has no reason to call
+ * loam_unwind(). So there the variable is only kept in memory, on a chain that nobody reads. */
+#define OWN_LOCAL(self, variable)                                                                  \
+    LOAM_LOCAL((self)->heap->config.stacks ? (loam_thread *)&(struct loam_fast_){0} : (self),      \
+               variable)

@@ -58,12 +58,19 @@ static bool is_affordable(const loam_heap *heap, double held, bool full) {
            (double)(traced + sizing_root_bytes(heap)) / 2;
 }
 
+/* Any one descriptor may be left over from a time when more were open. */
+static bool files_left_are_under(size_t limit, size_t left) {
+    size_t open = limit - left;
+    return os_open_files_exceed(open) && os_open_files_exceed(open - 1) &&
+           os_open_files_exceed(open - left / 3 - 2);
+}
+
 /* Returns how many files were left to open, to within a half. */
 static size_t look_at_files(loam_heap *heap, loam_thread *self, double held) {
     struct pressure *pressure = &heap->pressure;
     size_t limit = os_file_limit(), left = limit / 2;
     unsigned level = 0;
-    for (; left > 2 && os_open_files_exceed(limit - left); left /= 2) level++;
+    for (; left > 2 && files_left_are_under(limit, left); left /= 2) level++;
     if (level > pressure->file_level && (level >= URGENT_LEVEL || is_affordable(heap, held, true)))
         want(heap, self, DEMAND_FULL);
     pressure->file_level = level;

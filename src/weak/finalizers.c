@@ -80,16 +80,22 @@ static int newest_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
-/* The table is mostly in order of age, so the queue is often in order already. */
+/* The table is mostly in order of age, and so the queue often needs only to be turned round. */
 static void sort_queue(struct attachments *attachments) {
     struct finalizer *queue = &VEC_AT(&attachments->due, struct finalizer, attachments->first_due);
-    size_t sorted = 1;
-    while (sorted < attachments->due_count && queue[sorted - 1].serial >= queue[sorted].serial)
-        sorted++;
+    size_t count = attachments->due_count, rising = 1;
+    while (rising < count && queue[rising - 1].serial <= queue[rising].serial) rising++;
     attachments->unsorted = false;
-    if (sorted == attachments->due_count) return;
-    qsort(queue, attachments->due_count, sizeof *queue, newest_first);
     attachments->settled_due = 0;
+    if (rising < count) {
+        qsort(queue, count, sizeof *queue, newest_first);
+        return;
+    }
+    for (size_t index = 0; index < count / 2; index++) {
+        struct finalizer oldest = queue[index];
+        queue[index] = queue[count - 1 - index];
+        queue[count - 1 - index] = oldest;
+    }
 }
 
 bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer) {

@@ -152,9 +152,7 @@ static void decide_last(struct weak_pass *pass, size_t index) {
 
 /* Without memory for the queue, the finalizer waits for a later collection. */
 static void queue_if_due(struct weak_pass *pass, size_t index) {
-    /* They were found from the newest down, and are queued in that order. */
-    const struct candidate *candidate =
-        &VEC_AT(&pass->candidates, struct candidate, pass->candidates.count - 1 - index);
+    const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     struct attachments *attachments = pass->attachments;
     if (!candidate->due) return;
     struct finalizer *finalizer =

@@ -45,12 +45,21 @@ static void report_as_a_range_too(loam_tracer *tracer, node **slot) {
     loam_trace_range(tracer, slot, sizeof(void *));
 }
 
+/* The temporary is not in the callback's frame, and stands for one slot after another. */
+static void report_through_a_scratch_word(loam_tracer *tracer, node **slot) {
+    static _Thread_local node *scratch;
+    scratch = *slot;
+    loam_trace(tracer, &scratch);
+    *slot = scratch;
+}
+
 static struct way {
     void (*report)(loam_tracer *tracer, node **slot);
 } ways[] = {{report_repeatedly},
             {report_through_a_copy},
             {report_itself_and_a_copy},
-            {report_as_a_range_too}};
+            {report_as_a_range_too},
+            {report_through_a_scratch_word}};
 
 static void trace_holder(loam_tracer *tracer, void *object, size_t size, void *data) {
     (void)size;

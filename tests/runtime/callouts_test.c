@@ -114,6 +114,7 @@ static node *retained_finalizable(struct fixture *f) {
     return object;
 }
 
+/* The object has a child, which must not be left behind. */
 static void release_one(struct fixture *f) {
     node *object = retained_finalizable(f);
     LOAM_STORE(f->self, object, next, new_node(f, 1));
@@ -131,11 +132,29 @@ static void counted_finalizers(struct fixture *f) {
     release_one(f);
     assert_int_equal(tally.calls, 10);
     assert_int_equal(tally.deepest, 1);
-    collect_every_way(f);
+    assert_int_equal(survivors(f), 0);
+}
+
+static bool jump_at_once(loam_thread *self, size_t size, void *data) {
+    (void)self, (void)size, (void)data;
+    longjmp(escape, 1);
+}
+
+static void grow_too_far(struct fixture *f) {
+    loam_realloc(f->self, loam_alloc(f->self, LOAM_BYTES, 16), 64 * MIB);
+}
+
+/* A program whose stacks are scanned has no locals, and so no reason to unwind. */
+static void no_local_of_loams_is_left_behind(struct fixture *f) {
+    open_scanned(f, "max-heap=4m");
+    loam_on_exhaustion(f->heap, jump_at_once, NULL);
+    if (!setjmp(escape)) grow_too_far(f);
+    assert_null(loam_locals(f->self));
 }
 
 int main(void) {
     static const struct test tests[] = {
+        TEST(no_local_of_loams_is_left_behind, DEFAULT),
         TEST(the_exhaustion_hook, ANY),
         TEST(automatic_finalizers, ANY),
         TEST(the_rest_of_the_queue_outlasts_a_jump, ANY),

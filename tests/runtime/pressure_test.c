@@ -40,6 +40,8 @@ static int open_many(void *arg) {
     LOAM_LOCAL(f->self, live);
     assert_true(loam_add_roots(f->self, recent, sizeof recent, 0));
     for (int i = 0; i < files->held; i++) assert_true(loam_pin(f->self, open_file(f)));
+    for (int high = 2; files->limit == 1024 && high <= 512; high *= 2)
+        dup2(0, (int)files->limit - high); /* left over from a burst */
     uint64_t before = stats_of(f).collections;
     for (rlim_t i = 0; i < 4 * files->limit; i++) {
         node *file = open_file(f);
@@ -129,8 +131,43 @@ static void a_finalizer_that_renews_itself_lets_an_allocation_fail(struct fixtur
     assert_int_not_equal(calls, 0);
 }
 
+static void due_finalizers_run_before_a_batch_is_short(struct fixture *f) {
+    open_exact(f, "max-heap=8m,finalize=auto");
+    size_t finalized = 0;
+    void *objects[80] = {0};
+    assert_true(loam_add_roots(f->self, objects, sizeof objects, 0));
+    objects[0] = loam_alloc(f->self, LOAM_BYTES, 5 * MIB);
+    assert_true(loam_set_finalizer(f->self, objects[0], count_finalized, &finalized, 0));
+    loam_collect(f->self, LOAM_FULL);
+    objects[0] = NULL;
+    assert_int_equal(loam_alloc_many(f->self, LOAM_BYTES, 64 * KIB, objects, 80), 80);
+}
+
+static void *open_on_a_thread(void *arg) {
+    struct fixture own = attach_to(arg);
+    for (int i = 0; i < 5000; i++) open_file(&own);
+    return NULL;
+}
+
+static int open_on_threads(void *arg) {
+    struct fixture *f = arg;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}), 0);
+    open_scanned(f, "finalize=auto");
+    pthread_t threads[4];
+    for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_thread(open_on_a_thread, f);
+    for (size_t i = 0; i < COUNT(threads); i++) join_thread(f->self, threads[i]);
+    return 0;
+}
+
+static void nor_on_several_threads(struct fixture *f) {
+    need_threads_across_fork();
+    assert_int_equal(status_of_child(open_on_threads, f), 0);
+}
+
 int main(void) {
     static const struct test tests[] = {
+        TEST(due_finalizers_run_before_a_batch_is_short, ANY),
+        TEST(nor_on_several_threads, ANY),
         TEST(files_never_run_out_at_any_limit, ANY),
         TEST(nor_beside_a_large_live_heap, ANY),
         TEST(nor_when_most_are_held_for_good, ANY),

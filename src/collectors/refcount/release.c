@@ -335,7 +335,7 @@ bool refcount_finalize(loam_thread *self, const struct finalizer *finalizer) {
     char *cell = finalizer->entry.key;
     char *data = target_of(space, (uintptr_t)finalizer->data, AMBIGUOUS);
     void *reference = data ? encode(space, data) : NULL;
-    LOAM_LOCAL(self, reference);
+    OWN_LOCAL(self, reference);
     bool wanted = traced_operations.finalize(self, finalizer);
     reference = NULL;
     drop_data(self, finalizer->data);

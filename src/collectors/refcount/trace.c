@@ -3,16 +3,32 @@
  * counts that had stuck or were too high. `verify` makes the same tally, and compares. */
 #include "collectors/refcount/counts.h"
 
+/* DUE on a cell that is not queued says that its finalizer is running. If none can be, it has left
+ * by longjmp(). A thread that is at no collection point may be just before or after one. */
+static uint32_t due_if_running(const loam_heap *heap) {
+    const loam_thread *thread;
+    LIST_FOREACH (thread, &heap->world.threads, link) {
+        const struct callout *callout = &thread->finalizing;
+        bool left = callout->word && extent_holds(thread->home.stack, callout->frame) &&
+                    extent_holds(thread->home.stack, thread->stack_pointer) &&
+                    (thread->stack_pointer > callout->frame ||
+                     read_slot((const loam_word_ *)callout->word) != callout->value);
+        if (!thread->gone && (thread->interrupted || (callout->word && !left))) return DUE;
+    }
+    return LIST_EMPTY(&heap->world.fibers) ? 0 : DUE;
+}
+
 void report_retained(loam_tracer *tracer, void *data) {
     const loam_heap *heap = data;
     const struct space *space = &heap->space;
     const struct refcount *state = refcount_of(heap);
     loam_thread *thread;
     if (state->short_stop) return; /* it reads the counts itself */
+    uint32_t holding = RETAINS | due_if_running(heap);
     tracer->root = ROOT_PIN;
     FOR_EACH_BLOCK (block, space) {
         FOR_EACH_CELL (granule, space->allocated, space, block) {
-            if (!(state->counts[granule] & (RETAINS | DUE))) continue;
+            if (!(state->counts[granule] & holding)) continue;
             char *cell = granule_address(space, granule);
             tracer_visit(tracer, &cell, &cell + 1);
         }
