@@ -66,6 +66,12 @@ struct table {
     size_t bits_per_page;
 };
 
+/* libgc's pointer mask and shift. All zeros is neither. */
+struct masking {
+    uintptr_t cleared;
+    unsigned shift;
+};
+
 struct space {
     char *start;
     size_t extent;   /* bytes that are accessible */
@@ -92,6 +98,8 @@ struct space {
     enum checker checker; /* if there is one, it is told which cells are dead */
     const uint8_t *displacements; /* NULL, or which offsets below PAGE make a valid reference */
     bool executable;
+    bool masked; /* an ambiguous word may stand for an address, by `masking` */
+    struct masking masking;
 
     uint64_t *used_pages, *resident_pages; /* a bit a page; the others read as zero */
     size_t hints[PAGE_HINTS];              /* no run of that many free pages starts earlier */
@@ -226,6 +234,21 @@ ALWAYS_INLINE char *decode(const struct space *space, uintptr_t word, enum stren
                : NULL;
 }
 
+/* The address that a word stands for if that is in the heap, and otherwise the word itself. */
+ALWAYS_INLINE uintptr_t unmask(struct masking masking, uintptr_t word, uintptr_t start,
+                               size_t extent) {
+    uintptr_t address = (word & ~masking.cleared) << masking.shift;
+    return address - start < extent ? address : word;
+}
+
+/* decode() for a word that was read from a slot, and not passed to a call. */
+ALWAYS_INLINE char *decode_slot(const struct space *space, uintptr_t word, enum strength strength) {
+    char *address = decode(space, word, strength);
+    if (LIKELY(!space->masked) || strength == EXACT) return address;
+    return (char *)unmask(space->masking, (uintptr_t)address, (uintptr_t)space->start,
+                          PEEK(space->extent));
+}
+
 /* A word that the encoding takes for a reference to the cell. */
 static inline void *encode(const struct space *space, const char *cell) {
     return (void *)((uintptr_t)cell | (uintptr_t)space->encoding.first_box << BOX_SHIFT |
@@ -242,7 +265,7 @@ ALWAYS_INLINE bool displacement_is_valid(const struct space *space, size_t displ
 /* The allocated cell that a slot's word refers to, or NULL. */
 static inline char *cell_referred_to(const struct space *space, uintptr_t word,
                                      enum strength strength) {
-    char *address = decode(space, word, strength), *cell = cell_at(space, address);
+    char *address = decode_slot(space, word, strength), *cell = cell_at(space, address);
     return cell && displacement_is_valid(space, (size_t)(address - cell), strength) ? cell : NULL;
 }
 

@@ -15,7 +15,7 @@ static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct walk *walk = (struct walk *)tracer;
     const struct space *space = &walk->heap->space;
     for (; slot < end; slot++) {
-        char *address = decode(space, read_slot(slot), tracer->strength);
+        char *address = decode_slot(space, read_slot(slot), tracer->strength);
         if (!space_holds(space, address)) continue;
         size_t offset = offset_of(space, address);
         char *cell = space->start + cell_start(page_at(space->pages, offset), offset);

@@ -87,8 +87,9 @@ struct adaptor {
     GC_sp_corrector_proc correct_stack;
     GC_on_os_get_mem_proc on_growth;
     GC_on_mark_stack_empty_proc on_stack_empty;
-    struct marker *marker;       /* while that one is being called */
-    unsigned most_finalizers;    /* in one call, or 0 */
+    struct marker *marker;    /* while that one is being called */
+    unsigned most_finalizers; /* in one call, or 0 */
+    struct masking masking;
     uint8_t displacements[PAGE]; /* those that count while interior pointers do not */
 };
 

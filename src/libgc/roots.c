@@ -155,7 +155,7 @@ void GC_push_all_eager(void *low, void *high) {
     if (others != PUSHING) return;
     for (uintptr_t at = round_up((uintptr_t)low, WORD); at + WORD <= (uintptr_t)high; at += WORD) {
         uintptr_t word = os_initialised(read_slot((const loam_word_ *)at));
-        if (space_holds(&gc.heap->space, (void *)word))
+        if (space_holds(&gc.heap->space, decode_slot(&gc.heap->space, word, ON_STACK)))
             (void)VEC_PUSH(&pushed_words, uintptr_t, word);
     }
 }

@@ -136,6 +136,25 @@ void GC_register_displacement(size_t offset) {
     POKE(gc.displacements[offset], true);
 }
 
+void GC_set_pointer_mask(GC_word mask) {
+    LOCK_SCOPE();
+    POKE(gc.masking.cleared, ~mask);
+    gc_apply_settings();
+}
+
+GC_word GC_get_pointer_mask(void) {
+    return ~PEEK(gc.masking.cleared);
+}
+
+void GC_set_pointer_shift(unsigned shift) {
+    if (shift >= WORD * 8) gc_abort("GC_set_pointer_shift: the shift must be below 64");
+    LOCK_SCOPE();
+    POKE(gc.masking.shift, shift);
+    gc_apply_settings();
+}
+
+GETTER(unsigned, pointer_shift, gc.masking.shift)
+
 /* ---- Settings that are fixed once the heap exists ---- */
 
 void GC_set_markers_count(unsigned count) {

@@ -53,6 +53,12 @@ static void apply_settings(loam_heap *heap) {
     heap->least_attached = has_asked_for_threads(heap) ? 1 : 2;
     POKE(gc.padding, PEEK(GC_all_interior_pointers) != 0);
     heap->space.displacements = gc.padding ? NULL : gc.displacements;
+    /* Written only if it changes, since a cycle's marker may be reading it. */
+    struct masking *masking = &heap->space.masking;
+    if (masking->cleared != gc.masking.cleared || masking->shift != gc.masking.shift) {
+        *masking = gc.masking;
+        heap->space.masked = true;
+    }
     sizing_apply_limits(heap);
 }
 

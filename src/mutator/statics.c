@@ -53,7 +53,7 @@ static void copy_words(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     const struct space *space = roots->world->space;
     for (; slot < end && roots->library_access == FROM_COPY; slot++) {
         uintptr_t word = read_slot(slot);
-        if (UNLIKELY(space_holds(space, decode(space, word, AMBIGUOUS))) &&
+        if (UNLIKELY(space_holds(space, decode_slot(space, word, AMBIGUOUS))) &&
             (roots->library_words.count == MOST_COPIED ||
              !VEC_PUSH(&roots->library_words, uintptr_t, word)))
             roots_drop_copy(roots);

@@ -12,7 +12,10 @@ enum {
 /* At least view.extent for a word that does not refer into the heap. */
 ALWAYS_INLINE size_t offset_in(struct view view, uintptr_t word, bool ambiguous) {
     if (view.decoding == DECODE_PLAIN) return word - view.start;
-    if (view.decoding == DECODE_CHECKED) word = os_initialised(word);
+    if (view.decoding == DECODE_CHECKED) {
+        word = os_initialised(word);
+        if (ambiguous) word = unmask(view.masking, word, view.start, view.extent);
+    }
     size_t offset = (word & view.address_bits) - view.start;
     return offset | ((size_t)(ambiguous | encodes_reference(view.encoding, word)) - 1);
 }

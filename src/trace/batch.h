@@ -42,7 +42,8 @@ ALWAYS_INLINE bool mode_needs_slots(enum trace_mode mode) {
 enum decoding {
     DECODE_PLAIN,   /* it is one */
     DECODE_TAGGED,  /* by the heap's tags and boxes */
-    DECODE_CHECKED, /* the same, once Memcheck has been told that the word is initialised */
+    DECODE_CHECKED, /* the same, once Memcheck has been told that the word is initialised, and
+                       with libgc's pointer mask */
 };
 
 /* What the loops keep in registers. */
@@ -55,6 +56,7 @@ struct view {
     const uint8_t *displacements; /* NULL if all are valid */
     uintptr_t address_bits;       /* of a word, leaving out its tag and box */
     struct encoding encoding;
+    struct masking masking;
     enum trace_mode mode;
     enum decoding decoding;
 };

@@ -102,6 +102,10 @@ void marker_push(struct marker *marker, uintptr_t item) {
 ALWAYS_INLINE const struct view *view_for(struct marker *marker, enum strength strength) {
     marker->view.extent = PEEK(marker->space->extent);
     marker->view.displacements = strength == ON_STACK ? NULL : marker->space->displacements;
+    if (UNLIKELY(marker->space->masked)) { /* which may be set after the marker was made */
+        marker->view.decoding = DECODE_CHECKED;
+        marker->view.masking = marker->space->masking;
+    }
     return &marker->view;
 }
 
@@ -163,8 +167,25 @@ ALWAYS_INLINE bool may_postpone(const struct marker *marker, size_t count) {
            !(marker->traced && mode_needs_slots(marker->view.mode));
 }
 
+ALWAYS_INLINE void claim_range(struct marker *marker, const loam_word_ *slot, const loam_word_ *end,
+                               bool ambiguous) {
+    for (size_t count; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
+        claim_found(marker, marker->loops->sift_words(&marker->view, slot, count, ambiguous,
+                                                      &marker->found, 0));
+}
+
+/* Stacks and Loam's own tables hold plain addresses, which a mask may turn into other cells'. */
+static NOINLINE void claim_unmasked(struct marker *marker, loam_word_ *slot, loam_word_ *end) {
+    marker_catch_up(marker);
+    view_for(marker, marker->tracer.strength);
+    marker->view.masking = (struct masking){0};
+    claim_range(marker, slot, end, true);
+}
+
 static NOINLINE void visit_many(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct marker *marker = (struct marker *)tracer;
+    if (UNLIKELY(marker->space->masked) && tracer->strength != EXACT)
+        claim_unmasked(marker, slot, end);
     size_t count = (size_t)(end - slot);
     bool postpones = may_postpone(marker, count), ambiguous = tracer->strength != EXACT;
     if (marker->postponed > (postpones ? POSTPONED : 0)) marker_catch_up(marker);
@@ -174,9 +195,7 @@ static NOINLINE void visit_many(loam_tracer *tracer, loam_word_ *slot, loam_word
                                                       marker->postponed);
         return;
     }
-    for (; (count = min_size((size_t)(end - slot), CHUNK_WORDS)); slot += count)
-        claim_found(marker,
-                    marker->loops->sift_words(view, slot, count, ambiguous, &marker->found, 0));
+    claim_range(marker, slot, end, ambiguous);
 }
 
 /* Callbacks report most slots one at a time, and then a call of the loops costs more than the work.

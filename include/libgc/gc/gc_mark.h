@@ -30,6 +30,14 @@ GC_BEGIN_C_
 #define GC_MAKE_PROC(index, value)                                                                 \
     ((value) << (GC_LOG_MAX_MARK_PROCS + GC_DS_TAG_BITS) | (index) << GC_DS_TAG_BITS | GC_DS_PROC)
 
+/* ---- Pointers with tags, or packed into fewer bits ----
+ * A scanned word then also stands for the address (word & mask) << shift. Set both before the first
+ * allocation. A mark procedure has to work that address out itself. */
+void GC_set_pointer_mask(GC_word mask);
+GC_word GC_get_pointer_mask(void);
+void GC_set_pointer_shift(unsigned shift);
+unsigned GC_get_pointer_shift(void);
+
 /* ---- Mark procedures ---- */
 
 /* Neither has contents that a program may use. */

@@ -66,7 +66,7 @@ ALWAYS_INLINE bool is_cell_start(const struct space *space, const void *address)
 
 /* The cell that a word refers to, or NULL. */
 ALWAYS_INLINE char *target_of(const struct space *space, uintptr_t word, enum strength strength) {
-    char *address = decode(space, word, strength);
+    char *address = decode_slot(space, word, strength);
     if (UNLIKELY(!is_cell_start(space, address))) return cell_at(space, address);
     return (char *)round_down((uintptr_t)address, GRANULE);
 }
