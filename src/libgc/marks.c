@@ -39,6 +39,7 @@ int GC_is_marked(const void *object) {
     const struct entry *entry = registry_find(&overrides, cell);
     if (entry) return (int)entry->extra;
     if (gc_is_freed(cell) || ((struct freed_cell *)cell)->seal == freed_seal(cell)) return false;
+    if (gc_block(cell)->kind->flags & KIND_ROOTED) return true;
     return bit_test(space->old, granule) && !cycle_found_dead(&gc.heap->cycle, cell);
 }
 

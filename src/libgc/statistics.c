@@ -58,6 +58,9 @@ size_t GC_get_expl_freed_bytes_since_gc(void) {
 /* These two add to statistics, and order nothing. */
 void GC_incr_bytes_allocd(size_t bytes) {
     __atomic_fetch_add(&reported_bytes, bytes, __ATOMIC_RELAXED);
+    LOCK_SCOPE();
+    if (gc_heap_if_any() && !gc.collecting)
+        pressure_note_external(gc.heap, own_threads, (ptrdiff_t)min_size(bytes, PTRDIFF_MAX));
 }
 
 void GC_incr_bytes_freed(size_t bytes) {

@@ -45,12 +45,11 @@ struct marker {
     loam_tracer tracer; /* marks what it visits */
     struct space *space;
     struct view view; /* has its white set, and its mode */
-    enum marker_role role;
-    struct vec stack; /* uintptr_t: items */
-    bool overflowed;
     const struct loops *loops;
+    struct vec stack;    /* uintptr_t: items */
     size_t trail_length; /* eight times the recent mean */
     unsigned resting;    /* batches until the next try at a trail */
+    enum marker_role role;
 
     struct marker *greying;   /* a cycle's marker, which gets every old cell that this one meets */
     struct allocator *copier; /* for survivors that go to no increment */
@@ -59,28 +58,30 @@ struct marker {
     bool (*proceed)(struct marker *marker);
     void *context;
 
-    bool beside_program; /* the world is running */
     char *holder;        /* the cell that marker_scan() is in */
     char *traced;        /* that, if its callback may report slots from anywhere */
     struct vec deferred; /* uintptr_t: cells whose callbacks have to wait for a stop */
 
+    struct weak_holders holders;
     struct vec discovered;   /* loam_weak *: reached, with a key that was not */
     struct registry waiting; /* struct entry, by key */
     struct vec waiters;      /* struct waiter */
     uint32_t woken;          /* a chain of waiters whose keys have been reached */
-    bool may_wait;           /* no other marker can reach a key now, so none would be missed */
-    struct weak_holders holders;
+
+    bool may_wait;       /* no other marker can reach a key now, so none would be missed */
+    bool beside_program; /* the world is running */
+    bool overflowed;     /* its stack has dropped work */
+    bool forgot;         /* a reference could not be remembered */
+    bool postponing;     /* more may join those that are postponed, until marker_catch_up() */
 
     uint64_t work;
     struct shortcut shortcut;
     uint64_t moved_bytes;
-    bool forgot; /* a reference could not be remembered */
 
     /* Not on the stack, where a later scan would take them for roots. */
     struct batch batch;
     struct found found;
     size_t postponed; /* how many of those wait to be claimed together */
-    bool postponing;  /* more may join them, until marker_catch_up() */
 };
 
 /* The marker is zeroed, and starts in the mode MARK. */

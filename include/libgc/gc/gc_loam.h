@@ -24,9 +24,11 @@
 #define loam_compare_and_swap GC_loam_compare_and_swap
 #define loam_copy GC_loam_copy
 #define loam_ephemeron_new GC_loam_ephemeron_new
+#define loam_ephemeron_set GC_loam_ephemeron_set
 #define loam_error GC_loam_error
 #define loam_fiber_free GC_loam_fiber_free
 #define loam_fiber_new GC_loam_fiber_new
+#define loam_fiber_set_owner GC_loam_fiber_set_owner
 #define loam_fiber_switch GC_loam_fiber_switch
 #define loam_get_stats GC_loam_get_stats
 #define loam_hash GC_loam_hash
@@ -40,10 +42,13 @@
 #define loam_poll_slow_ GC_loam_poll_slow_
 #define loam_remove_root_callback GC_loam_remove_root_callback
 #define loam_remove_roots GC_loam_remove_roots
+#define loam_report_external GC_loam_report_external
 #define loam_size GC_loam_size
 #define loam_store_slow_ GC_loam_store_slow_
 #define loam_trace GC_loam_trace
+#define loam_trace_ephemeron GC_loam_trace_ephemeron
 #define loam_trace_range GC_loam_trace_range
+#define loam_trace_weak GC_loam_trace_weak
 #define loam_unpin GC_loam_unpin
 #define loam_weak_get GC_loam_weak_get
 #define loam_weak_new GC_loam_weak_new
@@ -64,6 +69,15 @@
 #pragma GCC poison loam_set_finalizer                        /* GC_register_finalizer */
 #pragma GCC poison loam_run_finalizers                       /* GC_invoke_finalizers */
 #pragma GCC poison loam_collect loam_step                    /* GC_gcollect, GC_collect_a_little */
+#pragma GCC poison loam_collect_step                         /* GC_start_incremental_collection */
+#pragma GCC poison loam_disable loam_enable                                                        \
+    loam_set_options                                     /* GC_disable, GC_enable, the setters */
+#pragma GCC poison loam_set_destructor loam_finalize_all /* GC_finalized_malloc, GC_finalize_all   \
+                                                          */
+#pragma GCC poison loam_on_marked loam_survivor /* GC_set_on_collection_event, GC_is_marked */
+#pragma GCC poison loam_walk                    /* GC_enumerate_reachable_objects_inner */
+#pragma GCC poison loam_kind_new_fields loam_kind_new_ranged /* none: use loam_kind_new_traced */
+#pragma GCC poison loam_weak_load                            /* none: a plain load is safe */
 #endif
 
 GC_BEGIN_C_
