@@ -21,14 +21,17 @@ static void collect_and_finalize(void) {
     GC_invoke_finalizers();
 }
 
-/* Makes N dead objects that refer to a second each, or with no `second` to themselves. */
+/* Makes N dead objects that refer to a second each, or with no `second` to themselves. The tests
+ * count collections, and so many new finalizers would bring one. */
 static NOINLINE void make_pairs(registrar *first, registrar *second) {
+    GC_disable();
     for (int i = 0; i < N; i++) {
         void **object = GC_malloc(16);
         *object = second ? GC_malloc(16) : object;
         first(object, count_run, &first_runs, NULL, NULL);
         if (second) second(*object, count_run, &second_runs, NULL, NULL);
     }
+    GC_enable();
 }
 
 static void a_self_reference_blocks_only_the_strict_order(void) {

@@ -70,14 +70,16 @@
 #pragma GCC poison loam_run_finalizers                       /* GC_invoke_finalizers */
 #pragma GCC poison loam_collect loam_step                    /* GC_gcollect, GC_collect_a_little */
 #pragma GCC poison loam_collect_step                         /* GC_start_incremental_collection */
-#pragma GCC poison loam_disable loam_enable                                                        \
-    loam_set_options                                     /* GC_disable, GC_enable, the setters */
-#pragma GCC poison loam_set_destructor loam_finalize_all /* GC_finalized_malloc, GC_finalize_all   \
-                                                          */
-#pragma GCC poison loam_on_marked loam_survivor /* GC_set_on_collection_event, GC_is_marked */
-#pragma GCC poison loam_walk                    /* GC_enumerate_reachable_objects_inner */
-#pragma GCC poison loam_kind_new_fields loam_kind_new_ranged /* none: use loam_kind_new_traced */
-#pragma GCC poison loam_weak_load                            /* none: a plain load is safe */
+#pragma GCC poison loam_disable loam_enable                  /* GC_disable, GC_enable */
+#pragma GCC poison loam_set_options                          /* the setters */
+#pragma GCC poison loam_set_destructor                       /* GC_finalized_malloc */
+#pragma GCC poison loam_finalize_all                         /* GC_finalize_all */
+#pragma GCC poison loam_on_marked                            /* GC_set_on_collection_event */
+#pragma GCC poison loam_survivor                             /* GC_is_marked */
+#pragma GCC poison loam_walk            /* GC_enumerate_reachable_objects_inner */
+#pragma GCC poison loam_kind_new_fields /* none: use loam_kind_new_traced */
+#pragma GCC poison loam_kind_new_ranged /* the same */
+#pragma GCC poison loam_weak_load       /* none: a plain load is safe */
 #endif
 
 GC_BEGIN_C_
