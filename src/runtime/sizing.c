@@ -14,6 +14,10 @@
 #define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
 #define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
 
+/* A fault costs several times what filling the page does. With so many bytes allocated for each
+ * that is given back in vain, faults take about a hundredth of the time. */
+enum { ALLOCATED_PER_REFAULT = 512 };
+
 size_t sizing_root_bytes(const loam_heap *heap) {
     const struct roots *roots = &heap->roots;
     size_t bytes = roots->cost;
@@ -128,18 +132,37 @@ size_t sizing_room(const loam_heap *heap) {
     return max_size(trigger > taken ? trigger - taken : 0, least);
 }
 
+/* The size leaves out a nursery, a cycle's overrun and the gaps between large cells, and it wavers
+ * with the live data. All of these show as pages that are given back and soon taken again. */
+static size_t slack_wanted(loam_heap *heap) {
+    struct giving *giving = &heap->sizing.giving;
+    const struct space *space = &heap->space;
+    size_t grown = space->resident_bytes - min_size(giving->resident, space->resident_bytes);
+    size_t retaken = min_size(grown, giving->given);
+    size_t forgotten = (space->allocated_bytes - giving->allocated) / ALLOCATED_PER_REFAULT;
+    giving->given -= min_size(retaken + forgotten, giving->given);
+    giving->slack -= min_size(forgotten, giving->slack);
+    giving->slack = min_size(giving->slack + retaken, heap->sizing.size);
+    giving->allocated = space->allocated_bytes;
+    return giving->slack;
+}
+
 bool sizing_release(loam_heap *heap, uint64_t deadline) {
-    size_t size = heap->sizing.size;
-    size_t keep = size - min_size(heap->space.old_bytes, size) + size / 8;
-    if (heap->space.resident_bytes - heap->space.used_bytes > keep)
-        prefault_rest(&heap->prefaulter);
-    return pages_release(&heap->space, keep, LEAST_RELEASE, deadline);
+    struct space *space = &heap->space;
+    size_t size = heap->sizing.size, resident = space->resident_bytes;
+    size_t keep = size - min_size(space->old_bytes, size) + size / 8 + slack_wanted(heap);
+    if (resident - space->used_bytes > keep) prefault_rest(&heap->prefaulter);
+    bool done = pages_release(space, keep, LEAST_RELEASE, deadline);
+    heap->sizing.giving.given += resident - space->resident_bytes;
+    heap->sizing.giving.resident = space->resident_bytes;
+    return done;
 }
 
 void sizing_release_all(loam_heap *heap) {
     struct space *space = &heap->space;
     prefault_rest(&heap->prefaulter);
     pages_release(space, 0, PAGE, NEVER);
+    heap->sizing.giving = (struct giving){0};
     FOR_EACH_BLOCK (block, space)
         if (!block->owned && block->live < block->cells) block_trim(space, block);
 }

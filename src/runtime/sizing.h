@@ -4,11 +4,20 @@
 #include "collectors/collector.h"
 #include "runtime/system_limits.h"
 
+/* What came of giving pages back. */
+struct giving {
+    size_t given;    /* bytes, lately, that have not been taken again */
+    size_t slack;    /* bytes that were, and so are kept beyond what the size calls for */
+    size_t resident; /* the space's figures, after the last time */
+    uint64_t allocated;
+};
+
 struct sizing {
     size_t pause_bytes; /* could be allocated in the time of a full collection; 0 if not known */
     uint64_t last_time, last_allocated, last_paused; /* at the end of the last one */
     size_t size; /* the heap should be collected when its cells take this much */
     size_t live; /* after the last full trace */
+    struct giving giving;
     struct system_limits system;
     unsigned futile;    /* collections in a row, at the limit, that freed almost nothing */
     uint64_t reclaimed; /* bytes ever, at the last collection at the limit */

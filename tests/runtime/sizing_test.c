@@ -178,6 +178,29 @@ static void memory_goes_back_unprompted_after_a_spike(struct fixture *f) {
     assert_in_range(stats_of(f).heap_bytes, 0, 32 * MIB);
 }
 
+/* Buffers of many sizes, a few of which are kept a while, so that the live data wavers. */
+static void pages_are_not_given_back_only_to_be_taken_again(struct fixture *f) {
+    open_exact(f, "");
+    loam_kind buffers = loam_kind_new(f->heap, "buffer", LOAM_UNZEROED, NULL);
+    array *kept = new_array(f, 128);
+    LOAM_LOCAL(f->self, kept);
+    size_t allocated = 0, taken = 0, before = 0;
+    for (uint64_t turn = 0, random = 1; turn < 4000; turn++) {
+        random = random * 6364136223846793005 + 1442695040888963407;
+        size_t size = (40 * KIB << (random >> 32) % 5) + (random >> 40) % (40 * KIB);
+        void *buffer = loam_alloc(f->self, buffers, size);
+        assert_non_null(buffer);
+        if (turn % 3 == 0)
+            LOAM_STORE(f->self, kept, at[(random >> 50) % (turn % 2 ? 8 : 128)], buffer);
+        if (turn % 256 == 0) finish_cycle(f);
+        size_t now = stats_of(f).heap_bytes;
+        allocated += size;
+        taken += now > before ? now - before : 0;
+        before = now;
+    }
+    assert_in_range(taken - stats_of(f).peak_heap_bytes, 0, allocated / 50);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(a_small_program_keeps_a_small_heap, ANY),
@@ -193,6 +216,7 @@ int main(void) {
         TEST(the_exhaustion_hook_may_make_room, ANY),
         TEST(release_gives_free_memory_back, ANY),
         TEST(memory_goes_back_unprompted_after_a_spike, ANY),
+        TEST(pages_are_not_given_back_only_to_be_taken_again, ANY),
     };
     return run_under_collectors(tests, COUNT(tests));
 }
