@@ -1,6 +1,7 @@
 /* The public functions that make, resize, free and look up objects. */
 #include "api/api.h"
 #include "runtime/quick.h"
+#include "runtime/resize.h"
 
 /* Finalizers may drop what their objects hold, and one that waits for another is due only after one
  * more collection. So this goes on for as long as they get fewer. */
@@ -101,6 +102,11 @@ bool loam_free(loam_thread *self, void *object) {
                        block_of(&heap->space, cell)->kind->name);
 }
 
+/* Room to grow is worth no hook and no finalizer. */
+static void *allocate_roomy(loam_thread *self, loam_kind kind, size_t size, const void *caller) {
+    return heap_sample(self, heap_allocate(self, kind, size, GRANULE, NULL), caller);
+}
+
 void *loam_realloc(loam_thread *self, void *object, size_t size) {
     loam_heap *heap = self->heap;
     if (!object) return loam_malloc(self, size);
@@ -112,20 +118,26 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
                     state == FREED_BEFORE ? "has been freed" : "is not the start of an object");
         return NULL;
     }
-    const struct block *block = block_of(&heap->space, cell);
+    struct block *block = block_of(&heap->space, cell);
     const struct kind *kind = block->kind;
-    size_t old_size = block->cell_size;
+    size_t cell_size = block->cell_size, old_size = usable_size(block);
     size_t padded = size + (kind->id == LOAM_WORDS && size != SIZE_MAX);
     /* Allocating may collect, and so may the finalizers of what truncating drops. */
     void *reference = encode(&heap->space, cell);
     OWN_LOCAL(self, reference);
-    if (padded <= old_size && (padded > old_size / 2 || old_size == GRANULE)) {
-        if (heap->operations.truncate) heap->operations.truncate(self, cell, size);
-        if (!(kind->flags & LOAM_UNZEROED)) memset(cell + size, 0, old_size - size);
+    if (padded <= cell_size && (padded > cell_size / 2 || cell_size == GRANULE)) {
+        size_t kept = min_size(size, old_size);
+        if (heap->operations.truncate) heap->operations.truncate(self, cell, kept, old_size);
+        if (!(kind->flags & LOAM_UNZEROED)) memset(cell + kept, 0, old_size - kept);
+        resize_in_place(block, padded);
         return cell;
     }
-    char *resized = loam_alloc(self, kind->id, padded);
-    if (!resized) return NULL;
+    size_t roomy = size_to_grow_into(heap, cell_size, padded);
+    char *resized = roomy > padded ? (char *)CALL_WIPED(allocate_roomy, self, kind->id, roomy,
+                                                        __builtin_return_address(0))
+                                   : NULL;
+    if (!resized && !(resized = loam_alloc(self, kind->id, padded))) return NULL;
+    resize_in_place(block_of(&heap->space, resized), padded);
     /* A stop in the middle could move what has been copied. */
     thread_enter(self);
     cell = untagged(heap, reference);
@@ -145,7 +157,7 @@ void *loam_base(loam_heap *heap, const void *pointer) {
 
 size_t loam_size(loam_heap *heap, const void *pointer) {
     char *cell = cell_of(heap, pointer);
-    return cell ? block_of(&heap->space, cell)->cell_size : 0;
+    return cell ? usable_size(block_of(&heap->space, cell)) : 0;
 }
 
 loam_kind loam_kind_of(loam_heap *heap, const void *pointer) {

@@ -47,6 +47,7 @@ loam_kind loam_kind_new_ranged(loam_heap *heap, const char *name, unsigned flags
 }
 
 void loam_trace(loam_tracer *tracer, void *slot) {
+    tracer->reported += sizeof(void *);
     tracer->visit(tracer, slot, (loam_word_ *)slot + 1);
 }
 

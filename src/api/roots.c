@@ -26,8 +26,7 @@ bool loam_remove_roots(loam_thread *self, void *start) {
 bool loam_add_root_callback(loam_thread *self, loam_roots_fn *report, void *data, unsigned flags) {
     os_excuse_leak(data);
     if (!lock_for(self, __func__, NULL)) return false;
-    bool added = VEC_PUSH(&self->heap->roots.callbacks, struct root_callback, report, data,
-                          strength_of(flags));
+    bool added = roots_add_callback(&self->heap->roots, report, data, strength_of(flags));
     heap_note_unbarriered(self->heap);
     world_unlock(self->world);
     return added || out_of_memory(__func__);

@@ -1,6 +1,7 @@
 /* The public functions that tell a runtime what a collection has left. */
 #include "api/api.h"
 #include "collect/phases.h"
+#include "runtime/resize.h"
 
 /* ---- The hook after marking ---- */
 
@@ -89,7 +90,7 @@ static uintptr_t walk(loam_thread *self, loam_walk_fn *fn, void *data) {
         char *cell = VEC_AT(&cells, char *, index);
         if (!is_object(&heap->space, cell)) continue;
         const struct block *block = block_of(&heap->space, cell);
-        goes_on = fn(cell, block->kind->id, block->cell_size, data);
+        goes_on = fn(cell, block->kind->id, usable_size(block), data);
     }
     world_lock(&heap->world, NULL);
     if (listed) roots_remove_range(&heap->roots, cells.items);

@@ -27,9 +27,9 @@ struct operations {
     void (*copy)(loam_thread *self, void *to, const void *from, size_t size);
 
     enum free_result (*free)(loam_thread *self, char *cell);
-    /* For resizing, or NULL: the slots of a cell are about to be erased from a byte offset on; and,
-     * inside thread_enter(), those of a new cell have been filled by memcpy(). */
-    void (*truncate)(loam_thread *self, char *cell, size_t from);
+    /* For resizing, or NULL: the slots of a cell are about to be erased between two byte offsets;
+     * and, inside thread_enter(), those of a new cell have been filled by memcpy(). */
+    void (*truncate)(loam_thread *self, char *cell, size_t from, size_t to);
     void (*adopt)(loam_thread *self, char *cell);
 
     size_t weak_size;

@@ -10,7 +10,9 @@ enum { WORD = sizeof(void *), MASK_BYTES = 16 * WORD };
 
 void tracer_visit(loam_tracer *tracer, const void *start, const void *end) {
     uintptr_t low = round_up((uintptr_t)start, WORD), high = round_down((uintptr_t)end, WORD);
-    if (low < high) tracer->visit(tracer, (loam_word_ *)low, (loam_word_ *)high);
+    if (low >= high) return;
+    tracer->reported += high - low;
+    tracer->visit(tracer, (loam_word_ *)low, (loam_word_ *)high);
 }
 
 void tracer_visit_strongly(loam_tracer *tracer, struct weak_slot slot) {
@@ -19,6 +21,7 @@ void tracer_visit_strongly(loam_tracer *tracer, struct weak_slot slot) {
 }
 
 bool tracer_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
+    tracer->reported += WORD;
     if (tracer->visit_weak) return tracer->visit_weak(tracer, slot);
     tracer_visit_strongly(tracer, slot);
     return false;

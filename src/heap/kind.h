@@ -77,6 +77,7 @@ struct loam_tracer {
      */
     bool (*visit_weak)(loam_tracer *tracer, struct weak_slot slot);
     enum strength strength;
+    size_t reported; /* bytes that it has been given, which is how roots' cost is known */
     /* For reports, while roots are being visited: */
     enum root_type root;
     int thread_id;      /* stacks, locals and thread data */

@@ -43,14 +43,22 @@ static void move(struct registry *registry, size_t to, size_t from) {
     memcpy(registry_at(registry, to), registry_at(registry, from), registry->entry_size);
 }
 
-void *registry_find(const struct registry *registry, const void *key) {
-    if (!registry_count(registry)) return NULL;
-    for (uint32_t link = *bucket_of(registry, key); link;) {
+static inline void *find_from(const struct registry *registry, uint32_t link, const void *key) {
+    while (link) {
         struct entry *entry = registry_at(registry, link - 1);
         if (entry->key == key) return entry;
         link = entry->next;
     }
     return NULL;
+}
+
+void *registry_find(const struct registry *registry, const void *key) {
+    return registry_count(registry) ? find_from(registry, *bucket_of(registry, key), key) : NULL;
+}
+
+void *registry_find_next(const struct registry *registry, const void *entry) {
+    const struct entry *found = entry;
+    return find_from(registry, found->next, found->key);
 }
 
 bool registry_reserve(struct registry *registry, size_t count) {

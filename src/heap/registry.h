@@ -34,10 +34,13 @@ static inline void *registry_at(const struct registry *registry, size_t index) {
 
 void *registry_find(const struct registry *registry, const void *key);
 
+/* Where several entries share a key: the next after one that was found, or NULL. */
+void *registry_find_next(const struct registry *registry, const void *entry);
+
 /* Makes room for `count` entries in all, so that adding them cannot fail. */
 bool registry_reserve(struct registry *registry, size_t count);
 
-/* Adds a zeroed entry for a key that has none, or returns NULL. Entries may move. */
+/* Adds a zeroed entry, or returns NULL. Entries may move. */
 void *registry_add(struct registry *registry, void *key);
 
 /* Other entries may move. */

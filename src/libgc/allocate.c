@@ -4,6 +4,7 @@
  * shows no runs, and one that is not attached has no handle, so both come to the slow path. */
 #include "libgc/adaptor.h"
 #include "runtime/quick.h"
+#include "runtime/resize.h"
 
 #include <errno.h>
 
@@ -283,15 +284,15 @@ void GC_free(void *object) {
         free_slowly(object);
 }
 
-/* Large cells fit to the page, so one that grows by little steps would be copied at every page. */
-static void *allocate_larger(loam_kind kind, size_t size, size_t old_size) {
-    size_t roomy = old_size + old_size / 8;
+static void *allocate_larger(loam_kind kind, size_t size, size_t cell_size) {
     loam_thread *self = gc_self();
-    void *object = NULL;
-    if (self && old_size >= SMALL_MAX && size >= old_size && size < roomy &&
-        !is_uncollectable(kind) && !gc.heap->config.max_heap)
-        object = take(self, (struct order){kind, roomy, GRANULE});
-    return object ? object : gc_allocate(kind, size);
+    size_t roomy = self ? size_to_grow_into(gc.heap, cell_size, padded(size)) : 0;
+    void *object =
+        self && roomy > padded(size) ? take(self, (struct order){kind, roomy, GRANULE}) : NULL;
+    if (!object) return gc_allocate(kind, size);
+    if (is_uncollectable(kind)) count_uncollectable(gc_block(object)->cell_size);
+    resize_in_place(block_of(&gc.heap->space, object), padded(size));
+    return object;
 }
 
 void *GC_realloc(void *object, size_t size) {
@@ -302,17 +303,18 @@ void *GC_realloc(void *object, size_t size) {
     }
     char *cell = gc_cell(object);
     if (!cell) gc_abort("GC_realloc: the pointer is not to an object");
-    const struct block *block = gc_block(cell);
+    struct block *block = block_of(&gc.heap->space, cell);
     const struct kind *kind = block->kind;
-    size_t old_size = (size_t)(cell + block->cell_size - (char *)object);
-    if (padded(size) <= old_size && size >= old_size / 2) {
+    size_t offset = (size_t)((char *)object - cell), room = block->cell_size - offset;
+    size_t old_size = usable_size(block) - min_size(offset, usable_size(block));
+    if (padded(size) <= room && size >= room / 2) {
         /* What is cut off must keep nothing alive, and must read as zero if it grows back. */
-        char *rest = (char *)object + size;
-        size_t length = old_size - size;
-        if (!(kind->flags & LOAM_UNZEROED) && length) memset(rest, 0, length);
+        if (!(kind->flags & LOAM_UNZEROED) && size < old_size)
+            memset((char *)object + size, 0, old_size - size);
+        resize_in_place(block, offset + padded(size));
         return object;
     }
-    void *moved = allocate_larger(kind->id, size, old_size);
+    void *moved = allocate_larger(kind->id, size, room);
     if (!moved) return NULL;
     memcpy(moved, object, min_size(size, old_size));
     GC_free(object);

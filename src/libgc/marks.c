@@ -1,6 +1,7 @@
 /* libgc's mark bits. Between collections an object is marked if it survived the last one, unless
  * the program has said otherwise; as with libgc, what it says lasts until the next begins. */
 #include "libgc/adaptor.h"
+#include "runtime/resize.h"
 
 /* Keyed by cell; `extra` is the mark. */
 static struct registry overrides = {.entry_size = sizeof(struct entry)};
@@ -49,7 +50,7 @@ void GC_enumerate_reachable_objects_inner(GC_reachable_object_proc proc, void *d
     FOR_EACH_BLOCK (block, space) {
         FOR_EACH_CELL (granule, space->allocated, space, block) {
             char *cell = granule_address(space, granule);
-            if (GC_is_marked(cell)) proc(cell, block->cell_size, data);
+            if (GC_is_marked(cell)) proc(cell, usable_size(block), data);
         }
     }
 }

@@ -1,5 +1,6 @@
 /* Questions about one pointer, and the checks that are built on them. They take no lock. */
 #include "libgc/adaptor.h"
+#include "runtime/resize.h"
 
 void *GC_base(void *pointer) {
     return gc_cell(pointer);
@@ -12,7 +13,7 @@ int GC_is_heap_ptr(const void *pointer) {
 
 size_t GC_size(const void *object) {
     const struct block *block = GC_is_heap_ptr(object) ? gc_block(object) : NULL;
-    return block ? block->cell_size : 0;
+    return block ? usable_size(block) : 0;
 }
 
 int GC_get_kind_and_size(const void *object, size_t *size) {

@@ -240,8 +240,7 @@ bool gc_start_roots(loam_heap *heap) {
     heap->snapshots.pusher = &pusher;
     heap->roots.is_scanned = is_scanned;
     heap->roots.visit_range = visit_range;
-    if (VEC_PUSH(&heap->roots.callbacks, struct root_callback, visit_others, NULL, ON_STACK))
-        return true;
+    if (roots_add_callback(&heap->roots, visit_others, NULL, ON_STACK)) return true;
     set_error("out of memory for a heap");
     return false;
 }

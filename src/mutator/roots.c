@@ -4,10 +4,14 @@
 
 #include <stdlib.h>
 
+/* Reaching a stack or a range misses the caches and the TLB, however short it is. */
+enum { COST_OF_A_FIBER = 2048, COST_OF_A_RANGE = 64 };
+
 /* Room for most programs is made now, so that a collection needs no memory to begin. */
 bool roots_init(struct roots *roots, struct world *world) {
     roots->world = world;
     roots->ranges.entry_size = sizeof(struct root_range);
+    roots->callbacks.entry_size = sizeof(struct root_callback);
     roots->pins.entry_size = sizeof(struct entry);
     return !world->space->config->statics || os_reserve_segments(&roots->segments);
 }
@@ -18,7 +22,7 @@ void roots_destroy(struct roots *roots) {
     vec_free(&roots->library_words);
     registry_free(&roots->ranges);
     registry_free(&roots->pins);
-    vec_free(&roots->callbacks);
+    registry_free(&roots->callbacks);
 }
 
 bool roots_add_range(struct roots *roots, void *start, void *end, enum strength strength) {
@@ -36,13 +40,31 @@ bool roots_remove_range(struct roots *roots, void *start) {
     return range != NULL;
 }
 
+/* Either may be the same for all, and small integers have to spread over the buckets. */
+static void *key_of_callback(loam_roots_fn *report, void *data) {
+    return (void *)((uintptr_t)report + (uintptr_t)data * sizeof(void *));
+}
+
+bool roots_add_callback(struct roots *roots, loam_roots_fn *report, void *data,
+                        enum strength strength) {
+    void *key = key_of_callback(report, data);
+    struct root_callback *callback = registry_find(&roots->callbacks, key);
+    while (callback && (callback->report != report || callback->data != data ||
+                        callback->strength != strength || callback->entry.extra == UINT32_MAX))
+        callback = registry_find_next(&roots->callbacks, callback);
+    if (!callback && !(callback = registry_add(&roots->callbacks, key))) return false;
+    *callback = (struct root_callback){callback->entry, report, data, strength};
+    callback->entry.extra++;
+    return true;
+}
+
 bool roots_remove_callback(struct roots *roots, loam_roots_fn *report, void *data) {
-    VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
-        if (callback->report != report || callback->data != data) continue;
-        *callback = VEC_AT(&roots->callbacks, struct root_callback, --roots->callbacks.count);
-        return true;
-    }
-    return false;
+    struct root_callback *callback =
+        registry_find(&roots->callbacks, key_of_callback(report, data));
+    while (callback && (callback->report != report || callback->data != data))
+        callback = registry_find_next(&roots->callbacks, callback);
+    if (callback && --callback->entry.extra == 0) registry_remove(&roots->callbacks, callback);
+    return callback != NULL;
 }
 
 bool roots_pin(struct roots *roots, char *cell) {
@@ -65,26 +87,30 @@ static void label(loam_tracer *tracer, enum root_type type, enum strength streng
     tracer->strength = strength;
 }
 
-static void visit_registered(struct roots *roots, loam_tracer *tracer, bool exact) {
+/* Returns what the callbacks cost. */
+static size_t visit_registered(struct roots *roots, loam_tracer *tracer, bool exact) {
     for (size_t index = 0; index < registry_count(&roots->ranges); index++) {
         const struct root_range *range = registry_at(&roots->ranges, index);
         label(tracer, ROOT_RANGE, range->entry.extra);
         if ((tracer->strength == EXACT) == exact)
             roots_visit_range(roots, tracer, (struct extent){range->entry.key, range->end});
     }
-    VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
+    tracer->reported = 0;
+    for (size_t index = 0; index < registry_count(&roots->callbacks); index++) {
+        const struct root_callback *callback = registry_at(&roots->callbacks, index);
+        if ((callback->strength == EXACT) != exact) continue;
         label(tracer, ROOT_CALLBACK, callback->strength);
-        if ((callback->strength == EXACT) == exact) callback->report(tracer, callback->data);
+        tracer->reported += COST_OF_A_RANGE;
+        callback->report(tracer, callback->data);
     }
+    return tracer->reported;
 }
 
 static void visit_thread_data(void *tracer, char *start, char *end) {
     tracer_visit(tracer, start, end);
 }
 
-/* Reaching a stack or a range misses the caches and the TLB, however short it is. */
 static size_t cost_of_stacks_and_ranges(const struct roots *roots) {
-    enum { COST_OF_A_FIBER = 2048, COST_OF_A_RANGE = 64 };
     bool stacks = roots->world->space->config->stacks;
     size_t cost = 0;
     const loam_thread *thread;
@@ -108,7 +134,7 @@ static size_t cost_of_stacks_and_ranges(const struct roots *roots) {
 void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
     const struct config *config = roots->world->space->config;
     loam_thread *thread;
-    roots->cost = cost_of_stacks_and_ranges(roots);
+    roots->cost = cost_of_stacks_and_ranges(roots) + roots->exact_cost;
     LIST_FOREACH (thread, &roots->world->threads, link) {
         if (thread->gone) continue;
         tracer->thread_id = thread->id;
@@ -128,7 +154,7 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
     }
     label(tracer, ROOT_STATIC, AMBIGUOUS);
     if (config->statics) roots_visit_statics(roots, tracer);
-    visit_registered(roots, tracer, false);
+    roots->cost += visit_registered(roots, tracer, false);
     roots_visit_pins(roots, tracer, nursery_only);
 }
 
@@ -149,6 +175,7 @@ void roots_visit_exact(struct roots *roots, loam_tracer *tracer) {
     loam_thread *thread;
     loam_fiber *fiber;
     label(tracer, ROOT_LOCAL, EXACT);
+    tracer->reported = 0;
     LIST_FOREACH (thread, &roots->world->threads, link) {
         if (thread->gone || thread->unwinding) continue; /* its stack was scanned instead */
         tracer->thread_id = thread->id;
@@ -158,11 +185,15 @@ void roots_visit_exact(struct roots *roots, loam_tracer *tracer) {
     label(tracer, ROOT_FIBER, EXACT);
     LIST_FOREACH (fiber, &roots->world->fibers, link)
         if (!fiber->owner) visit_locals(fiber->locals, tracer);
-    visit_registered(roots, tracer, true);
+    size_t cost = tracer->reported / sizeof(void *) * sizeof(struct loam_local_);
+    cost += visit_registered(roots, tracer, true);
+    roots->cost += cost - roots->exact_cost;
+    roots->exact_cost = cost;
 }
 
 void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer) {
-    VEC_FOREACH (struct root_callback, callback, &roots->callbacks) {
+    for (size_t index = 0; index < registry_count(&roots->callbacks); index++) {
+        const struct root_callback *callback = registry_at(&roots->callbacks, index);
         label(tracer, ROOT_CALLBACK, callback->strength);
         callback->report(tracer, callback->data);
     }

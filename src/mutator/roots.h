@@ -12,7 +12,9 @@ struct root_range {
     char *end;
 };
 
+/* Keyed by a mixture of `report` and `data`; `extra` counts how often it has been added. */
 struct root_callback {
+    struct entry entry;
     loam_roots_fn *report;
     void *data;
     enum strength strength;
@@ -29,12 +31,14 @@ struct roots {
     struct world *world;
     struct segments segments;
     enum library_access library_access;
-    struct vec library_words; /* uintptr_t: the copy, of those words that point into the heap */
-    struct registry ranges;   /* struct root_range */
-    struct vec callbacks;     /* struct root_callback */
-    struct registry pins;     /* struct entry, keyed by cell; `extra` counts */
-    /* What the stacks and ranges cost the last stop, as bytes scanned. Every stop pays it. */
+    struct vec library_words;  /* uintptr_t: the copy, of those words that point into the heap */
+    struct registry ranges;    /* struct root_range */
+    struct registry callbacks; /* struct root_callback */
+    struct registry pins;      /* struct entry, keyed by cell; `extra` counts */
+    /* What the stacks, locals, ranges and callbacks cost the last stop, as bytes scanned. Every
+     * stop pays it. */
     size_t cost;
+    size_t exact_cost; /* the part of that which is known only once the exact roots are visited */
 
     /* The drop-in's filters, or NULL. The first is asked under the loader's lock. The second stands
      * in for tracer_visit() on static data and on ranges. */
@@ -49,6 +53,8 @@ void roots_destroy(struct roots *roots);
 
 bool roots_add_range(struct roots *roots, void *start, void *end, enum strength strength);
 bool roots_remove_range(struct roots *roots, void *start);
+bool roots_add_callback(struct roots *roots, loam_roots_fn *report, void *data,
+                        enum strength strength);
 bool roots_remove_callback(struct roots *roots, loam_roots_fn *report, void *data);
 
 bool roots_pin(struct roots *roots, char *cell);

@@ -1,6 +1,6 @@
 # Tests that need more than a source file: a system that refuses, libraries to load, the shapes.
 
-foreach(name scarcity changing_limits interruptions shapes signals loader system_calls)
+foreach(name scarcity changing_limits interruptions shapes signals loader system_calls costs)
   add_executable(${name}_test ${name}_test.c)
   target_link_libraries(${name}_test PRIVATE loam_test_support)
   add_test(NAME ${name}_test COMMAND ${name}_test)
@@ -13,6 +13,8 @@ foreach(call mmap mremap munmap mprotect malloc calloc free pthread_create pthre
 endforeach()
 
 target_link_options(changing_limits_test PRIVATE LINKER:--wrap=os_cgroup_memory)
+
+target_link_options(costs_test PRIVATE LINKER:--wrap=kind_trace)
 
 foreach(name interruptions loader)
   target_compile_definitions(${name}_test PRIVATE PLUGIN="$<TARGET_FILE:os_plugin_small>")

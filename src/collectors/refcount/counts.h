@@ -156,7 +156,7 @@ bool refcount_compare_and_swap(loam_thread *self, void *slot, const void *expect
                                const void *value);
 void refcount_copy(loam_thread *self, void *to, const void *from, size_t size);
 void refcount_adopt(loam_thread *self, char *cell);
-void refcount_truncate(loam_thread *self, char *cell, size_t from);
+void refcount_truncate(loam_thread *self, char *cell, size_t from, size_t to);
 
 /* Visits each of a cell's counted slots once, if it has any, from byte `from` up to `to`. */
 void visit_counted(const struct block *block, char *cell, size_t from, size_t to,

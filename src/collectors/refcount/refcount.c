@@ -16,7 +16,7 @@ static void choose_modes(loam_heap *heap) {
     refcount_of(heap)->solo = heap->config.signals && !world_has_threads(&heap->world, 2);
     POKE(refcount_of(heap)->uncounted,
          !heap->config.counted || registry_count(&heap->roots.ranges) ||
-             heap->roots.callbacks.count > 1 || heap->world.owned_fibers ||
+             registry_count(&heap->roots.callbacks) > 1 || heap->world.owned_fibers ||
              heap->observers_clear_links ||
              space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
 }
@@ -173,8 +173,7 @@ static bool step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
 static bool start(loam_heap *heap) {
     struct space *space = &heap->space;
     struct refcount *state = refcount_of(heap);
-    if (!VEC_PUSH(&heap->roots.callbacks, struct root_callback, report_retained, heap, AMBIGUOUS))
-        return false;
+    if (!roots_add_callback(&heap->roots, report_retained, heap, AMBIGUOUS)) return false;
     state->counts = space_add_table(space, 8 * sizeof *state->counts);
     state->suspects = space_add_table(space, 1);
     state->held = space_add_table(space, 1);

@@ -62,9 +62,9 @@ void drop_range(const loam_heap *heap, char *cell, size_t from, size_t to, struc
     visit_counted(block_of(&heap->space, cell), cell, from, to, &visitor.tracer);
 }
 
-void refcount_truncate(loam_thread *self, char *cell, size_t from) {
+void refcount_truncate(loam_thread *self, char *cell, size_t from, size_t to) {
     thread_enter(self);
-    drop_range(self->heap, cell, round_down(from, WORD), SIZE_MAX, &self->dying, OUTSIDE_STOP);
+    drop_range(self->heap, cell, round_down(from, WORD), to, &self->dying, OUTSIDE_STOP);
     reap_and_leave(self);
 }
 
@@ -88,6 +88,9 @@ static void note_visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
 }
 
 static NOINLINE bool layout_lists(const struct space *space, char *cell, size_t offset) {
+    const loam_layout *layout = &block_of(space, cell)->kind->layout;
+    if (layout->tail_field_count && layout->tail_stride == WORD && offset >= layout->tail_start)
+        return true;
     struct visitor visitor = {.tracer = {.visit = note_visit}};
     visit_counted(block_of(space, cell), cell, offset, offset + WORD, &visitor.tracer);
     return visitor.visited;
@@ -203,25 +206,50 @@ bool refcount_compare_and_swap(loam_thread *self, void *slot, const void *expect
     return swapped;
 }
 
+/* Which of up to 64 words of a cell are counted, from one look at its layout. */
+static uint64_t counted_among(const struct block *block, char *cell, loam_word_ *start,
+                              size_t words) {
+    struct window window = {{.visit = note_in_window}, start, 0};
+    size_t from = (size_t)((char *)start - cell);
+    visit_counted(block, cell, from, from + words * WORD, &window.tracer);
+    return window.slots;
+}
+
+/* Leaves each cell that was referred to on the thread's list, with its count. */
+static void copy_counting(loam_thread *self, char *cell, loam_word_ *to, const loam_word_ *from,
+                          size_t words) {
+    const loam_heap *heap = self->heap;
+    const struct block *block = block_of(&heap->space, cell);
+    bool upwards = (uintptr_t)to < (uintptr_t)from;
+    for (size_t done = 0, count; (count = min_size(words - done, WINDOW / WORD)); done += count) {
+        size_t first = upwards ? done : words - done - count;
+        uint64_t counted = counted_among(block, cell, to + first, count);
+        for (size_t step = 0; step < count; step++) {
+            size_t index = upwards ? step : count - 1 - step;
+            loam_word_ *slot = to + first + index;
+            uintptr_t word = PEEK(from[first + index]);
+            if (!(counted >> index & 1)) {
+                POKE(*slot, word);
+                continue;
+            }
+            char *old = target_of(&heap->space, exchange(heap, slot, word), EXACT);
+            if (old) (void)VEC_PUSH(&self->dying, char *, old);
+        }
+    }
+}
+
 /* What is overwritten may be stored again by a later word, so its counts go last. Until then it
  * waits above the dying cells, where each entry makes room for the cell that it may add. */
 void refcount_copy(loam_thread *self, void *to, const void *from, size_t size) {
     const loam_heap *heap = self->heap;
     struct vec *dying = &self->dying;
-    size_t words = size / WORD;
     thread_enter(self);
     size_t first = dying->count;
-    for (size_t step = 0; step < words; step++) {
-        size_t index = (uintptr_t)to < (uintptr_t)from ? step : words - 1 - step;
-        loam_word_ *slot = (loam_word_ *)to + index;
-        uintptr_t word = PEEK(((const loam_word_ *)from)[index]);
-        if (!is_counted(&heap->space, slot)) {
-            POKE(*slot, word);
-            continue;
-        }
-        char *old = target_of(&heap->space, exchange(heap, slot, word), EXACT);
-        if (old) (void)VEC_PUSH(dying, char *, old);
-    }
+    char *cell = cell_at(&heap->space, to);
+    if (cell && (block_of(&heap->space, cell)->kind->flags & KIND_COUNTED))
+        copy_counting(self, cell, to, from, size / WORD);
+    else
+        memmove(to, from, size);
     size_t end = dying->count;
     dying->count = first;
     for (size_t index = first; index < end; index++)

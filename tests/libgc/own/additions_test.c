@@ -247,10 +247,25 @@ static void the_walks_over_the_heap_agree(void) {
     assert_true(census.free_runs >= 16);
 }
 
+/* All that GC_size() offers is the program's, and all that lies beyond has to stay untouched. */
+static void resizing_by_small_steps_offers_and_zeroes_little(void) {
+    enum { KIB = 1024 };
+    char *object = GC_realloc(GC_realloc(GC_malloc(MIB), MIB + 8 * KIB), MIB + 16 * KIB);
+    size_t offered = GC_size(object);
+    assert_in_range(offered, MIB + 16 * KIB, MIB + 24 * KIB);
+    memset(object, 7, offered);
+    object[offered + 32 * KIB] = 9; /* shows whether each step zeroes the whole cell */
+    assert_ptr_equal(GC_realloc(object, MIB), object);
+    assert_ptr_equal(GC_realloc(object, offered + 8 * KIB), object);
+    for (size_t i = 0; i < offered + 8 * KIB; i += 97) assert_int_equal(object[i], i < MIB ? 7 : 0);
+    assert_int_equal(object[offered + 32 * KIB], 9);
+}
+
 int main(void) {
     static const struct test tests[] = {
         ONLY_LOAM(pages_and_wide_strings_are_allocated),
         ONLY_LOAM(a_failed_resize_frees_the_object),
+        ONLY_LOAM(resizing_by_small_steps_offers_and_zeroes_little),
         ONLY_LOAM(secrets_are_wiped_before_they_are_freed),
         ONLY_LOAM(prepared_arrays_have_their_layout),
         ONLY_LOAM(finalizers_run_a_few_at_a_time),
