@@ -43,6 +43,7 @@ struct loam_fast_ {
 LOAM_API void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size);
 LOAM_API void loam_store_slow_(loam_thread *self, void *slot, const void *value);
 LOAM_API void loam_log_slow_(loam_thread *self, void *slot);
+LOAM_API void loam_touch_slow_(loam_thread *self, void *object);
 LOAM_API void loam_poll_slow_(loam_thread *self);
 
 LOAM_INLINE struct loam_fast_ *loam_fast_of_(loam_thread *self) {
@@ -89,15 +90,24 @@ LOAM_INLINE void *loam_malloc(loam_thread *self, size_t size) {
 
 /* The barrier, after a store. Volatile accesses keep the test behind the store, and a thread that
  * is stopped between the two still shows the collector both ends of the new edge. */
-LOAM_INLINE void loam_barrier_(loam_thread *self, void *slot, const void *value) {
+LOAM_INLINE bool loam_is_unlogged_(loam_thread *self, const void *address) {
     struct loam_fast_ *fast = loam_fast_of_(self);
-    size_t granule = ((uintptr_t)slot - fast->heap_start) / LOAM_GRANULE_;
-    if (granule < fast->barrier_granules) {
-        volatile uint64_t *word = &fast->unlogged[granule / 64];
-        if (__builtin_expect((__atomic_load_n(word, __ATOMIC_RELAXED) >> granule % 64 & 1) != 0, 0))
-            loam_log_slow_(self, slot);
-    }
+    size_t granule = ((uintptr_t)address - fast->heap_start) / LOAM_GRANULE_;
+    if (granule >= fast->barrier_granules) return false;
+    volatile uint64_t *word = &fast->unlogged[granule / 64];
+    return (__atomic_load_n(word, __ATOMIC_RELAXED) >> granule % 64 & 1) != 0;
+}
+
+LOAM_INLINE void loam_barrier_(loam_thread *self, void *slot, const void *value) {
+    if (__builtin_expect(loam_is_unlogged_(self, slot), 0)) loam_log_slow_(self, slot);
     __asm__ volatile("" : : "r"(slot), "r"(value));
+}
+
+/* Such an object is logged whole, so its first granule stands for it. */
+LOAM_INLINE void loam_touch(loam_thread *self, void *object) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (__builtin_expect(loam_is_unlogged_(self, object), 0)) loam_touch_slow_(self, object);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
 LOAM_INLINE void loam_store(loam_thread *self, void *slot, const void *value) {

@@ -100,7 +100,7 @@ enum {
     /* A reference reported by this kind or root may be an integer, so its target is pinned. With no
      * layout or callback, every word is reported. */
     LOAM_CONSERVATIVE = 1 << 0,
-    /* Every reference lies inside the object and is written with LOAM_STORE or its relatives. */
+    /* Every reference is written with LOAM_STORE or its relatives, or followed by loam_touch(). */
     LOAM_BARRIERED = 1 << 1,
     /* The object may move, unless it is pinned. Objects above 32 KiB stay where they are. */
     LOAM_MOVABLE = 1 << 2,
@@ -176,8 +176,9 @@ LOAM_API loam_kind loam_kind_new_fields(loam_heap *heap, const char *name, unsig
 /* Reports an object's references with loam_trace() and loam_trace_range(). `size` is at least the
  * size asked for. It must accept a zeroed object, and may run on several threads at once. It runs
  * while the world is stopped, so it must not take a lock, allocate, or read other movable objects.
- * It may write to its object, and unless that is LOAM_BARRIERED it may report slots outside it. An
- * object that has moved is seen at its new place, while pointers into itself are still old. */
+ * It may write to its object, and report slots outside it in memory that does not move; under
+ * LOAM_BARRIERED those need loam_touch(). An object that has moved is seen at its new place, while
+ * pointers into itself are still old. */
 typedef void loam_trace_fn(loam_tracer *tracer, void *object, size_t size, void *data);
 LOAM_API loam_kind loam_kind_new_traced(loam_heap *heap, const char *name, unsigned flags,
                                         loam_trace_fn *trace, void *data);
@@ -256,6 +257,11 @@ LOAM_API bool loam_compare_and_swap(loam_thread *self, void *slot, const void *e
 /* memmove() for `size` bytes that may hold references. All three are multiples of a pointer's size.
  */
 LOAM_API void loam_copy(loam_thread *self, void *to, const void *from, size_t size);
+
+/* The barrier for a whole object of a kind from loam_kind_new_traced(), after plain stores to any
+ * slots that its callback reports. If a collection can come first, as while a coroutine runs on its
+ * stack, a root callback has to report those slots until then. */
+LOAM_INLINE void loam_touch(loam_thread *self, void *object);
 
 /* ---- Roots ----
  * By default the roots are attached threads' stacks, registers and thread-local data, and the
@@ -363,8 +369,9 @@ typedef void loam_finalizer_fn(loam_thread *self, void *object, void *data);
 LOAM_API bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, void *data,
                                  unsigned order);
 
-/* Gives every object of a kind an unordered finalizer, with no cost until it dies. `data` is no
- * root. An object that has a finalizer of its own dies once more after that. */
+/* Has `fn` called once for each object of a kind, with no cost until it dies. That waits until no
+ * finalizer can reach the object, its own included, so none meets a destroyed one. Among
+ * themselves destructors are like unordered finalizers. `data` is no root. */
 LOAM_API bool loam_set_destructor(loam_heap *heap, loam_kind kind, loam_finalizer_fn *fn,
                                   void *data);
 

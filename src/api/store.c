@@ -7,6 +7,14 @@ void loam_log_slow_(loam_thread *self, void *slot) {
     thread_leave(self);
 }
 
+void loam_touch_slow_(loam_thread *self, void *object) {
+    const struct kind *kind = block_of(self->allocator.space, object)->kind;
+    if (kind && kind->trace)
+        loam_log_slow_(self, object);
+    else
+        heap_misuse(self->heap, "loam_touch: %p is of no kind from loam_kind_new_traced()", object);
+}
+
 void loam_store_slow_(loam_thread *self, void *slot, const void *value) {
     self->heap->operations.store(self, slot, value);
 }

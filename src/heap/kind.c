@@ -104,7 +104,7 @@ struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layou
                      : &none;
     if (calls_back || (flags & LOAM_TYPED) || layout->field_count || layout->tail_field_count)
         flags |= KIND_SCANNED;
-    if (!trace || (flags & LOAM_BARRIERED)) flags |= KIND_SELF_CONTAINED;
+    if (!trace) flags |= KIND_SELF_CONTAINED;
     if (layout->tail_field_count && layout->tail_stride == WORD && !layout->tail_start)
         flags |= KIND_EVERY_WORD;
     /* Which words a callback reports may change with no store. */

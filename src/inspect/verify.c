@@ -10,6 +10,7 @@ struct check {
     struct walk walk;
     const struct inspector *inspector;
     const struct marker *marker;
+    struct registry called_back; /* struct entry: slots with young targets, from root callbacks */
 };
 
 static void report_edge(const struct check *check, const loam_word_ *slot, const char *problem) {
@@ -64,11 +65,21 @@ static bool may_be_mid_store(const loam_heap *heap, const char *cell) {
     return search.found;
 }
 
+/* A callback's cell is logged whole, and needs no loam_touch() yet for a slot that is a root. */
+static bool is_unlogged(const struct check *check, const loam_word_ *slot) {
+    const struct space *space = &check->walk.heap->space;
+    const char *source = check->walk.source;
+    if (block_of(space, source)->kind->trace)
+        return bit_test(space->unlogged, granule_of(space, source)) &&
+               !registry_find(&check->called_back, slot);
+    return space_holds(space, slot) && bit_test(space->unlogged, granule_of(space, slot));
+}
+
 static bool skipped_barrier(const struct walk *walk, const loam_word_ *slot, const char *cell) {
     const loam_heap *heap = walk->heap;
     const struct space *space = &heap->space;
-    return walk->source && space_holds(space, slot) && !heap->world.log_lost &&
-           bit_test(space->unlogged, granule_of(space, slot)) &&
+    return walk->source && !heap->world.log_lost && !walk->failed &&
+           is_unlogged((struct check *)walk, slot) &&
            bit_test(space->old, granule_of(space, walk->source)) &&
            !bit_test(space->old, granule_of(space, cell)) &&
            !registry_find(&heap->incoming.were_initialising, walk->source) &&
@@ -76,8 +87,11 @@ static bool skipped_barrier(const struct walk *walk, const loam_word_ *slot, con
 }
 
 static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) {
-    const struct check *check = (struct check *)walk;
+    struct check *check = (struct check *)walk;
     const struct space *space = &walk->heap->space;
+    if (!walk->source && walk->tracer.root == ROOT_CALLBACK &&
+        !bit_test(space->old, granule_of(space, cell)) && !registry_find(&check->called_back, slot))
+        walk->failed |= !registry_add(&check->called_back, slot);
     if (!bit_test(space->allocated, granule_of(space, cell))) {
         if (walk->tracer.strength == EXACT)
             report_edge(check, slot, "stale pointer to an object that moved or died");
@@ -135,10 +149,13 @@ static bool is_strong_by_now(struct walk *walk, struct weak_slot slot, char *key
 
 static void check_edges(const struct inspector *inspector, const struct marker *marker,
                         bool (*edge)(struct walk *, loam_word_ *, char *)) {
-    struct check check = {
-        {.heap = inspector->heap, .edge = edge, .weak_edge = is_strong_by_now}, inspector, marker};
+    struct check check = {{.heap = inspector->heap, .edge = edge, .weak_edge = is_strong_by_now},
+                          inspector,
+                          marker,
+                          {.entry_size = sizeof(struct entry)}};
     walk_heap(&check.walk);
     walk_destroy(&check.walk);
+    registry_free(&check.called_back);
 }
 
 void verifier_notice(struct observer *observer, enum phase phase, struct marker *marker) {

@@ -76,10 +76,11 @@
 #pragma GCC poison loam_finalize_all                         /* GC_finalize_all */
 #pragma GCC poison loam_on_marked                            /* GC_set_on_collection_event */
 #pragma GCC poison loam_survivor                             /* GC_is_marked */
-#pragma GCC poison loam_walk            /* GC_enumerate_reachable_objects_inner */
-#pragma GCC poison loam_kind_new_fields /* none: use loam_kind_new_traced */
-#pragma GCC poison loam_kind_new_ranged /* the same */
-#pragma GCC poison loam_weak_load       /* none: a plain load is safe */
+#pragma GCC poison loam_walk                   /* GC_enumerate_reachable_objects_inner */
+#pragma GCC poison loam_kind_new_fields        /* none: use loam_kind_new_traced */
+#pragma GCC poison loam_kind_new_ranged        /* the same */
+#pragma GCC poison loam_touch loam_touch_slow_ /* none: leave LOAM_BARRIERED out */
+#pragma GCC poison loam_weak_load              /* none: a plain load is safe */
 #endif
 
 GC_BEGIN_C_
