@@ -9,7 +9,12 @@ enum finalizer_order {
     ORDERED,          /* references from the cell to itself do not count */
     STRICTLY_ORDERED, /* they do */
     UNREACHABLE,      /* strictly ordered, and after the unordered ones that reach it too */
+    DESTRUCTOR,       /* unordered, but after all the others that reach it */
 };
+
+static inline bool is_ordered(enum finalizer_order order) {
+    return order != UNORDERED && order != DESTRUCTOR;
+}
 
 /* Keyed by cell; `extra` is its order. */
 struct finalizer {

@@ -65,8 +65,9 @@ bool destructor_make_due(struct attachments *attachments, char *cell) {
 }
 
 bool destructor_attach(struct attachments *attachments, char *cell) {
-    if (!finalizer_set(attachments, cell, (struct finalizer){.fn = (void (*)(void))run_destructor},
-                       NULL))
+    if (!finalizer_set(
+            attachments, cell,
+            (struct finalizer){{.extra = DESTRUCTOR}, .fn = (void (*)(void))run_destructor}, NULL))
         return false;
     cell_set_finalized(attachments->space, cell);
     return true;

@@ -99,7 +99,8 @@ static void find_destructible(struct weak_pass *pass, size_t index) {
         char *cell = granule_address(space, granule);
         if (marker_has_moved(marker, cell) || !destructor_is_next(pass->attachments, block, cell))
             continue;
-        if (!VEC_PUSH(&pass->candidates, struct candidate, .cell = cell, .of_kind = true))
+        if (!VEC_PUSH(&pass->candidates, struct candidate, .cell = cell, .order = DESTRUCTOR,
+                      .of_kind = true))
             marker_keep(marker, cell);
     }
 }
@@ -126,7 +127,7 @@ static void visit_others(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end)
 /* What an ordered candidate refers to has to wait for it. */
 static void keep_what_follows(struct weak_pass *pass, size_t index) {
     const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
-    if (candidate->order == UNORDERED || !marker_is_dead(pass->marker, candidate->cell)) return;
+    if (!is_ordered(candidate->order) || !marker_is_dead(pass->marker, candidate->cell)) return;
     const struct block *block = block_of(pass->marker->space, candidate->cell);
     struct self_filter filter = {
         {.visit = visit_others, .visit_weak = ignore_weak}, pass->marker, candidate->cell};
@@ -137,7 +138,7 @@ static void keep_what_follows(struct weak_pass *pass, size_t index) {
 /* Keeping a cell marks nothing else until the next step, so the decisions are independent. */
 static void decide(struct weak_pass *pass, size_t index, bool last) {
     struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
-    if ((candidate->order == UNREACHABLE) != last) return;
+    if ((candidate->order >= UNREACHABLE) != last) return;
     candidate->due = marker_is_dead(pass->marker, candidate->cell);
     if (candidate->due) marker_keep(pass->marker, candidate->cell);
 }
@@ -186,9 +187,9 @@ enum step {
     CLEAR_REFERENCES,
     CLEAR_WEAK_SLOTS,
     FIND_CANDIDATES,
-    FIND_DESTRUCTIBLE,
     KEEP_WHAT_FOLLOWS,
     DECIDE_FIRST,
+    FIND_DESTRUCTIBLE,
     DECIDE_LAST,
     CLEAR_EPHEMERONS,
     CLEAR_ALL_SLOTS,
@@ -200,9 +201,9 @@ enum step {
 };
 
 static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
-    clear_reference, clear_weak_slots, find_candidate,  find_destructible, keep_what_follows,
-    decide_first,    decide_last,      clear_ephemeron, clear_all_slots,   retire_fiber,
-    queue_if_due,    follow_finalizer, follow_identity};
+    clear_reference,   clear_weak_slots, find_candidate,  keep_what_follows, decide_first,
+    find_destructible, decide_last,      clear_ephemeron, clear_all_slots,   retire_fiber,
+    queue_if_due,      follow_finalizer, follow_identity};
 
 struct span {
     size_t low, high;
@@ -272,7 +273,7 @@ static bool next_action_needs_stop(const struct weak_pass *pass) {
     if (pass->step == CLEAR_WEAK_SLOTS || pass->step == CLEAR_ALL_SLOTS) return true;
     if (pass->step != KEEP_WHAT_FOLLOWS) return false;
     const struct candidate *next = &VEC_AT(&pass->candidates, struct candidate, pass->cursor - 1);
-    return next->order != UNORDERED &&
+    return is_ordered(next->order) &&
            marker_must_defer(pass->marker, block_of(pass->marker->space, next->cell)->kind);
 }
 

@@ -207,25 +207,38 @@ static void queue_finalizer(loam_heap *heap, struct finalizer *finalizer) {
     suspect(heap, cell);
 }
 
-/* In the order of a trace: weak references, ordered finalizers, the others, ephemerons. A cell was
- * condemned after all that refer to it, so one pass finds the outermost ordered finalizers. */
-static void settle_attached(loam_heap *heap, char *const *cells, size_t count) {
-    struct refcount *state = refcount_of(heap);
-    for (size_t i = 0; i < count; i++) clear_weak_cells(heap, cells[i], false, NULL, IN_STOP);
-    for (int ordered = 1; ordered >= 0; ordered--) {
-        for (size_t i = 0; i < count; i++) {
-            struct finalizer *finalizer = registry_find(&heap->attachments.finalizers, cells[i]);
-            if (!finalizer || !is_condemned(heap, cells[i]) ||
-                (finalizer->entry.extra != UNORDERED) != ordered)
-                continue;
-            queue_finalizer(heap, finalizer);
-            if (ordered) resurrect(heap, cells[i]);
-        }
+static bool is_unordered(enum finalizer_order order) {
+    return order == UNORDERED;
+}
+
+static bool is_destructor(enum finalizer_order order) {
+    return order == DESTRUCTOR;
+}
+
+/* A cell was condemned after all that refer to it, so one pass finds the outermost ordered
+ * finalizers. The others are all queued before any is resurrected. */
+static void queue_those_that(loam_heap *heap, char *const *cells, size_t count,
+                             bool (*are_next)(enum finalizer_order)) {
+    for (size_t i = 0; i < count; i++) {
+        struct finalizer *finalizer = registry_find(&heap->attachments.finalizers, cells[i]);
+        if (!finalizer || !is_condemned(heap, cells[i]) || !are_next(finalizer->entry.extra))
+            continue;
+        queue_finalizer(heap, finalizer);
+        if (are_next == is_ordered) resurrect(heap, cells[i]);
     }
     for (size_t i = 0; i < count; i++)
         if (is_condemned(heap, cells[i]) &&
-            bit_test(state->held, granule_of(&heap->space, cells[i])))
+            bit_test(refcount_of(heap)->held, granule_of(&heap->space, cells[i])))
             resurrect(heap, cells[i]);
+}
+
+/* In the order of a trace: weak references, finalizers, destructors, ephemerons. */
+static void settle_attached(loam_heap *heap, char *const *cells, size_t count) {
+    struct refcount *state = refcount_of(heap);
+    for (size_t i = 0; i < count; i++) clear_weak_cells(heap, cells[i], false, NULL, IN_STOP);
+    queue_those_that(heap, cells, count, is_ordered);
+    queue_those_that(heap, cells, count, is_unordered);
+    queue_those_that(heap, cells, count, is_destructor);
     for (size_t i = 0; i < count; i++)
         if (is_condemned(heap, cells[i])) detach(heap, cells[i], &state->dying, IN_STOP);
 }
