@@ -6,7 +6,8 @@ file(CONFIGURE OUTPUT prelude.inc CONTENT "${prelude}\n")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS prelude.scm)
 
 function(add_lisp name)
-  add_executable(${name} ${ARGN} compile.c heap.c machine.c main.c primitives.c print.c read.c table.c)
+  add_executable(${name} ${ARGN} compile.c heap.c machine.c main.c port.c primitives.c print.c
+                 read.c table.c weak.c)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PRIVATE loam_static)
 endfunction()

@@ -65,7 +65,7 @@ static void expression(value x, bool tail);
 
 void define_special_forms(void) {
     for (unsigned form = QUOTE; form < FORM_COUNT; form++)
-        as_symbol(symbol_named(forms[form].name))->form = form;
+        keep_symbol(symbol_named(forms[form].name))->form = form;
 }
 
 /* ---- Instructions ---- */

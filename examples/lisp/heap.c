@@ -1,5 +1,5 @@
 /* All that Loam is told about the interpreter (options, kinds and roots), and the constructors. */
-#include "value.h"
+#include "text.h"
 
 #include <string.h>
 
@@ -32,13 +32,18 @@ static bool define_types(void) {
     pair_kind = loam_kind_new(heap, "pair", moves, &pair);
     types[PRIMITIVE].name = "procedure";
     return pair_kind && define_type(STRING, "string", moves, LOAM_LAYOUT(struct string)) &&
-           define_type(SYMBOL, "symbol", moves, LOAM_LAYOUT(struct symbol, name, global)) &&
+           define_type(SYMBOL, "symbol", moves,
+                       LOAM_LAYOUT(struct symbol, name, global, next_kept)) &&
            define_type(VECTOR, "vector", moves, LOAM_ARRAY_LAYOUT(struct vector, items)) &&
            define_type(BOX, "box", moves, LOAM_LAYOUT(struct box, content)) &&
            define_type(TABLE, "hash-table", moves, LOAM_LAYOUT(struct table, buckets)) &&
            define_type(ENTRY, "hash-entry", moves, LOAM_LAYOUT(struct entry, key, datum, next)) &&
+           define_type(WEAK_TABLE, "weak-hash-table", moves,
+                       LOAM_LAYOUT(struct weak_table, slots)) &&
            define_type(CLOSURE, "closure", moves,
                        LOAM_ARRAY_LAYOUT(struct closure, captured, entry)) &&
+           /* The reader holds a pointer into a port while it allocates. */
+           define_type(PORT, "port", LOAM_BARRIERED, LOAM_LAYOUT(struct port)) &&
            /* Code stays in place, so the program counter and return addresses need not be roots. */
            define_type(CODE, "code", LOAM_BARRIERED, LOAM_ARRAY_LAYOUT(struct vector, items));
 }
@@ -48,7 +53,7 @@ loam_heap *open_heap(void) {
     static value words[STACK_WORDS];
     stack = top = words;
     stack_end = words + STACK_WORDS;
-    heap = loam_heap_create("stacks=off, statics=off, tags=0.2");
+    heap = loam_heap_create("stacks=off, statics=off, tags=0.2, finalize=auto");
     self = heap ? loam_attach(heap) : NULL;
     bool ready = self && define_types() && LOAM_GLOBAL(self, reserve) &&
                  loam_add_root_callback(self, report_stack, NULL, 0);

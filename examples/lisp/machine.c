@@ -89,6 +89,7 @@ value run(value closure) {
             defined(((struct symbol *)*pc)->global, *pc);
             __attribute__((fallthrough));
         case OP_DEFINE:
+            if (!((struct symbol *)*pc)->global) keep_symbol(*pc);
             LOAM_STORE(self, (struct symbol *)*pc, global, sp[-1]);
             sp[-1] = UNSPECIFIED;
             pc++;

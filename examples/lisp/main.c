@@ -101,7 +101,7 @@ static void define_arguments(char **words, int count) {
     LOAM_LOCAL(self, list);
     top = stack;
     value symbol = symbol_named("arguments");
-    LOAM_STORE(self, as_symbol(symbol), global, list);
+    LOAM_STORE(self, keep_symbol(symbol), global, list);
 }
 
 int main(int argc, char **argv) {
@@ -115,14 +115,16 @@ int main(int argc, char **argv) {
         fprintf(stderr, "lisp: %s\n", loam_error());
         return EXIT_FAILURE;
     }
-    open_symbols();
+    open_symbols(heap);
+    define_ports(heap);
     define_special_forms();
     define_primitives();
     define_arguments(argv + (argc > 1 ? 2 : 1), argc - 2);
     bool ok = load(fmemopen(prelude, sizeof prelude, "r"), "prelude") &&
               (argc > 1 ? load(fopen(argv[1], "r"), argv[1]) : repl());
+    bool closed = close_all_ports();
     loam_heap_destroy(heap);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
+    if (!closed || fflush(stdout) != 0 || ferror(stdout)) {
         fputs("lisp: cannot write the output\n", stderr);
         return EXIT_FAILURE;
     }

@@ -8,7 +8,7 @@
 (define (cadr x) (car (cdr x)))
 (define (cddr x) (cdr (cdr x)))
 (define (caddr x) (car (cddr x)))
-(define (newline) (display "\n"))
+(define (newline . port) (apply display "\n" port))
 
 (define (fold f result xs)
   (if (null? xs) result (fold f (f (car xs) result) (cdr xs))))

@@ -167,19 +167,42 @@ PRIMITIVE(string_to_number) {
 /* ---- Hash tables ---- */
 
 EXPRESSION(hash_new, make_table())
-EXPRESSION(hash_count, integer((intptr_t)as_table(args[0])->count))
-EXPRESSION(hash_set, (table_set(&args[0], &args[1], &args[2]), UNSPECIFIED))
-EXPRESSION(hash_delete, (table_delete(args[0], args[1]), UNSPECIFIED))
+EXPRESSION(weak_new, make_weak_table())
+
+PRIMITIVE(hash_count) {
+    return integer(
+        (intptr_t)(is(args[0], WEAK_TABLE) ? weak_count(args[0]) : as_table(args[0])->count));
+}
 
 PRIMITIVE(hash_ref) {
-    const struct entry *entry = table_find(args[0], args[1]);
-    return entry ? entry->datum : args[2];
+    value datum = (is(args[0], WEAK_TABLE) ? weak_find : table_find)(args[0], args[1]);
+    return datum ? datum : args[2];
+}
+
+PRIMITIVE(hash_set) {
+    (is(args[0], WEAK_TABLE) ? weak_set : table_set)(&args[0], &args[1], &args[2]);
+    return UNSPECIFIED;
+}
+
+PRIMITIVE(hash_delete) {
+    (is(args[0], WEAK_TABLE) ? weak_delete : table_delete)(args[0], args[1]);
+    return UNSPECIFIED;
 }
 
 /* ---- The outside world ---- */
 
-EXPRESSION(display, (print(stdout, args[0], DISPLAY), UNSPECIFIED))
-EXPRESSION(write_datum, (print(stdout, args[0], WRITE), UNSPECIFIED))
+static FILE *output(const value *args, size_t count) {
+    return count > 1 ? port_source(args[1], true)->file : stdout;
+}
+
+EXPRESSION(open_input, open_port(&args[0], false))
+EXPRESSION(open_output, open_port(&args[0], true))
+EXPRESSION(port_close, (close_port(args[0]), UNSPECIFIED))
+EXPRESSION(read_datum, read_form(port_source(args[0], false)))
+EXPRESSION(eof_p, boolean(args[0] == END_OF_INPUT))
+EXPRESSION(display, (print(output(args, count), args[0], DISPLAY), UNSPECIFIED))
+EXPRESSION(write_datum, (print(output(args, count), args[0], WRITE), UNSPECIFIED))
+EXPRESSION(symbols_left, integer((intptr_t)symbol_count()))
 EXPRESSION(collect, (loam_collect(self, LOAM_FULL), UNSPECIFIED))
 
 PRIMITIVE(raise_error) {
@@ -236,12 +259,19 @@ static const struct primitive primitives[] = {
     ROW("string->number", string_to_number, 1, 1),
     ROW("char->integer", char_to_integer, 1, 1),
     ROW("make-hash-table", hash_new, 0, 0),
+    ROW("make-weak-key-hash-table", weak_new, 0, 0),
     ROW("hash-table-count", hash_count, 1, 1),
     ROW("hash-table-ref/default", hash_ref, 3, 3),
     ROW("hash-table-set!", hash_set, 3, 3),
     ROW("hash-table-delete!", hash_delete, 2, 2),
-    ROW("display", display, 1, 1),
-    ROW("write", write_datum, 1, 1),
+    ROW("open-input-file", open_input, 1, 1),
+    ROW("open-output-file", open_output, 1, 1),
+    ROW("close-port", port_close, 1, 1),
+    ROW("read", read_datum, 1, 1),
+    ROW("eof-object?", eof_p, 1, 1),
+    ROW("display", display, 1, 2),
+    ROW("write", write_datum, 1, 2),
+    ROW("symbol-count", symbols_left, 0, 0),
     ROW("collect-garbage", collect, 0, 0),
     ROW("error", raise_error, 1, ANY),
     ROW("apply", NULL, 2, ANY), /* the machine does this one */
@@ -250,6 +280,6 @@ static const struct primitive primitives[] = {
 void define_primitives(void) {
     for (size_t i = 0; i < sizeof primitives / sizeof *primitives; i++) {
         value symbol = symbol_named(primitives[i].name);
-        LOAM_STORE(self, as_symbol(symbol), global, (value)&primitives[i]);
+        LOAM_STORE(self, keep_symbol(symbol), global, (value)&primitives[i]);
     }
 }

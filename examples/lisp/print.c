@@ -60,7 +60,8 @@ static void print_item(struct printer *printer, value v, unsigned depth) {
     static const char *const constants[] = {[FALSE / 8] = "#f",
                                             [TRUE / 8] = "#t",
                                             [NIL / 8] = "()",
-                                            [UNSPECIFIED / 8] = "#<unspecified>"};
+                                            [UNSPECIFIED / 8] = "#<unspecified>",
+                                            [END_OF_INPUT / 8] = "#<eof>"};
     FILE *out = printer->out;
     if (depth > MAX_NESTING) fail(0, "nested more than %d deep", MAX_NESTING);
     if (--printer->items_left == 0)

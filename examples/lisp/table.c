@@ -1,16 +1,12 @@
-/* Hash tables that compare keys with eq?, and the table of symbols.
+/* Hash tables that compare keys with eq?.
  *
  * An address changes when its object moves, so a key is hashed with loam_hash(), which does not. A
  * table therefore never has to be rebuilt after a collection. */
 #include "value.h"
 
-#include <string.h>
-
 enum { FIRST_BUCKETS = 8 };
 
-static value symbols; /* a table whose hashes are those of its keys' names */
-
-static uint64_t hash_of(value key) {
+uint64_t hash_of(value key) {
     if (!is_pair(key) && (!type_of(key) || is(key, PRIMITIVE)))
         return key * 0x9e3779b97f4a7c15 >> 32;
     uint64_t hash = loam_hash(self, (void *)(key & ~(value)TAG_MASK));
@@ -69,8 +65,9 @@ static chain *slot_of(value table, uint64_t hash, value key) {
     return slot;
 }
 
-struct entry *table_find(value table, value key) {
-    return *slot_of(table, hash_of(key), key);
+value table_find(value table, value key) {
+    const struct entry *entry = *slot_of(table, hash_of(key), key);
+    return entry ? entry->datum : 0;
 }
 
 void table_set(const value *table, const value *key, const value *datum) {
@@ -87,31 +84,4 @@ void table_delete(value table, value key) {
     if (!*slot) return;
     loam_store(self, slot, (*slot)->next);
     as_table(table)->count--;
-}
-
-void open_symbols(void) {
-    if (!LOAM_GLOBAL(self, symbols)) out_of_memory();
-    symbols = make_table();
-}
-
-/* Strings cannot be changed, so a new symbol shares `name`. */
-value intern(value name) {
-    const struct string *text = as_string(name);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < text->length; i++) hash = hash * 31 + (unsigned char)text->bytes[i];
-    for (struct entry *at = *bucket(as_table(symbols)->buckets, hash); at; at = at->next) {
-        const struct string *known = as_string(at->key);
-        if (known->length == text->length && !memcmp(known->bytes, text->bytes, text->length))
-            return at->datum;
-    }
-    LOAM_LOCAL(self, name);
-    value symbol = (value)allocate(SYMBOL, sizeof(struct symbol));
-    LOAM_LOCAL(self, symbol);
-    LOAM_INIT(self, as_symbol(symbol), name, name);
-    add(&symbols, hash, &name, &symbol);
-    return symbol;
-}
-
-value symbol_named(const char *name) {
-    return intern(make_string(name, strlen(name)));
 }

@@ -1,4 +1,4 @@
-/* Values as text: the reader and the printer. */
+/* Values as text: the reader, the printer and ports. */
 #pragma once
 
 #include "value.h"
@@ -28,3 +28,17 @@ enum style {
 };
 
 void print(FILE *out, value v, enum style style);
+
+struct port {
+    const struct type *type;
+    struct source source; /* its file is NULL once it is closed */
+    bool is_output;
+};
+
+void define_ports(loam_heap *heap);
+value open_port(const value *name, bool is_output);
+struct source *port_source(value v, bool is_output);
+void close_port(value port);
+
+/* Returns false if the output of any port that was left to Loam could not be written. */
+bool close_all_ports(void);

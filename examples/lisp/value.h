@@ -19,7 +19,20 @@ typedef uintptr_t value;
 enum { TAG_MASK = 7, TAG_PAIR = 2, TAG_CHARACTER = 0x06 };
 enum { FALSE = 0x0e, TRUE = 0x16, NIL = 0x1e, UNSPECIFIED = 0x26, END_OF_INPUT = 0x2e };
 
-enum type_id { STRING, SYMBOL, VECTOR, BOX, CLOSURE, CODE, TABLE, ENTRY, PRIMITIVE, TYPE_COUNT };
+enum type_id {
+    STRING,
+    SYMBOL,
+    VECTOR,
+    BOX,
+    CLOSURE,
+    CODE,
+    TABLE,
+    ENTRY,
+    WEAK_TABLE,
+    PORT,
+    PRIMITIVE,
+    TYPE_COUNT
+};
 
 /* A type information block. Loam reads the layout, and the rest is the interpreter's. */
 struct type {
@@ -45,6 +58,7 @@ struct string {
 struct symbol {
     const struct type *type;
     value name, global;
+    value next_kept;      /* 0 while the symbol may die */
     unsigned form;        /* the special form that it names, or 0 */
     unsigned assigned_in; /* the latest compilation that saw it in a set! */
 };
@@ -79,6 +93,11 @@ struct entry {
     value key, datum;
     struct entry *next;
     uint64_t hash;
+};
+
+struct weak_table {
+    const struct type *type;
+    struct slots *slots;
 };
 
 /* Primitives are static. Loam ignores a pointer to anything outside its heap. */
@@ -152,6 +171,7 @@ static inline void *as_object(value v, enum type_id id) {
 #define as_symbol(v) ((struct symbol *)as_object(v, SYMBOL))
 #define as_vector(v) ((struct vector *)as_object(v, VECTOR))
 #define as_table(v) ((struct table *)as_object(v, TABLE))
+#define as_weak_table(v) ((struct weak_table *)as_object(v, WEAK_TABLE))
 #define car(v) (as_pair(v)->car)
 #define cdr(v) (as_pair(v)->cdr)
 
@@ -189,10 +209,20 @@ value make_closure(const value *entry, const value *captured, size_t count);
 size_t list_length(value list);
 
 /* table.c */
+uint64_t hash_of(value key);
 value make_table(void);
-struct entry *table_find(value table, value key);
+value table_find(value table, value key); /* 0 if it is not there */
 void table_set(const value *table, const value *key, const value *datum);
 void table_delete(value table, value key);
-void open_symbols(void);
+
+/* weak.c */
+value make_weak_table(void);
+size_t weak_count(value table);
+value weak_find(value table, value key);
+void weak_set(const value *table, const value *key, const value *datum);
+void weak_delete(value table, value key);
+void open_symbols(loam_heap *heap);
 value intern(value name);
 value symbol_named(const char *name);
+size_t symbol_count(void);
+struct symbol *keep_symbol(value symbol); /* for one that gets a global value or names a form */

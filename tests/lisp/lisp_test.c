@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +27,7 @@ static const char *const collectors[] = {"marksweep",    "compact",  "semispace"
                                          "concurrent",   "refcount", "adaptive"};
 
 static char options[128];
+static rlim_t most_files;     /* that a run may have open; 0 for the usual limit */
 static char output[MAX_TEXT]; /* of the latest run: standard output and standard error together */
 
 /* A thin run starts from the next one each time. */
@@ -41,6 +43,7 @@ static void use(const char *collector, const char *more) {
 static int use_defaults(void **state) {
     (void)state;
     options[0] = '\0';
+    most_files = 0;
     return 0;
 }
 
@@ -64,6 +67,7 @@ static int lisp(const char *program, const char *argument, const char *input) {
         dup2(fileno(out), STDOUT_FILENO);
         dup2(fileno(out), STDERR_FILENO);
         setenv("LOAM_OPTIONS", options, 1);
+        if (most_files) setrlimit(RLIMIT_NOFILE, &(struct rlimit){most_files, most_files});
         execl(LISP, LISP, program, argument, NULL);
         _exit(127);
     }
@@ -169,6 +173,84 @@ static void a_full_heap_is_an_error_that_the_repl_survives(void **state) {
     }
 }
 
+/* Once at the defaults, and once with collections between all the steps of the tables. */
+static void expect_session_everywhere(const char *input, const char *expected) {
+    for (size_t c = first_collector(); c < COUNT(collectors); c += thinning()) {
+        use(collectors[c], "");
+        expect_session(input, expected);
+        use(collectors[c], "stress=61,verify");
+        expect_session(input, expected);
+    }
+}
+
+static void symbols_die_unless_they_are_held_or_defined(void **state) {
+    (void)state;
+    expect_session_everywhere(
+        "(define held (string->symbol \"held-only\"))\n"
+        "(define defined-only 7)\n"
+        "(define (flood n) (unless (= n 0) (string->symbol (number->string n)) (flood (- n 1))))\n"
+        "(define (count) (collect-garbage) (symbol-count))\n"
+        "(let ((before (count))) (flood 1000) (- (count) before))\n"
+        "(let* ((before (count)) (new (string->symbol \"new\"))) (- (count) before))\n"
+        "(eq? held 'held-only)\n"
+        "(letrec ((x defined-only)) x)\n",
+        "0\n1\n#t\n7\n");
+    use("adaptive", "max-heap=4m");
+    expect_session("(do ((i 0 (+ i 1))) ((= i 200000) i) (string->symbol (number->string i)))",
+                   "200000\n");
+}
+
+static void a_weak_table_keeps_a_datum_as_long_as_its_key(void **state) {
+    (void)state;
+    expect_session_everywhere(
+        "(define table (make-weak-key-hash-table))\n"
+        "(define (count) (collect-garbage) (hash-table-count table))\n"
+        "(define (get key) (hash-table-ref/default table key #f))\n"
+        "(define (chain key n)\n"
+        "  (unless (= n 0) (hash-table-set! table key (list n)) (chain (get key) (- n 1))))\n"
+        "(define (last key) (if (get key) (last (get key)) key))\n"
+        "(define first (vector))\n"
+        "(chain first 300)\n"
+        "(do ((i 0 (+ i 1))) ((= i 300)) (let ((k (list i))) (hash-table-set! table k (list k))))\n"
+        "(hash-table-set! table 5 (list 'old))\n"
+        "(count) (last first)\n"
+        "(hash-table-set! table 5 (list 'new))\n"
+        "(hash-table-delete! table (get first))\n"
+        "(count) (last first)\n"
+        "(set! first #f)\n"
+        "(count) (get 5)\n",
+        "301\n(1)\n2\n(300)\n1\n(new)\n");
+}
+
+static void dropped_ports_close_themselves(void **state) {
+    (void)state;
+    char name[] = "/tmp/loam-port-XXXXXX";
+    FILE *file = fdopen(mkstemp(name), "r");
+    char *input;
+    assert_true(asprintf(&input,
+                         "(define name \"%s\")\n"
+                         "(write '(a \"b\" 3) (open-output-file name))\n"
+                         "(collect-garbage)\n"
+                         "(define held (open-input-file name))\n"
+                         "(do ((i 0 (+ i 1))) ((= i 200) i) (car (read (open-input-file name))))\n"
+                         "(read held) (eof-object? (read held))\n"
+                         "(define open-at-exit (open-output-file name))\n"
+                         "(display 'last open-at-exit) (newline open-at-exit)\n",
+                         name) > 0);
+    most_files = 64;
+    expect_session_everywhere(input, "200\n(a \"b\" 3)\n#t\n");
+    free(input);
+    unlink(name);
+    read_and_close(file, output);
+    assert_string_equal(output, "last\n");
+}
+
+static void output_that_a_dropped_port_loses_fails_the_run(void **state) {
+    (void)state;
+    assert_int_equal(lisp(NULL, NULL, "(write 1 (open-output-file \"/dev/full\"))"), 1);
+    assert_string_equal(output, "lisp: cannot write the output\n");
+}
+
 static void errors_name_their_cause_and_return_to_the_repl(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -187,6 +269,10 @@ static void errors_name_their_cause_and_return_to_the_repl(void **state) {
         {"(+ 4611686018427387903 1)", "integer overflow"},
         {"(* 4611686018427387903 4611686018427387903)", "integer overflow"},
         {"(error \"no good\" 1 'two)", "no good: (1 two)"},
+        {"(open-input-file \"/absent/file\")", "No such file or directory: \"/absent/file\""},
+        {"(display 1 (open-input-file \"/dev/null\"))", "expected an output port"},
+        {"(let ((p (open-input-file \"/dev/null\"))) (close-port p) (read p))", "is closed"},
+        {"(let ((p (open-output-file \"/dev/full\"))) (write 1 p) (close-port p))", "cannot write"},
         {"(if)", "bad syntax: (if)"},
         {"(let ((x)) x)", "bad binding: (x)"},
         {"(lambda (1) 1)", "expected a symbol: 1"},
@@ -248,6 +334,10 @@ int main(void) {
         TEST(tail_calls_take_no_stack),
         TEST(deep_recursion_works_and_endless_recursion_is_an_error),
         TEST(a_full_heap_is_an_error_that_the_repl_survives),
+        TEST(symbols_die_unless_they_are_held_or_defined),
+        TEST(a_weak_table_keeps_a_datum_as_long_as_its_key),
+        TEST(dropped_ports_close_themselves),
+        TEST(output_that_a_dropped_port_loses_fails_the_run),
         TEST(errors_name_their_cause_and_return_to_the_repl),
         TEST(oversized_input_is_refused),
         TEST(line_ends_and_a_byte_order_mark_change_nothing),
