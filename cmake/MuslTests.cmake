@@ -9,7 +9,6 @@ endfunction()
 
 loam_leave_out(libgc_roots_test per_thread_data_of_every_sort_is_a_root)
 loam_leave_out(libgc_static_test per_thread_data_of_every_sort_is_a_root)
-loam_leave_out(libgc_own_cord_test formats_are_those_of_printf_and_cords)
 file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake
      "set(CTEST_CUSTOM_TESTS_IGNORE libgc_case_plugin_data_roots)\n")
 

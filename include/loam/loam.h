@@ -25,7 +25,13 @@ extern "C" {
 #endif
 
 #define LOAM_VERSION "0.1.0"
+
+/* The headers need GCC or Clang, which may be in its MSVC mode. */
+#ifdef _WIN32
+#define LOAM_API /* one declaration serves the DLL and the static library */
+#else
 #define LOAM_API __attribute__((visibility("default")))
+#endif
 #define LOAM_INLINE static inline __attribute__((always_inline, unused))
 
 typedef struct loam_heap loam_heap;

@@ -2,7 +2,8 @@
  * <ctype.h> nor strtod(), and none lets a number wrap. */
 #include "api/option_values.h"
 
-#include <signal.h>
+#include "os/os.h"
+
 #include <string.h>
 
 static const char invalid[] = "is not valid";
@@ -231,14 +232,14 @@ const char *parse_text(const struct option_row *row, struct span value, struct c
 }
 
 const char *parse_signal(const struct option_row *row, struct span value, struct config *config) {
-    static const char *const names[] = {"usr1", "usr2", "hup", "int", "quit", "urg", "winch", NULL};
-    static const unsigned numbers[] = {SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGQUIT, SIGURG, SIGWINCH};
+    const char *const *names = os_signal_names;
+    const unsigned *numbers = os_signal_numbers;
     if (value.length > 3 && spells((struct span){value.start, 3}, "sig")) skip(&value, 3);
     int index = find_word(value, names);
     if (index >= 0) return store(row, config, numbers[index]);
     uint64_t number;
     if (!take_whole(&value, 10, &number) || value.length) return invalid;
-    bool spare = number >= (uint64_t)SIGRTMIN && number <= (uint64_t)SIGRTMAX;
+    bool spare = os_is_spare_signal(number);
     for (index = 0; names[index]; index++) spare |= number == numbers[index];
     return spare ? store(row, config, number) : out_of_range;
 }

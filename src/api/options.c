@@ -13,7 +13,6 @@
 
 #include <loam/loam.h>
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -147,8 +146,7 @@ void options_default(struct config *config) {
 /* ---- Writing messages ---- */
 
 /* Adds to the string in `buffer` as much as fits. */
-__attribute__((format(printf, 3, 4))) static void append(char *buffer, size_t size,
-                                                         const char *format, ...) {
+PRINTF_LIKE(3, 4) static void append(char *buffer, size_t size, const char *format, ...) {
     size_t used = strlen(buffer);
     va_list arguments;
     va_start(arguments, format);
@@ -238,7 +236,7 @@ static const char *read_value(struct source *source, const struct option_row *ro
                               struct span *value) {
     const char *start = after_blanks(source->next);
     if (*start == '"' || *start == '\'') {
-        const char *close = strchrnul(start + 1, *start);
+        const char *close = start + 1 + strcspn(start + 1, (char[]){*start, '\0'});
         *value = (struct span){start + 1, (size_t)(close - start - 1)};
         if (!*close) return "lacks its closing quote";
         source->next = close + 1;
@@ -321,7 +319,7 @@ static bool fits(const struct source *environment, const struct config *config, 
 /* On failure the settings are half changed. */
 static bool apply_both(struct source *program, struct config *config) {
     /* A set-user-ID program must not take orders, such as a file to write, from its caller. */
-    struct source environment = {.next = secure_getenv("LOAM_OPTIONS"), .environment = true};
+    struct source environment = {.next = os_environment("LOAM_OPTIONS"), .environment = true};
     return apply_source(program, config) && apply_source(&environment, config) &&
            fits(&environment, config, "min-heap", config->min_heap) &&
            fits(&environment, config, "nursery", config->nursery);
@@ -360,8 +358,8 @@ static void add_paragraph(const char *text) {
     enum { WIDTH = 74 };
     while (*text) {
         size_t length = strlen(text);
-        const char *space = length > WIDTH ? memrchr(text, ' ', WIDTH + 1) : NULL;
-        if (space) length = (size_t)(space - text);
+        for (size_t at = WIDTH; at && length > WIDTH; at--)
+            if (text[at] == ' ') length = at;
         append(help, sizeof help, "      %.*s\n", (int)length, text);
         text = after_blanks(text + length);
     }
@@ -388,7 +386,7 @@ static void write_help(void) {
 }
 
 const char *loam_options_help(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, write_help);
+    static os_once_flag once;
+    os_once(&once, write_help);
     return help;
 }

@@ -12,17 +12,21 @@ bool loam_write_snapshot(loam_thread *self, const char *file) {
                                &(struct snapshot_file){.name = file, .create = output_replace});
 }
 
+struct explanation {
+    const struct graph *graph;
+    struct path path;
+};
+
+static void print_explanation(FILE *out, void *arg) {
+    const struct explanation *explanation = arg;
+    path_print(out, explanation->graph, &explanation->path, 0);
+}
+
 static char *path_as_text(const struct graph *graph, uint32_t node) {
-    char *text = NULL;
-    size_t size;
+    struct explanation explanation = {.graph = graph};
     struct arrival *arrivals = path_search(graph);
-    FILE *out = arrivals ? open_memstream(&text, &size) : NULL;
-    if (out) {
-        struct path path;
-        path_to(graph, arrivals, node, &path);
-        path_print(out, graph, &path, 0);
-        fclose(out);
-    }
+    if (arrivals) path_to(graph, arrivals, node, &explanation.path);
+    char *text = arrivals ? os_printed_text(print_explanation, &explanation) : NULL;
     free(arrivals);
     if (!text) out_of_memory("loam_why_alive");
     return text;

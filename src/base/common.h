@@ -10,6 +10,14 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 
+/* To GCC, plain `printf` is the dialect of the system's own library, which may be older than C99.
+ */
+#ifdef __clang__
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+#else
+#define PRINTF_LIKE(text, first) __attribute__((format(gnu_printf, text, first)))
+#endif
+
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define LOAM_SANITIZED 1
 #elif defined(__has_feature)

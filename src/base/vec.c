@@ -1,6 +1,6 @@
 #include "base/vec.h"
 
-#include "os/memory.h"
+#include "os/os.h"
 
 bool vec_grow(struct vec *vec, size_t bytes) {
     size_t size = round_up(max_size(bytes, vec->mapped * 2), os_page_size());

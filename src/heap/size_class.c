@@ -1,6 +1,6 @@
 #include "heap/size_class.h"
 
-#include <pthread.h>
+#include "os/os.h"
 
 enum {
     RUN_SIZE =
@@ -33,8 +33,8 @@ static void fill_table(void) {
 }
 
 void size_classes_init(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_table);
+    static os_once_flag once;
+    os_once(&once, fill_table);
 }
 
 unsigned size_class_aligned(size_t size, size_t alignment) {

@@ -37,12 +37,12 @@ struct undisturbed {
 
 static inline struct undisturbed leave_undisturbed(void) {
     struct undisturbed program = {.error = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &program.cancel_state);
+    program.cancel_state = os_defer_cancel();
     return program;
 }
 
 static inline void restore_undisturbed(struct undisturbed program) {
-    pthread_setcancelstate(program.cancel_state, NULL);
+    os_restore_cancel(program.cancel_state);
     errno = program.error;
 }
 
@@ -76,7 +76,7 @@ void inspector_note_collection(struct inspector *inspector, const char *name, bo
 
 /* ---- inspect/print.c: to standard error ---- */
 
-__attribute__((format(printf, 1, 2))) void print_message(const char *format, ...);
+PRINTF_LIKE(1, 2) void print_message(const char *format, ...);
 void print_collection(const struct inspector *inspector,
                       const struct collection_report *collection);
 void print_summary(const struct inspector *inspector);
@@ -85,8 +85,7 @@ void print_summary(const struct inspector *inspector);
 
 /* Reports a finding or a misuse to the hook; without one, and under `verify`, prints it and aborts.
  * Safe in a stop. */
-__attribute__((format(printf, 2, 3))) void report_fault(const struct inspector *inspector,
-                                                        const char *format, ...);
+PRINTF_LIKE(2, 3) void report_fault(const struct inspector *inspector, const char *format, ...);
 
 /* The same for what is no reason to abort, and has to be said even without a hook. */
 void report_warning(const struct inspector *inspector, const char *message);

@@ -1,19 +1,14 @@
 #include "inspect/json_out.h"
 
+#include "os/os.h"
+
 #include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 bool json_out_flush(struct json_out *out) {
     int saved = errno;
-    for (size_t done = 0; done < out->used && !out->error;) {
-        /* write() could cancel a thread that holds the heap lock. */
-        long count = syscall(SYS_write, out->fd, out->buffer + done, out->used - done);
-        if (count > 0)
-            done += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            out->error = count ? errno : EIO;
-    }
+    int previous = os_defer_cancel(); /* the thread may hold the heap lock */
+    if (!out->error && !os_write(out->fd, out->buffer, out->used)) out->error = errno;
+    os_restore_cancel(previous);
     out->used = 0;
     errno = saved;
     return !out->error;

@@ -3,10 +3,8 @@
 #include "inspect/snapshot.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum { NAME_SIZE = 512, SITED_NAME_SIZE = 4096 };
 
@@ -27,15 +25,12 @@ static const struct {
 };
 
 static void name_thread(int id, char *text, size_t size) {
-    char path[64], name[32];
-    snprintf(path, sizeof path, "/proc/self/task/%d/comm", id);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, name, sizeof name);
-    if (fd >= 0) close(fd);
-    if (id == getpid())
+    char name[32];
+    os_thread_name(id, name, sizeof name);
+    if (id == os_main_thread_id())
         snprintf(text, size, "the main thread");
-    else if (length > 1) /* it ends with a newline */
-        snprintf(text, size, "thread %d (%.*s)", id, (int)length - 1, name);
+    else if (*name)
+        snprintf(text, size, "thread %d (%s)", id, name);
     else
         snprintf(text, size, "thread %d", id);
 }
@@ -50,7 +45,7 @@ static void name_root(struct snapshot *snapshot, const struct named_root *root) 
     if (root->thread_id) name_thread(root->thread_id, name + used, sizeof name - used);
     if (root->type == ROOT_STATIC)
         snprintf(name + used, sizeof name - used, "%s",
-                 *file ? basename(file) : program_invocation_short_name);
+                 *file ? os_base_name(file) : os_program_name());
     struct graph_node *node = graph_node(graph, root->node);
     node->id = (uint32_t)hash_bytes(name, strlen(name)) << 1 | 1U << 31;
     node->name = graph_intern(graph, name);
@@ -129,7 +124,7 @@ static void sort_links(struct snapshot *snapshot) {
 
 void snapshot_name(struct snapshot *snapshot) {
     if (snapshot->graph.failed) return;
-    snapshot->graph.program = graph_intern(&snapshot->graph, program_invocation_short_name);
+    snapshot->graph.program = graph_intern(&snapshot->graph, os_program_name());
     VEC_FOREACH (struct named_root, root, &snapshot->roots) name_root(snapshot, root);
     VEC_FOREACH (struct root_slot, slot, &snapshot->root_slots) name_variable(snapshot, slot);
     name_unnamed_objects(snapshot);

@@ -11,10 +11,6 @@
 #include "runtime/heap.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     FORMAT_VERSION = 1,
@@ -35,7 +31,7 @@ struct timeline {
     struct inspector *inspector;
     enum { NO_FILE, WRITING, FAILED } state;
     struct json_out out;
-    struct stat identity;
+    struct file_identity identity;
     uint64_t began;
     uint64_t
         spent; /* each write uses up a millisecond of the past; this is how far that has come */
@@ -99,18 +95,18 @@ static void notice(struct observer *observer, enum phase phase, struct marker *m
 /* ---- The file ---- */
 
 static bool is_our_file(const struct timeline *timeline, int fd) {
-    struct stat file;
-    return fstat(fd, &file) == 0 && file.st_ino == timeline->identity.st_ino &&
-           file.st_dev == timeline->identity.st_dev;
+    struct file_identity file;
+    return os_identify_file(fd, &file) && file.number == timeline->identity.number &&
+           file.device == timeline->identity.device;
 }
 
 static void close_file(struct timeline *timeline) {
     if (timeline->state == WRITING && is_our_file(timeline, timeline->out.fd))
-        close(timeline->out.fd);
+        os_close_output(timeline->out.fd);
 }
 
 static void give_up(struct timeline *timeline, int cause) {
-    print_message("cannot write the trace %s: %s", timeline->path, strerrordesc_np(cause));
+    print_message("cannot write the trace %s: %s", timeline->path, os_error_text(cause));
     close_file(timeline);
     timeline->state = FAILED;
 }
@@ -118,11 +114,11 @@ static void give_up(struct timeline *timeline, int cause) {
 /* The program may have closed the descriptor, and may have opened a file of its own there. */
 static int reclaim_descriptor(struct timeline *timeline) {
     if (is_our_file(timeline, timeline->out.fd)) return 0;
-    int fd = open(timeline->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK);
+    int fd = os_open_output(timeline->path, FILE_AGAIN);
     if (fd < 0) return errno;
     if (!is_our_file(timeline, fd)) {
-        close(fd);
-        return ESTALE;
+        os_close_output(fd);
+        return ENOENT;
     }
     timeline->out.fd = output_move_aside(fd);
     return 0;
@@ -208,8 +204,8 @@ static void write_changed_settings(struct timeline *timeline, uint64_t time) {
 static void write_start(struct timeline *timeline) {
     struct json_out *out = &timeline->out;
     const struct config *config = &timeline->inspector->heap->config;
-    char program[NAME_MAX + 1] = "";
-    strncat(program, program_invocation_short_name, NAME_MAX);
+    char program[256] = "";
+    snprintf(program, sizeof program, "%s", os_program_name());
     json_out_raw(out, "[\n");
     begin_event(timeline, TYPE("i", "loam"), "start", timeline->began);
     NUMBER(out, ",\"args\":{\"version\":", FORMAT_VERSION);
@@ -226,10 +222,10 @@ static void write_start(struct timeline *timeline) {
 static bool create_file(struct timeline *timeline) {
     int fd = output_create(timeline->name, timeline->path);
     if (fd < 0) return false;
-    fstat(fd, &timeline->identity);
+    os_identify_file(fd, &timeline->identity);
     timeline->out = json_out_to(output_move_aside(fd), timeline->buffer, sizeof timeline->buffer);
-    timeline->process = getpid();
-    timeline->thread = gettid();
+    timeline->process = os_process_id();
+    timeline->thread = os_thread_id();
     timeline->state = WRITING;
     timeline->spent = 0;
     memset(timeline->named, 0, sizeof timeline->named);
@@ -246,10 +242,10 @@ static bool prepare(struct timeline *timeline) {
     }
     if (timeline->state != WRITING) return false;
     const loam_thread *self = world_self(&timeline->inspector->heap->world);
-    int thread = timeline->thread = self ? self->id : gettid();
+    int thread = timeline->thread = self ? self->id : os_thread_id();
     if (timeline->named[thread % NAMED_THREADS] != thread) {
         char name[16] = "";
-        prctl(PR_GET_NAME, name);
+        os_thread_name(thread, name, sizeof name);
         write_name(timeline, "thread_name", name);
         timeline->named[thread % NAMED_THREADS] = thread;
     }

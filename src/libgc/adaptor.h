@@ -20,6 +20,8 @@
 
 #include "runtime/heap.h"
 
+#include <inttypes.h>
+
 /* ---- What libgc exports with no declaration in its headers ---- */
 
 enum { ARRAYS_BYTES = 182768, FREE_LIST_LENGTH = 129 };
@@ -30,15 +32,15 @@ extern void **const GC_uobjfreelist_ptr, **const GC_auobjfreelist_ptr;
 extern GC_abort_func GC_on_abort;
 extern GC_push_other_roots_proc GC_push_other_roots;
 
-__attribute__((format(printf, 1, 2))) void GC_printf(const char *format, ...);
-__attribute__((format(printf, 1, 2))) void GC_err_printf(const char *format, ...);
-__attribute__((format(printf, 1, 2))) void GC_log_printf(const char *format, ...);
+PRINTF_LIKE(1, 2) void GC_printf(const char *format, ...);
+PRINTF_LIKE(1, 2) void GC_err_printf(const char *format, ...);
+PRINTF_LIKE(1, 2) void GC_log_printf(const char *format, ...);
 void GC_incr_bytes_allocd(size_t bytes);
 void GC_incr_bytes_freed(size_t bytes);
 
 #pragma GCC visibility push(hidden)
 
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define THREAD_LOCAL OS_THREAD_LOCAL
 
 enum { WORD = sizeof(GC_word), DEBUG_HEADER = 32 };
 

@@ -65,7 +65,7 @@ static NOINLINE void *take_again(loam_thread *self, struct order order) {
         LOCK_SCOPE();
         if (gc.on_growth) gc.on_growth(NULL, order.size);
     }
-    gc_warn(WARNING("Out of Memory! Heap size: %lu MiB. Returning NULL!"),
+    gc_warn(WARNING("Out of Memory! Heap size: %" PRIuPTR " MiB. Returning NULL!"),
             GC_get_heap_size() / MIB);
     errno = ENOMEM;
     return NULL;

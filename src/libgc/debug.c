@@ -157,7 +157,8 @@ static size_t check_object(void *object) {
     LOCK_SCOPE();
     struct record *record = registry_find(&records, cell);
     if (!record || object != cell + DEBUG_HEADER) {
-        gc_warn(WARNING("The object at %#lx has no debugging information"), (GC_word)object);
+        gc_warn(WARNING("The object at %#" PRIxPTR " has no debugging information"),
+                (GC_word)object);
         return SIZE_MAX;
     }
     if (gc_is_freed(cell))

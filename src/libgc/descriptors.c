@@ -48,7 +48,7 @@ static size_t words_described(GC_word descriptor) {
         return descriptor / WORD;
     case GC_DS_BITMAP:
         descriptor -= GC_DS_BITMAP;
-        return descriptor ? WORD_BITS - (size_t)__builtin_ctzl(descriptor) : 0;
+        return descriptor ? WORD_BITS - (size_t)__builtin_ctzll(descriptor) : 0;
     default:
         return long_bitmap_of(descriptor)->length;
     }

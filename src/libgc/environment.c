@@ -2,12 +2,12 @@
 #include "api/option_values.h"
 #include "libgc/adaptor.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 
 static bool is_set(const char *name) {
-    return secure_getenv(name) != NULL;
+    return os_environment(name) != NULL;
 }
 
 static struct span trimmed(const char *text) {
@@ -20,7 +20,7 @@ static struct span trimmed(const char *text) {
 
 /* False if the variable is unset or empty, or after a warning that it is bad. */
 static bool read_number(const char *name, option_parser *parse, uint64_t least, uint64_t *number) {
-    const char *text = secure_getenv(name);
+    const char *text = os_environment(name);
     if (!text || !trimmed(text).length) return false;
     /* The parsers write into a configuration, so one of its 64-bit fields is borrowed. */
     struct config parsed = {0};
@@ -36,7 +36,7 @@ static bool read_number(const char *name, option_parser *parse, uint64_t least, 
 
 /* Set, and not to 0. */
 static void read_switch(const char *name, void (*set)(int)) {
-    const char *text = secure_getenv(name);
+    const char *text = os_environment(name);
     if (text) set(!spells(trimmed(text), "0"));
 }
 
@@ -45,12 +45,13 @@ static void set_use_entire_heap(int value) {
 }
 
 static void open_log(void) {
-    const char *path = secure_getenv("GC_LOG_FILE");
+    const char *path = os_environment("GC_LOG_FILE");
     if (!path) return;
-    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    const char *only = secure_getenv("GC_ONLY_LOG_TO_FILE");
+    int file = os_open_output(path, FILE_LOG), cause = errno;
+    const char *only = os_environment("GC_ONLY_LOG_TO_FILE");
     if (file < 0)
-        GC_err_printf(WARNING("GC_LOG_FILE is ignored: cannot open '%s': %m"), path);
+        GC_err_printf(WARNING("GC_LOG_FILE is ignored: cannot open '%s': %s"), path,
+                      os_error_text(cause));
     else
         gc_redirect_output(file, only && !spells(trimmed(only), "0"));
 }

@@ -19,21 +19,14 @@ void GC_set_log_fd(int descriptor) {
     gc_redirect_output(descriptor, true);
 }
 
-__attribute__((format(printf, 2, 0))) static void print(int descriptor, const char *format,
-                                                        va_list arguments) {
+PRINTF_LIKE(2, 0) static void print(int descriptor, const char *format, va_list arguments) {
     char text[1024];
-    int saved_errno = errno, cancel_state;
+    int saved_errno = errno;
     int length = vsnprintf(text, sizeof text, format, arguments);
     size_t size = length < 0 ? 0 : min_size((size_t)length, sizeof text - 1);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(descriptor, text + done, size - done);
-        if (written > 0)
-            done += (size_t)written;
-        else if (errno != EINTR)
-            break;
-    }
-    pthread_setcancelstate(cancel_state, NULL);
+    int cancel_state = os_defer_cancel();
+    os_write(descriptor, text, size);
+    os_restore_cancel(cancel_state);
     errno = saved_errno;
 }
 
@@ -70,7 +63,7 @@ void gc_warn(const char *format, GC_word argument) {
 
 void gc_print_abort(const char *message) {
     if (message) GC_err_printf("%s\n", message);
-    while (gc.loops_on_abort) pause(); /* for a debugger */
+    while (gc.loops_on_abort) os_wait(&(uint32_t){0}, 0, NEVER); /* for a debugger */
 }
 
 void gc_abort(const char *message) {

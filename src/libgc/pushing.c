@@ -105,7 +105,7 @@ void gc_push_corrected_stacks(void) {
     LIST_FOREACH (thread, &gc.heap->world.threads, link) {
         if (thread->gone) continue;
         void *pointer = thread->stack_pointer;
-        gc.correct_stack(&pointer, (void *)thread->pthread);
+        gc.correct_stack(&pointer, (void *)(uintptr_t)thread->pthread);
         if (pointer != thread->stack_pointer) push_stack_from(thread, pointer);
     }
 }

@@ -45,7 +45,8 @@ static int force_unmap;
 static GC_word bytes_per_finalizer = 10000;
 static size_t min_bytes_allocd = 1;
 static int mprotect_vdb_allowed = 1;
-static int rate = 10, max_prior_attempts = 1, manual_vdb_allowed, restart_signal = SIGXCPU;
+static int rate = 10, max_prior_attempts = 1, manual_vdb_allowed,
+           restart_signal = OS_RESTART_SIGNAL;
 
 #define GETTER(type, name, place)                                                                  \
     type GC_get_##name(void) {                                                                     \

@@ -104,8 +104,8 @@ static void make_heap(void) {
 }
 
 loam_thread *gc_attach(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_heap);
+    static os_once_flag once;
+    os_once(&once, make_heap);
     struct world *world = &gc.heap->world;
     if (own_threads || world_is_locked_by_caller(world)) return own_threads;
     loam_thread *self = world_attach(world, gc.heap);

@@ -170,7 +170,7 @@ void gc_count_end(void) {
     POKE(freed_since, 0);
     gc_freed_bytes = 0;
     if (gc.logs)
-        GC_log_printf("GC #%lu (%s) took %lu us: %zu KiB freed, %zu KiB in use, heap %zu KiB\n",
+        GC_log_printf("GC #%zu (%s) took %zu us: %zu KiB freed, %zu KiB in use, heap %zu KiB\n",
                       GC_gc_no, full ? "full" : "minor", took / MICROSECOND, reclaimed_last / KIB,
                       SPACE(old_bytes) / KIB, GC_get_heap_size() / KIB);
     if (gc.dumps) GC_dump_named(NULL);
@@ -215,7 +215,7 @@ void GC_dump_named(const char *name) {
     if (name)
         GC_printf("***GC Dump %s\n", name);
     else
-        GC_printf("***GC Dump collection #%lu\n", GC_gc_no);
+        GC_printf("***GC Dump collection #%zu\n", GC_gc_no);
     GC_printf("Heap: %zu bytes, %zu free\n", GC_get_heap_size(), GC_get_free_bytes());
     GC_printf("Root ranges: %zu\n", registry_count(ranges));
     for (size_t i = 0; i < registry_count(ranges); i++) {

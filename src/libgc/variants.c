@@ -2,15 +2,14 @@
 #include "libgc/adaptor.h"
 
 #include <errno.h>
-#include <unistd.h>
 #include <wchar.h>
 
 void *GC_valloc(size_t size) {
-    return GC_memalign((size_t)getpagesize(), size);
+    return GC_memalign(os_page_size(), size);
 }
 
 void *GC_pvalloc(size_t size) {
-    size_t page = (size_t)getpagesize();
+    size_t page = os_page_size();
     return GC_memalign(page, size > SIZE_MAX - page ? SIZE_MAX : round_up(size, page));
 }
 
@@ -57,7 +56,8 @@ void *GC_debug_generic_malloc(size_t size, int kind, const char *file, int line)
 
 void GC_freezero(void *object, size_t size) {
     if (!object || gc_cell(object) != object || gc_is_freed(object)) return;
-    explicit_bzero(object, min_size(size, GC_size(object)));
+    memset(object, 0, min_size(size, GC_size(object)));
+    __asm__ volatile("" : : "r"(object) : "memory"); /* so that the stores are made */
     GC_free(object);
 }
 

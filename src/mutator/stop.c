@@ -263,7 +263,10 @@ bool thread_answer_signal(const void *context) {
 
 static void send_signal(loam_thread *thread) {
     thread->signalled = true;
-    if (os_interrupt(thread->id) == THREAD_IS_GONE) thread->gone = true;
+    if (OS_SUSPENDS)
+        thread_hold_from_outside(thread);
+    else if (os_interrupt(thread->id) == THREAD_IS_GONE)
+        thread->gone = true;
 }
 
 static bool is_awaited(const loam_thread *thread, const loam_thread *self) {
@@ -279,7 +282,7 @@ static bool hold_parked(struct world *world, const loam_thread *self, bool grace
         if (world->space->config->signals &&
             (resend || (!thread->signalled && (!grace || thread->unresponsive))))
             send_signal(thread);
-        all &= thread->gone;
+        all &= !is_awaited(thread, self);
     }
     return all;
 }
@@ -345,6 +348,7 @@ void world_restart(struct world *world) {
     world_reap(world);
     LIST_FOREACH (thread, &world->threads, link) thread_resume_runs(thread);
     POKE(world->stopped, false);
+    if (OS_SUSPENDS) world_release_from_outside(world);
     LIST_FOREACH (thread, &world->threads, link) {
         if (thread->gone || thread->suspended || !(SHARED_LOAD(thread->state) & HELD)) continue;
         SHARED_STORE(thread->state, PARKED);

@@ -27,6 +27,15 @@ struct loam_fiber {
     LIST_ENTRY(loam_fiber) link;
 };
 
+/* A thread that the system has suspended for a stop. It may have been about to park, so what it had
+ * written for that is put back. */
+struct outside_hold {
+    bool held, interrupted;
+    char *stack_pointer;
+    const void *registers;
+    struct os_suspension suspension;
+};
+
 struct loam_thread {
     struct loam_fast_ fast;
     struct allocator allocator;
@@ -61,12 +70,14 @@ struct loam_thread {
     bool unwinding;    /* exiting or cancelled, so its chain of locals may lead into dead frames */
     bool gone;         /* detached or dead; a new thread may take over its runs and its log */
 
+    struct outside_hold outside;
+
     struct callout reaping;               /* it is going through `dying` */
     struct callout finalizing, exhausted; /* it is inside a finalizer, or the exhaustion hook */
     ptrdiff_t external; /* bytes that it has reported, and the heap has yet to count */
 
     int id;
-    pthread_t pthread;
+    os_thread_ref pthread;
     void *tls;
     struct loam_fiber home;    /* its own stack */
     char *const *stack_bottom; /* NULL, or where the program keeps the top of its current stack */
@@ -111,14 +122,14 @@ struct world {
     void (*warn)(loam_heap *heap, const char *message);
     bool stopped;
     bool holds_signal; /* the stopper has blocked the stop signal */
+    bool suspends;     /* it has the turn to suspend threads from outside */
     bool barrier;      /* new threads run the write barrier */
     bool diverted;     /* new threads' stores go out of line */
     bool log_lost;     /* a store went unlogged, so only a whole collection is safe */
 };
 
 /* The calling thread's handles, chained by next_heap. */
-extern __thread __attribute__((tls_model("initial-exec"), visibility("hidden")))
-loam_thread *own_threads;
+extern OS_THREAD_LOCAL __attribute__((visibility("hidden"))) loam_thread *own_threads;
 
 /* ---- Attaching: mutator/threads.c ---- */
 
@@ -179,12 +190,12 @@ void lock_while_parked(struct lock *lock, loam_thread *at_point);
 void world_await_lock(struct world *world, loam_thread *at_point);
 
 static inline bool world_is_locked_by_caller(const struct world *world) {
-    return PEEK(world->holder) == __builtin_thread_pointer();
+    return PEEK(world->holder) == os_thread_pointer();
 }
 
 static inline void world_lock(struct world *world, loam_thread *at_point) {
     if (UNLIKELY(!lock_try(&world->lock))) CALL_WIPED(world_await_lock, world, at_point);
-    POKE(world->holder, __builtin_thread_pointer());
+    POKE(world->holder, os_thread_pointer());
 }
 
 static inline void world_unlock(struct world *world) {
@@ -239,6 +250,14 @@ ALWAYS_INLINE void stopper_end(struct world *world) {
 /* Between these, every other thread is held and all allocators are suspended. */
 void world_stop(struct world *world);
 void world_restart(struct world *world);
+
+/* ---- Parking a thread from outside, where OS_SUSPENDS: mutator/outside.c ---- */
+
+/* Holds a running thread, unless it is busy or has parked meanwhile. */
+void thread_hold_from_outside(loam_thread *thread);
+
+/* At the end of a stop. */
+void world_release_from_outside(struct world *world);
 
 /* ---- The inline fast paths across a stop: mutator/runs.c ---- */
 

@@ -4,6 +4,7 @@
  *   os/fallback/ headers that only some C libraries have
  *   os/posix/    what any Unix can share
  *   os/linux/    the rest for Linux, with glibc/ and musl/ for what differs between its C libraries
+ *   os/windows/  all of it for Windows
  *
  * Where a function may fail or do nothing, its comment says so, and a port may always take that way
  * out. When in doubt, a port reports more memory as roots, never less.
@@ -17,10 +18,16 @@
 #include "base/lock.h"
 #include "base/vec.h"
 
-/* That header defines os_thread_ref, os_key, os_once_flag, struct write_record, OS_THREAD_LOCAL,
- * OS_KEY_ROUNDS and OS_SIGNAL_LIMIT. They are described below, where they are used. */
-#ifdef __linux__
+#include <stdio.h>
+
+/* That header defines os_thread_ref, os_key, os_once_flag, struct write_record, struct
+ * os_suspension, OS_SUSPENDS, OS_THREAD_LOCAL, OS_KEY_ROUNDS, OS_SIGNAL_LIMIT and
+ * OS_RESTART_SIGNAL. They are described below, where they are used. It also has
+ * os_thread_pointer(), which quickly gives an address that is the caller's own. */
+#if defined(__linux__)
 #include "os/linux/types.h"
+#elif defined(_WIN64)
+#include "os/windows/types.h"
 #else
 #error "Loam has no port to this system; see docs/porting.md"
 #endif
@@ -161,6 +168,7 @@ void os_yield(void);
 /* The numbers that the system's tools show. A thread's is never 0. */
 int os_process_id(void);
 int os_thread_id(void);
+int os_main_thread_id(void); /* or 0 if that is not known */
 
 /* The calling thread as the program and libgc's interface name it. Compare these with ==. */
 os_thread_ref os_current_thread(void);
@@ -172,6 +180,13 @@ bool os_is_initial_thread(void);
 /* Whether a stopped thread is leaving frames without returning from them, as it exits or is
  * cancelled. Always false where those frames stay intact until its keys' destructors have run. */
 bool os_is_exiting(os_thread_ref thread);
+
+/* Has fork() call these, if there is such a thing. False for want of memory. */
+bool os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+
+/* Has `fn` called if the system kills all other threads, wherever they are, before it runs Loam's
+ * exit handlers. */
+void os_on_others_killed(void (*fn)(void));
 
 /* Runs `fn` in the first call with a zeroed flag. Other calls wait until it has returned. */
 void os_once(os_once_flag *flag, void (*fn)(void));
@@ -223,7 +238,8 @@ void os_drop_descriptors(void);
 
 /* ---- Interrupting a thread that does not stop by itself ---- */
 
-/* The signal that is used for this. It may be changed until the first thread attaches. */
+/* The signal that is used for this. It may be changed until the first thread attaches. None is used
+ * to restart a thread, but libgc's interface reports OS_RESTART_SIGNAL. */
 extern __attribute__((visibility("hidden"))) int stop_signal;
 
 /* Runs on an interrupted thread, with the program's handlers and cancellation held off, and returns
@@ -234,10 +250,18 @@ typedef bool os_answer_fn(const void *context);
 void os_accept_interrupts(os_answer_fn *answer);
 
 /* Asks a thread to answer, and does not wait. It is asked again until it has stopped, so a request
- * may be lost. A system that can only suspend a thread from outside adds an outcome for that; see
- * docs/porting.md. */
+ * may be lost. */
 enum interrupt_outcome { INTERRUPT_SENT, INTERRUPT_REFUSED, THREAD_IS_GONE };
 enum interrupt_outcome os_interrupt(int thread_id);
+
+/* Where OS_SUSPENDS is 1 nothing can make a thread answer, and it is suspended from outside
+ * instead. With INTERRUPT_SENT it has stopped, and `suspension` is a context like that of `answer`.
+ * Only one thread at a time may suspend others, or two could suspend each other: the turn is taken
+ * and given up with the last two calls, which nest. A thread may stay suspended after the turn. */
+enum interrupt_outcome os_suspend(int thread_id, struct os_suspension *suspension);
+void os_resume(struct os_suspension *suspension);
+void os_begin_suspending(void);
+void os_end_suspending(void);
 
 /* Keeps interrupts from the calling thread, and returns whether it took them before; and ends that.
  */
@@ -261,6 +285,11 @@ char *os_interrupted_stack(const void *context);
 void os_each_register_range(const void *context, range_fn *report, void *arg);
 
 /* ---- Signals that ask for a snapshot. Their numbers are below OS_SIGNAL_LIMIT. ---- */
+
+/* Those that have names, in lower case and ending with NULL; and whether any other will do. */
+extern const char *const os_signal_names[];
+extern const unsigned os_signal_numbers[];
+bool os_is_spare_signal(uint64_t number);
 
 /* `handler` may run on any thread, and does only what is signal-safe. */
 void os_on_signal(int number, void (*handler)(int number));
@@ -309,6 +338,7 @@ struct stack_base os_find_stack_base(struct extent range, const char *floor, con
 /* Calls `fn` with up to five pointers or integers, each at least as wide as its parameter, and
  * returns what it does as a word. The first clears enough for the way into a collection, and the
  * second for a frame or two. */
+#ifndef CALL_WIPED /* a port may have its own */
 #define CALL_WIPED(fn, ...) os_call_wiped((void (*)(void))(fn), __VA_ARGS__)
 #define CALL_LIGHTLY_WIPED(fn, ...) os_call_lightly_wiped((void (*)(void))(fn), __VA_ARGS__)
 
@@ -316,6 +346,7 @@ struct stack_base os_find_stack_base(struct extent range, const char *floor, con
 uintptr_t os_call_wiped(void (*fn)(void), ...);
 uintptr_t os_call_lightly_wiped(void (*fn)(void), ...);
 #pragma GCC visibility pop
+#endif
 
 /* For after the program's own code has run, inside such a call. */
 void os_wipe_stack(void);
@@ -410,6 +441,8 @@ enum file_mode {
     FILE_KEPT,     /* made if need be, and otherwise left as it is */
     FILE_NEW,      /* EEXIST if there is one */
     FILE_EMPTIED,  /* made if need be; the only mode that does not append */
+    FILE_LOG,      /* like the first, but it need not be readable */
+    FILE_AGAIN,    /* one that was open before; never waits for whatever has its name now */
     FILE_EXISTING, /* and not through a symbolic link */
 };
 
@@ -417,6 +450,16 @@ enum file_mode {
 int os_open_output(const char *name, enum file_mode mode);
 bool os_write(int file, const void *bytes, size_t count);
 bool os_close_output(int file);
+
+/* Two descriptors with the same identity name the same file. */
+struct file_identity {
+    uint64_t device, number;
+};
+
+bool os_identify_file(int file, struct file_identity *identity);
+
+/* What `print` writes, as a string for free(); or NULL. */
+char *os_printed_text(void (*print)(FILE *out, void *arg), void *arg);
 
 /* Locks a file and empties it. Returns 0, ESPIPE unless it is a regular file, or another errno.
  * EEXIST means that it is locked already, or has contents that are to be kept: those written since
@@ -442,6 +485,9 @@ bool os_can_write_here(void);
 
 /* What follows the last separator. */
 const char *os_base_name(const char *path);
+
+/* The last part of the name that the program was started by. */
+const char *os_program_name(void);
 
 /* Writes up to seven strings and a line end to standard error, in one piece. */
 __attribute__((sentinel)) void os_print_line(const char *first, ...);

@@ -11,7 +11,7 @@ static LIST_HEAD(, loam_heap) heaps; /* guarded by worlds_lock() */
 /* ---- Fork: no collection is under way, and no heap is half changed ---- */
 
 static bool locks_for_fork = true;
-static __thread __attribute__((tls_model("initial-exec"))) bool is_forking; /* and has the locks */
+static OS_THREAD_LOCAL bool is_forking; /* and has the locks */
 
 bool heap_locks_for_fork(void) {
     return PEEK(locks_for_fork);
@@ -58,15 +58,19 @@ static bool is_whole_in_child(const loam_heap *heap) {
     return PEEK(heap->world.lock.word) == LOCK_FREE || world_is_locked_by_caller(&heap->world);
 }
 
+static void forget_other_threads(loam_heap *heap) {
+    world_after_fork(&heap->world);
+    prefault_after_fork(&heap->prefaulter);
+    crew_after_fork(&heap->collection.crew);
+    pacer_after_fork(&heap->pacer);
+}
+
 static void on_fork_in_child(void) {
     loam_heap *heap;
     os_threads_after_fork();
     LIST_FOREACH (heap, &heaps, link) {
         if (!is_whole_in_child(heap)) continue;
-        world_after_fork(&heap->world);
-        prefault_after_fork(&heap->prefaulter);
-        crew_after_fork(&heap->collection.crew);
-        pacer_after_fork(&heap->pacer);
+        forget_other_threads(heap);
         if (heap->space.tracked) os_record_after_fork(&heap->incoming.record);
         inspector_after_fork(&heap->inspector);
     }
@@ -78,6 +82,18 @@ static void on_fork_in_child(void) {
         if (is_whole_in_child(heap)) snapshots_after_fork(heap);
 }
 
+/* The exit handlers are left with only the heaps that no dead thread had locked. */
+static void on_others_killed(void) {
+    for (loam_heap *heap = LIST_FIRST(&heaps), *next; heap; heap = next) {
+        next = LIST_NEXT(heap, link);
+        if (is_whole_in_child(heap))
+            forget_other_threads(heap);
+        else
+            LIST_REMOVE(heap, link);
+    }
+    worlds_unlock();
+}
+
 static bool handles_fork;
 
 /* The handler that is registered first takes its locks last. So the heap's lock comes after those
@@ -86,13 +102,14 @@ static bool handles_fork;
 static void register_fork_handlers(void) {
     void *volatile block = malloc(1);
     free(block);
-    handles_fork = pthread_atfork(on_fork, on_fork_in_parent, on_fork_in_child) == 0;
+    os_on_others_killed(on_others_killed);
+    handles_fork = os_on_fork(on_fork, on_fork_in_parent, on_fork_in_child);
 }
 
 /* A constructor of the program's may still come first, and make a heap. */
 __attribute__((constructor(101))) static void prepare_for_forks(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_fork_handlers);
+    static os_once_flag once;
+    os_once(&once, register_fork_handlers);
 }
 
 /* ---- Exit: many programs never destroy their heap ---- */
@@ -184,7 +201,7 @@ static bool start(loam_heap *heap) {
 }
 
 loam_heap *heap_create(const struct config *config) {
-    static pthread_once_t exit_once = PTHREAD_ONCE_INIT;
+    static os_once_flag exit_once;
     const struct collector *collector = collectors[config->collector];
     prepare_for_forks();
     loam_heap *heap = handles_fork ? os_map(mapped_size(collector)) : NULL;
@@ -209,7 +226,7 @@ loam_heap *heap_create(const struct config *config) {
         heap_destroy(heap);
         return NULL;
     }
-    if (*heap->snapshots.path) pthread_once(&exit_once, register_exit_handler);
+    if (*heap->snapshots.path) os_once(&exit_once, register_exit_handler);
     return heap;
 }
 

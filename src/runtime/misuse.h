@@ -5,7 +5,7 @@
 #include "runtime/heap.h"
 
 /* Sets the error and reports a fault. Returns false. */
-__attribute__((format(printf, 2, 3))) bool heap_misuse(loam_heap *heap, const char *format, ...);
+PRINTF_LIKE(2, 3) bool heap_misuse(loam_heap *heap, const char *format, ...);
 
 /* Whether the handle is the caller's, and the caller may take the heap lock; if not, a misuse. */
 bool heap_admits(loam_thread *self, const char *call);

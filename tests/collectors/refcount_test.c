@@ -110,7 +110,7 @@ static void a_chain_of_finalizers_that_release_needs_no_stack(struct fixture *f)
     size_t deaths = 0;
     node *last = NULL;
     for (int i = 0; i < 200000; i++) {
-        last = loam_retain(f->self, new_node(f, (long)last));
+        last = loam_retain(f->self, new_node(f, (intptr_t)last));
         assert_true(loam_set_finalizer(f->self, last, release_next, &deaths, LOAM_UNORDERED));
     }
     loam_release(f->self, last);
@@ -158,9 +158,9 @@ static void check_data(loam_thread *self, void *object, void *data) {
 static void a_finalizer_holds_its_data(struct fixture *f) {
     open_exact(f, "counted");
     size_t deaths = 0;
-    long seen = 0;
+    intptr_t seen = 0;
     node *data = retained_list(f, 5, &deaths);
-    node *object = loam_retain(f->self, new_node(f, (long)&seen));
+    node *object = loam_retain(f->self, new_node(f, (intptr_t)&seen));
     assert_true(loam_set_finalizer(f->self, object, check_data, data, LOAM_UNORDERED));
     loam_release(f->self, data);
     assert_int_equal(deaths, 0);
@@ -178,7 +178,7 @@ static void replace_data(loam_thread *self, void *object, void *data) {
 
 static void freed_finalizer_data_takes_no_retain_from_a_new_object(struct fixture *f) {
     open_exact(f, "counted");
-    node *object = loam_retain(f->self, new_node(f, (long)f));
+    node *object = loam_retain(f->self, new_node(f, (intptr_t)f));
     assert_true(loam_set_finalizer(f->self, object, replace_data, new_node(f, 1), LOAM_UNORDERED));
     loam_release(f->self, object);
     assert_int_equal(survivors(f), 10);
@@ -228,7 +228,7 @@ static void a_store_into_an_unlisted_field_counts_nothing(struct fixture *f) {
     size_t deaths = 0;
     node *holder = loam_retain(f->self, new_node(f, 0));
     node *object = loam_retain(f->self, watched_node(f, &deaths));
-    LOAM_STORE(f->self, holder, value, (long)object);
+    LOAM_STORE(f->self, holder, value, (intptr_t)object);
     loam_release(f->self, object);
     assert_int_equal(deaths, 1);
 }

@@ -6,7 +6,7 @@ static void the_first_program_runs(struct fixture *f) {
     typedef struct link {
         struct link *next;
         char *name;
-        long value;
+        intptr_t value;
     } link;
     f->heap = loam_heap_create("max-heap=1g");
     loam_thread *self = loam_attach(f->heap);
@@ -110,7 +110,7 @@ static void fields_may_hold_interior_and_foreign_pointers(struct fixture *f) {
     LOAM_STORE(f->self, holder, at[2], (char *)loam_alloc(f->self, LOAM_BYTES, MIB) + MIB - 1);
     churn(f, 256);
     assert_int_equal(survivors(f), 3);
-    assert_node(f, (node *)((long *)holder->at[0] - 2), 7);
+    assert_node(f, (node *)((intptr_t *)holder->at[0] - 2), 7);
     assert_ptr_equal(holder->at[1], f);
 }
 
@@ -136,7 +136,7 @@ static void a_moved_reference_keeps_its_tag(struct fixture *f) {
 
 static void a_moved_reference_keeps_its_nan_box(struct fixture *f) {
     open_exact(f, "stress=1,boxes=0xfff9-0xfffc");
-    assert_encoding(f, 0xfff9UL << 48, 0xfff8UL << 48);
+    assert_encoding(f, 0xfff9ULL << 48, 0xfff8ULL << 48);
     assert_encoding(f, 0xfffcUL << 48, 0xfffdUL << 48);
 }
 

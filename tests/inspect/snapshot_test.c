@@ -2,7 +2,7 @@
 #include "heap/analysis.h"
 #include "heap/read.h"
 
-#include "os/sync.h"
+#include "os/os.h"
 #include "support/objects.h"
 #include "support/random.h"
 

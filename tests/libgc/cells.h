@@ -4,6 +4,7 @@
 #define GC_THREADS
 #include <gc/gc.h>
 
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@
 enum { N = 256 };
 
 struct cell {
-    long id, pad[2];
+    intptr_t id, pad[2];
 };
 
 void fill(struct cell *volatile *slots, int count);

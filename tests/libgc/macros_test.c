@@ -53,14 +53,14 @@ static void debugging_turns_the_macros_to_the_debug_allocator(void) {
 }
 
 static void checked_arithmetic_steps_by_elements(void) {
-    long *array = GC_malloc(8 * sizeof *array), *at = array;
+    intptr_t *array = GC_malloc(8 * sizeof *array), *at = array;
     assert_ptr_equal(GC_PTR_ADD(at, 3), array + 3);
     assert_ptr_equal(GC_PRE_INCR(at, 2), array + 2);
     assert_ptr_equal(GC_POST_INCR(at), array + 2);
     assert_ptr_equal(GC_POST_DECR(at), array + 3);
     assert_ptr_equal(at, array + 2);
     GC_PTR_STORE(array, at);
-    assert_int_equal(array[0], (long)at);
+    assert_int_equal(array[0], (intptr_t)at);
 }
 
 static void *lists[GC_TINY_FREELISTS];

@@ -26,7 +26,7 @@ static NOINLINE uintptr_t hidden_list(struct fixture *f) {
 
 static void the_stack_is_a_root(struct fixture *f) {
     open_scanned(f, "statics=off");
-    long *volatile inside = &((node *)reveal(hidden_list(f)))->value;
+    intptr_t *volatile inside = &((node *)reveal(hidden_list(f)))->value;
     scrub_stack();
     collect_every_way(f);
     assert_list(f, (node *)(inside - 2), LENGTH);
@@ -217,7 +217,7 @@ static void hashes_differ_and_survive_moves(struct fixture *f) {
     LOAM_LOCAL(f->self, objects);
     for (size_t i = 0; i < objects->length; i++) {
         node *object = new_node(f, 0);
-        object->value = (long)loam_hash(f->self, object);
+        object->value = (intptr_t)loam_hash(f->self, object);
         LOAM_STORE(f->self, objects, at[i], object);
         loam_hash(f->self, new_node(f, -1));
     }

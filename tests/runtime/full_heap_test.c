@@ -1,7 +1,7 @@
 /* A full heap gives up after a few collections, whatever has filled it. */
 #include "support/objects.h"
 
-#include "os/sync.h"
+#include "os/os.h"
 
 #include <sys/resource.h>
 #include <sys/wait.h>

@@ -13,7 +13,7 @@ void diverged(const struct actor *actor, const struct record *record, const char
     (void)vfprintf(stderr, format, arguments);
     va_end(arguments);
     if (record)
-        (void)fprintf(stderr, "\n  object %lu: %s, flags %#x, %zu bytes, %u pins", record->id,
+        (void)fprintf(stderr, "\n  object %zu: %s, flags %#x, %zu bytes, %u pins", record->id,
                       record->sort->name, record->sort->flags, record->size, record->pins);
     (void)fprintf(stderr, "\n  with ");
     mutator_print_replay(actor->plan);
@@ -81,7 +81,7 @@ void hand_back(loam_thread *self, void *object, void *data) {
     struct graph *graph = record->graph;
     pthread_mutex_lock(&graph->finalized_lock);
     if (record->finalized_at) {
-        (void)fprintf(stderr, "Object %lu was finalized twice\n", record->id);
+        (void)fprintf(stderr, "Object %zu was finalized twice\n", record->id);
         abort();
     }
     record->finalized_at = object;

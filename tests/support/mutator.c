@@ -119,7 +119,7 @@ static void audit(struct run *run, struct actor *actor) {
         size_t expected =
             check_everything(run, actor, settled && run->plan->exact ? SETTLED : INTACT);
         if (run->plan->exact ? stats.live_objects != expected : stats.live_objects < expected)
-            diverged(actor, NULL, "a full collection left %lu objects, not %zu", stats.live_objects,
+            diverged(actor, NULL, "a full collection left %zu objects, not %zu", stats.live_objects,
                      expected);
         loam_run_finalizers(actor->self);
     }
@@ -267,6 +267,6 @@ bool mutator_read_environment(struct mutator_plan *plan) {
 }
 
 void mutator_print_replay(const struct mutator_plan *plan) {
-    (void)fprintf(stderr, "LOAM_TEST_SEED=%lu LOAM_TEST_STEPS=%zu LOAM_TEST_OPTIONS='%s'",
+    (void)fprintf(stderr, "LOAM_TEST_SEED=%zu LOAM_TEST_STEPS=%zu LOAM_TEST_OPTIONS='%s'",
                   plan->seed, plan->steps, plan->options);
 }

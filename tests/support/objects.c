@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-node *new_node_of(struct fixture *f, loam_kind kind, long value) {
+node *new_node_of(struct fixture *f, loam_kind kind, intptr_t value) {
     node *object = loam_alloc(f->self, kind, sizeof *object);
     if (object)
         object->value = value;
@@ -12,7 +12,7 @@ node *new_node_of(struct fixture *f, loam_kind kind, long value) {
     return object;
 }
 
-node *new_node(struct fixture *f, long value) {
+node *new_node(struct fixture *f, intptr_t value) {
     return new_node_of(f, f->nodes, value);
 }
 
@@ -46,7 +46,7 @@ bool list_is_whole(const node *list, long length) {
     return list == NULL;
 }
 
-void assert_node(struct fixture *f, const node *object, long value) {
+void assert_node(struct fixture *f, const node *object, intptr_t value) {
     assert_non_null(object);
     assert_ptr_equal(loam_base(f->heap, object), object);
     assert_int_equal(object->value, value);

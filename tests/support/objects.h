@@ -7,7 +7,7 @@
 
 typedef struct node {
     struct node *next, *other;
-    long value;
+    intptr_t value;
 } node;
 
 typedef struct array {
@@ -18,8 +18,8 @@ typedef struct array {
 #define NODES_IN(bytes) ((long)((bytes) / 32))
 
 /* Each of these is a collection point, and fails the test if the heap is exhausted. */
-node *new_node_of(struct fixture *f, loam_kind kind, long value);
-node *new_node(struct fixture *f, long value);
+node *new_node_of(struct fixture *f, loam_kind kind, intptr_t value);
+node *new_node(struct fixture *f, intptr_t value);
 array *new_array(struct fixture *f, size_t length);
 
 /* A list along `next` with the values `length` down to 1. */
@@ -29,7 +29,7 @@ bool list_is_whole(const node *list, long length);
 
 /* Also asks the heap, since a lost object looks whole until its cell is reused. */
 void assert_list(struct fixture *f, const node *list, long length);
-void assert_node(struct fixture *f, const node *object, long value);
+void assert_node(struct fixture *f, const node *object, intptr_t value);
 
 /* Allocates and drops this many bytes of nodes, which overwrite any that were wrongly freed. */
 void churn(struct fixture *f, size_t bytes);

@@ -24,7 +24,7 @@ typedef const char *CORD;
 
 /* Called when memory runs out. It must not return; if it does, or is NULL, the program aborts. */
 typedef void (*CORD_oom_fn_t)(void);
-extern CORD_oom_fn_t CORD_oom_fn;
+GC_VARIABLE_ CORD_oom_fn_t CORD_oom_fn;
 void CORD_set_oom_fn(CORD_oom_fn_t hook);
 CORD_oom_fn_t CORD_get_oom_fn(void);
 GC_ATTR_NORETURN void CORD__call_oom_fn(void);

@@ -17,8 +17,13 @@
 
 GC_BEGIN_C_
 
+#ifdef _WIN64
+typedef unsigned long long GC_word;
+typedef long long GC_signed_word;
+#else
 typedef unsigned long GC_word;
 typedef long GC_signed_word;
+#endif
 typedef GC_word GC_uintptr_t;
 typedef void *GC_PTR;
 typedef void *(*GC_fn_type)(void *data);
@@ -478,24 +483,26 @@ int GC_get_rate(void);
 
 /* ---- The variables behind the settings, which older programs use directly ---- */
 
-extern int GC_all_interior_pointers, GC_dont_expand, GC_dont_gc, GC_dont_precollect;
-extern int GC_finalize_on_demand, GC_find_leak, GC_full_freq, GC_java_finalization;
-extern int GC_no_dls, GC_use_entire_heap;
-extern GC_word GC_free_space_divisor, GC_gc_no, GC_max_retries, GC_non_gc_bytes;
-extern unsigned long GC_time_limit;
-extern char *GC_stackbottom;
-extern GC_finalizer_notifier_proc GC_finalizer_notifier;
-extern GC_on_heap_resize_proc GC_on_heap_resize;
-extern GC_oom_func GC_oom_fn;
+GC_VARIABLE_ int GC_all_interior_pointers, GC_dont_expand, GC_dont_gc, GC_dont_precollect;
+GC_VARIABLE_ int GC_finalize_on_demand, GC_find_leak, GC_full_freq, GC_java_finalization;
+GC_VARIABLE_ int GC_no_dls, GC_use_entire_heap;
+GC_VARIABLE_ GC_word GC_free_space_divisor, GC_gc_no, GC_max_retries, GC_non_gc_bytes;
+GC_VARIABLE_ unsigned long GC_time_limit;
+GC_VARIABLE_ char *GC_stackbottom;
+GC_VARIABLE_ GC_finalizer_notifier_proc GC_finalizer_notifier;
+GC_VARIABLE_ GC_on_heap_resize_proc GC_on_heap_resize;
+GC_VARIABLE_ GC_oom_func GC_oom_fn;
 #ifdef GC_THREADS
-extern int GC_parallel;
+GC_VARIABLE_ int GC_parallel;
 #endif
 
 GC_END_C_
 
 #include "gc_debugging.h"
 #include "gc_init_macro.h"
-#ifdef GC_THREADS
+#ifdef _WIN32
+#include "gc_windows.h"
+#elif defined(GC_THREADS)
 #include "gc_pthread_redirects.h"
 #endif
 

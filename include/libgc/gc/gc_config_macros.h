@@ -1,9 +1,11 @@
-/* What the other headers, and programs, learn about the platform. Loam has one: Linux with glibc
- * and 64-bit pointers. */
+/* What the other headers, and programs, learn about the platform. Loam has two, Linux and Windows,
+ * both with 64-bit pointers. */
 #ifndef GC_CONFIG_MACROS_H
 #define GC_CONFIG_MACROS_H
 
+#ifndef _WIN32
 #include <features.h>
+#endif
 #include <stddef.h>
 
 #define __GC
@@ -13,9 +15,18 @@
 #define GC_HAVE_BUILTIN_BACKTRACE
 #endif
 
-/* ---- Threads: any one of three names asks for them ---- */
+/* ---- Threads: any one of these names asks for them ---- */
 
-#if defined(GC_THREADS) || defined(GC_LINUX_THREADS) || defined(LINUX_THREADS)
+#ifdef _WIN32
+#if defined(GC_THREADS) || defined(GC_WIN32_THREADS) || defined(GC_WIN32_PTHREADS)
+#ifndef GC_THREADS
+#define GC_THREADS
+#endif
+#ifndef GC_WIN32_THREADS
+#define GC_WIN32_THREADS
+#endif
+#endif
+#elif defined(GC_THREADS) || defined(GC_LINUX_THREADS) || defined(LINUX_THREADS)
 #ifndef GC_THREADS
 #define GC_THREADS
 #endif
@@ -36,6 +47,12 @@
 #ifndef GC_API
 #define GC_API extern
 #endif
+/* MinGW's linker finds a DLL's variables by itself, and Microsoft's has to be told. */
+#if defined(_MSC_VER) && !defined(GC_NOT_DLL)
+#define GC_VARIABLE_ extern __declspec(dllimport)
+#else
+#define GC_VARIABLE_ extern
+#endif
 #ifndef GC_CALL
 #define GC_CALL
 #endif
@@ -46,9 +63,12 @@
 #ifdef __GNUC__
 #define GC_GNUC_PREREQ(major, minor)                                                               \
     (__GNUC__ > (major) || (__GNUC__ == (major) && __GNUC_MINOR__ >= (minor)))
-#define GC_ATTRIBUTE_(attribute) __attribute__((attribute))
 #else
 #define GC_GNUC_PREREQ(major, minor) 0
+#endif
+#if defined(__GNUC__) || defined(__clang__)
+#define GC_ATTRIBUTE_(attribute) __attribute__((attribute))
+#else
 #define GC_ATTRIBUTE_(attribute)
 #endif
 

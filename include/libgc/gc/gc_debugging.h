@@ -65,8 +65,9 @@ void *GC_post_incr(void **pointer, ptrdiff_t bytes);
 
 typedef void (*GC_same_obj_print_proc_t)(void *pointer, void *other);
 typedef void (*GC_valid_ptr_print_proc_t)(void *pointer);
-extern GC_same_obj_print_proc_t GC_same_obj_print_proc;
-extern GC_valid_ptr_print_proc_t GC_is_valid_displacement_print_proc, GC_is_visible_print_proc;
+GC_VARIABLE_ GC_same_obj_print_proc_t GC_same_obj_print_proc;
+GC_VARIABLE_ GC_valid_ptr_print_proc_t GC_is_valid_displacement_print_proc,
+    GC_is_visible_print_proc;
 void GC_set_same_obj_print_proc(GC_same_obj_print_proc_t handler);
 GC_same_obj_print_proc_t GC_get_same_obj_print_proc(void);
 void GC_set_is_valid_displacement_print_proc(GC_valid_ptr_print_proc_t handler);

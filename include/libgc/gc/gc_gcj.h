@@ -15,7 +15,7 @@ GC_BEGIN_C_
 /* Call this first. `proc` is the GC_mark_proc for descriptors with that index. It also marks the
  * debug objects, for which its last argument is 1. */
 void GC_init_gcj_malloc(int index, void *proc);
-extern int GC_gcj_kind, GC_gcj_debug_kind;
+GC_VARIABLE_ int GC_gcj_kind, GC_gcj_debug_kind;
 
 GC_ALLOCATOR_(1) void *GC_gcj_malloc(size_t size, void *type);
 GC_ALLOCATOR_(1) void *GC_gcj_malloc_ignore_off_page(size_t size, void *type);

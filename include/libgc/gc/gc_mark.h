@@ -59,7 +59,7 @@ unsigned GC_new_proc_inner(GC_mark_proc proc);
 #define GC_PROC_BYTES 100
 
 /* Every object lies between these two. The macro skips the call for a word that does not. */
-extern void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
+GC_VARIABLE_ void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
 struct GC_ms_entry *GC_mark_and_push(void *object, struct GC_ms_entry *top,
                                      struct GC_ms_entry *limit, void **slot);
 #define GC_MARK_AND_PUSH(object, top, limit, slot)                                                 \
@@ -119,9 +119,9 @@ void GC_register_describe_type_fn(int kind, GC_describe_type_fn describe);
 /* A debug object starts this far past its base. */
 GC_ATTR_CONST size_t GC_get_debug_header_size(void);
 #ifdef GC_BUILD
-extern const size_t GC_debug_header_size;
+GC_VARIABLE_ const size_t GC_debug_header_size;
 #else
-extern size_t GC_debug_header_size;
+GC_VARIABLE_ size_t GC_debug_header_size;
 #endif
 #define GC_USR_PTR_FROM_BASE(base) ((void *)(GC_get_debug_header_size() + (char *)(base)))
 

@@ -16,7 +16,7 @@ typedef GC_word GC_descr;
 
 #define GC_WORDSZ (sizeof(GC_word) * 8)
 #define GC_get_bit(bitmap, word) (1 & (bitmap)[(word) / GC_WORDSZ] >> (word) % GC_WORDSZ)
-#define GC_set_bit(bitmap, word) ((bitmap)[(word) / GC_WORDSZ] |= 1UL << (word) % GC_WORDSZ)
+#define GC_set_bit(bitmap, word) ((bitmap)[(word) / GC_WORDSZ] |= (GC_word)1 << (word) % GC_WORDSZ)
 
 #define GC_SIZEOF_IN_PTRS(type) (sizeof(type) / GC_SIZEOF_PTR)
 #define GC_OFFSETOF_IN_PTRS(type, field) (offsetof(type, field) / GC_SIZEOF_PTR)

@@ -1,4 +1,4 @@
-/* printf() for cords. The C library does each conversion but %r and %n. */
+/* printf() for cords. The C library does each conversion but %r, %n and %%. */
 #include "tree.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@ struct conversion {
 
 /* A number in the format, or from the arguments. False if it is too large. */
 static bool parse_number(const char **at, va_list *arguments, int *number) {
-    long value = 0;
+    int64_t value = 0;
     if (**at == '*') {
         ++*at;
         *number = va_arg(*arguments, int);
@@ -50,17 +50,18 @@ static CORD format_cord(const struct conversion *conversion, CORD cord) {
                                                                    : CORD_cat(padding, cord);
 }
 
-/* Every size but `h` and `hh` means 64 bits. */
+/* Whether an integer has 64 bits. */
 static bool is_long(const struct conversion *conversion) {
+    if (strcmp(conversion->size, "l") == 0) return sizeof(long) == sizeof(int64_t);
     return conversion->size[0] && conversion->size[0] != 'h';
 }
 
 static void store_count(const struct conversion *conversion, void *place, size_t count) {
     if (is_long(conversion))
-        *(long *)place = (long)count;
+        *(int64_t *)place = (int64_t)count;
     else if (conversion->size[1])
         *(signed char *)place = (signed char)count;
-    else if (conversion->size[0])
+    else if (conversion->size[0] == 'h')
         *(short *)place = (short)count;
     else
         *(int *)place = (int)count;
@@ -74,10 +75,10 @@ static int format_natively(const struct conversion *conversion, va_list *argumen
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral" /* it is the caller's */
 #define FORMAT(value) asprintf(text, format, conversion->width, conversion->precision, value)
-    if (strchr("diouxX", letter) && is_long(conversion)) return FORMAT(va_arg(*arguments, long));
+    if (strchr("diouxX", letter) && is_long(conversion)) return FORMAT(va_arg(*arguments, int64_t));
     if (strchr("diouxXcC", letter)) return FORMAT(va_arg(*arguments, int));
     if (strchr("sSp", letter)) return FORMAT(va_arg(*arguments, void *));
-    if (strchr("%m", letter)) return FORMAT(0);
+    if (letter == 'm') return FORMAT(0);
     if (strchr("aAeEfFgG", letter) && conversion->size[0] == 'L')
         return FORMAT(va_arg(*arguments, long double));
     if (strchr("aAeEfFgG", letter)) return FORMAT(va_arg(*arguments, double));
@@ -94,6 +95,8 @@ static bool append_conversion(CORD *all, const char **at, va_list *arguments) {
     }
     if (conversion.letter == 'r') {
         *all = CORD_cat(*all, format_cord(&conversion, va_arg(*arguments, CORD)));
+    } else if (conversion.letter == '%') { /* some libraries refuse a width with it */
+        *all = CORD_cat(*all, "%");
     } else if (conversion.letter == 'n') {
         store_count(&conversion, va_arg(*arguments, void *), CORD_len(*all));
     } else {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -141,7 +142,9 @@ static struct status status_of(int thread_id) {
 }
 
 void os_thread_name(int thread_id, char *text, size_t size) {
-    snprintf(text, size, "%s", status_of(thread_id).name);
+    char own[16] = ""; /* which needs no descriptor */
+    bool is_own = thread_id == gettid() && prctl(PR_GET_NAME, own) == 0;
+    snprintf(text, size, "%s", is_own ? own : status_of(thread_id).name);
 }
 
 static const char *cause_of_silence(int thread_id) {

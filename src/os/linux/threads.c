@@ -23,6 +23,10 @@ int os_thread_id(void) {
     return gettid();
 }
 
+int os_main_thread_id(void) {
+    return getpid();
+}
+
 static void futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout) {
     int saved = errno;
     syscall(SYS_futex, word, operation, value, timeout, NULL, 0);

@@ -14,15 +14,25 @@ typedef pthread_once_t os_once_flag;
 
 #define OS_KEY_ROUNDS PTHREAD_DESTRUCTOR_ITERATIONS
 #define OS_SIGNAL_LIMIT NSIG
+#define OS_RESTART_SIGNAL SIGXCPU
+
+static inline void *os_thread_pointer(void) {
+    return __builtin_thread_pointer();
+}
 
 /* Under glibc the other models may call malloc() at a thread's first use. Under musl they never do,
- * and dlopen() refuses a library that has this one, so there it is replaced wherever it is named.
- */
+ * and dlopen() refuses a library that has this one. */
+#ifdef __GLIBC__
 #define OS_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-#ifndef __GLIBC__
-#define tls_model(model) tls_model("local-dynamic")
-#define strerrordesc_np os_error_text
+#else
+#define OS_THREAD_LOCAL __thread __attribute__((tls_model("local-dynamic")))
 #endif
+
+/* Threads park themselves, in a signal's handler. */
+#define OS_SUSPENDS 0
+struct os_suspension {
+    char unused;
+};
 
 /* A descriptor, or -1, and what it named: the program may close it and reuse the number. */
 struct held_file {

@@ -25,15 +25,18 @@ int os_open_output(const char *name, enum file_mode mode) {
         [FILE_KEPT] = O_RDWR | O_APPEND | O_CREAT, /* os_keep_claim() needs to read */
         [FILE_NEW] = O_RDWR | O_APPEND | O_CREAT | O_EXCL,
         [FILE_EMPTIED] = O_WRONLY | O_CREAT | O_TRUNC,
+        [FILE_LOG] = O_WRONLY | O_APPEND | O_CREAT,
+        [FILE_AGAIN] = O_WRONLY | O_APPEND | O_NONBLOCK,
         [FILE_EXISTING] = O_WRONLY | O_APPEND | O_NOFOLLOW,
     };
-    return open(name, flags[mode] | O_CLOEXEC | O_NOCTTY, 0666);
+    return open(name, flags[mode] | O_CLOEXEC | O_NOCTTY, mode == FILE_LOG ? 0644 : 0666);
 }
 
 bool os_write(int file, const void *bytes, size_t count) {
     for (size_t done = 0; done < count;) {
         ssize_t written = write(file, (const char *)bytes + done, count - done);
-        if (written < 0 && errno != EINTR) return false;
+        if (written == 0) errno = EIO;
+        if (written <= 0 && errno != EINTR) return false;
         if (written > 0) done += (size_t)written;
     }
     return true;
@@ -41,6 +44,23 @@ bool os_write(int file, const void *bytes, size_t count) {
 
 bool os_close_output(int file) {
     return close(file) == 0;
+}
+
+bool os_identify_file(int file, struct file_identity *identity) {
+    struct stat status;
+    if (fstat(file, &status) != 0) return false;
+    *identity = (struct file_identity){status.st_dev, status.st_ino};
+    return true;
+}
+
+char *os_printed_text(void (*print)(FILE *out, void *arg), void *arg) {
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out) return NULL;
+    print(out, arg);
+    fclose(out);
+    return text;
 }
 
 static bool is_recent(struct timespec time) {
@@ -115,6 +135,10 @@ bool os_can_write_here(void) {
 const char *os_base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+const char *os_program_name(void) {
+    return program_invocation_short_name;
 }
 
 void os_print_line(const char *first, ...) {

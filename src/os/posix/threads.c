@@ -31,6 +31,15 @@ os_thread_ref os_current_thread(void) {
     return pthread_self();
 }
 
+bool os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+    return pthread_atfork(before, in_parent, in_child) == 0;
+}
+
+/* Exit handlers run while the other threads still do. */
+void os_on_others_killed(void (*fn)(void)) {
+    (void)fn;
+}
+
 void os_once(os_once_flag *flag, void (*fn)(void)) {
     pthread_once(flag, fn);
 }
@@ -64,6 +73,13 @@ void *os_call_with_cleanup(void *(*fn)(void *), void *arg, void (*cleanup)(void 
     result = fn(arg);
     pthread_cleanup_pop(0);
     return result;
+}
+
+const char *const os_signal_names[] = {"usr1", "usr2", "hup", "int", "quit", "urg", "winch", NULL};
+const unsigned os_signal_numbers[] = {SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGQUIT, SIGURG, SIGWINCH};
+
+bool os_is_spare_signal(uint64_t number) {
+    return number >= (uint64_t)SIGRTMIN && number <= (uint64_t)SIGRTMAX;
 }
 
 void os_on_signal(int number, void (*handler)(int number)) {

@@ -149,8 +149,8 @@ static void double_for_ever(void) {
 static void a_huge_cord_costs_little_and_a_length_never_wraps(void) {
     CORD cord = "abc";
     for (int i = 0; i < 60; i++) cord = CORD_cat(cord, cord);
-    assert_int_equal(CORD_len(cord), 3UL << 60);
-    assert_string_equal(CORD_to_char_star(CORD_substr(cord, (3UL << 59) - 2, 5)), "bcabc");
+    assert_int_equal(CORD_len(cord), 3ULL << 60);
+    assert_string_equal(CORD_to_char_star(CORD_substr(cord, (3ULL << 59) - 2, 5)), "bcabc");
     assert_int_equal(WEXITSTATUS(status_of(double_for_ever)), 7);
 }
 
@@ -159,7 +159,7 @@ static void formats_are_those_of_printf_and_cords(void) {
     char wanted[200];
     short count;
 #define NATIVE                                                                                     \
-    "%5d|%-*ld|%#hhx|%.2f|%Lg|%10.3s|%c|%zu|%%|%p", -3, 6, 1L << 40, (char)-1, 2.5, 1e100L,        \
+    "%5d|%-*lld|%#hhx|%.2f|%Lg|%10.3s|%c|%zu|%%|%p", -3, 6, 1LL << 40, (char)-1, 2.5, 1e100L,      \
         "abcdef", 'q', SIZE_MAX, (void *)wanted
     assert_int_equal(CORD_sprintf(&result, NATIVE), snprintf(wanted, sizeof wanted, NATIVE));
     assert_string_equal(CORD_to_char_star(result), wanted);
