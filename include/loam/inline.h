@@ -191,11 +191,14 @@ LOAM_INLINE void loam_end_scope_(const struct loam_scoped_ *scoped) {
         write(self, &(object)->field, loam_bits_);                                                 \
     })
 
+/* A stop between the stores must not take the old bits for a key that has died. */
 #define LOAM_STORE_TAGGED_(self, object, field, value, tag_field, tag, n)                          \
     __extension__({                                                                                \
         __typeof__((object)->field) LOAM_JOIN_(n, _value) = (value);                               \
         __typeof__((object)->tag_field) LOAM_JOIN_(n, _tag) = (tag);                               \
         __typeof__(&*(object)) n = (object);                                                       \
+        __atomic_store_n((volatile loam_word_ *)&(n)->field, 0, __ATOMIC_RELAXED);                 \
+        __asm__ volatile("" : "+m"((n)->tag_field));                                               \
         (n)->tag_field = LOAM_JOIN_(n, _tag);                                                      \
         __asm__ volatile("" : : "m"((n)->tag_field));                                              \
         LOAM_STORE(self, n, field, LOAM_JOIN_(n, _value));                                         \

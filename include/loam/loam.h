@@ -123,8 +123,8 @@ enum {
     LOAM_UNZEROED = 1 << 7,
     /* The kind's callback is safe while other threads write the object. */
     LOAM_CONCURRENT = 1 << 8,
-    /* Every weak slot in the object is read with loam_weak_load(), so they can be cleared in steps.
-     */
+    /* Every weak slot in the object is read with loam_weak_load(), and not even by loam_copy(), so
+     * they can be cleared in steps. */
     LOAM_WEAK_LOADS = 1 << 9,
 };
 
@@ -403,8 +403,8 @@ LOAM_API void loam_collect(loam_thread *self, loam_collection what);
  */
 LOAM_API bool loam_step(loam_thread *self, uint64_t nanoseconds);
 
-/* Spends about as long on a full collection, which it starts if need be. Returns true once that has
- * ended. A collector that cannot work in steps does it all. */
+/* Spends about as long on a full collection, which it starts unless one is under way. Returns true
+ * once that has ended. A collector that cannot work in steps does it all. */
 LOAM_API bool loam_collect_step(loam_thread *self, uint64_t nanoseconds);
 
 /* Between these two, which nest, no thread's allocation collects: the heap grows, or is exhausted.

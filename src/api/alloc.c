@@ -138,6 +138,7 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
                                    : NULL;
     if (!resized && !(resized = loam_alloc(self, kind->id, padded))) return NULL;
     resize_in_place(block_of(&heap->space, resized), padded);
+    if (kind->flags & LOAM_WEAK_LOADS) cycle_begin_plain_reads(heap);
     /* A stop in the middle could move what has been copied. */
     thread_enter(self);
     cell = untagged(heap, reference);
@@ -145,6 +146,7 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     if (heap->operations.adopt) heap->operations.adopt(self, resized);
     reference = NULL;
     thread_leave(self);
+    if (kind->flags & LOAM_WEAK_LOADS) cycle_end_plain_reads(heap);
     /* Under `refcount`, freeing may run finalizers, and those may collect. */
     reference = encode(&heap->space, resized);
     if (!(kind->flags & LOAM_IMMORTAL)) heap->operations.free(self, cell);

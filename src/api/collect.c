@@ -84,8 +84,9 @@ bool loam_enable(loam_thread *self) {
 bool loam_set_options(loam_thread *self, const char *options) {
     loam_heap *heap = self->heap;
     if (!lock_for(self, __func__, NULL)) return false;
+    struct config before = heap->config;
     bool valid = options_retune(&heap->config, options, heap->space.reserved);
-    if (valid) heap_retune(heap);
+    if (valid) heap_retune(heap, &before);
     world_unlock(self->world);
     return valid;
 }

@@ -307,12 +307,12 @@ static bool apply_source(struct source *source, struct config *config) {
 }
 
 /* Checks that the option `name`, of `size` bytes, is within max-heap. */
-static bool fits(const struct source *environment, const struct config *config, const char *name,
-                 size_t size) {
+static bool fits(const struct source *program, const struct source *environment,
+                 const struct config *config, const char *name, size_t size) {
     if (!config->max_heap || size <= config->max_heap) return true;
     bool blamed = gave(environment, name) || gave(environment, "max-heap");
     set_error("%s: %s (%zu bytes) is above max-heap (%zu bytes)",
-              blamed ? "LOAM_OPTIONS" : "options", name, size, config->max_heap);
+              label(blamed ? environment : program), name, size, config->max_heap);
     return false;
 }
 
@@ -321,8 +321,8 @@ static bool apply_both(struct source *program, struct config *config) {
     /* A set-user-ID program must not take orders, such as a file to write, from its caller. */
     struct source environment = {.next = os_environment("LOAM_OPTIONS"), .environment = true};
     return apply_source(program, config) && apply_source(&environment, config) &&
-           fits(&environment, config, "min-heap", config->min_heap) &&
-           fits(&environment, config, "nursery", config->nursery);
+           fits(program, &environment, config, "min-heap", config->min_heap) &&
+           fits(program, &environment, config, "nursery", config->nursery);
 }
 
 bool options_apply(struct config *config, const char *text) {

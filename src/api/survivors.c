@@ -68,10 +68,15 @@ static bool is_object(const struct space *space, const char *cell) {
 }
 
 /* With the lock held, after a full collection. */
-static bool list_survivors(const struct space *space, struct vec *cells) {
-    FOR_EACH_BLOCK (block, space)
-        FOR_EACH_CELL (granule, space->old, space, block)
-            if (!VEC_PUSH(cells, char *, granule_address(space, granule))) return false;
+static bool list_survivors(const loam_heap *heap, struct vec *cells) {
+    const struct space *space = &heap->space;
+    FOR_EACH_BLOCK (block, space) {
+        FOR_EACH_CELL (granule, space->old, space, block) {
+            char *cell = granule_address(space, granule);
+            bool dying = heap->operations.is_dying && heap->operations.is_dying(heap, cell);
+            if (!dying && !VEC_PUSH(cells, char *, cell)) return false;
+        }
+    }
     return true;
 }
 
@@ -79,11 +84,12 @@ static uintptr_t walk(loam_thread *self, loam_walk_fn *fn, void *data) {
     loam_heap *heap = self->heap;
     struct vec cells = {0};
     if (!lock_for(self, "loam_walk", self)) return false;
+    POKE(heap->walks, heap->walks + 1);
+    heap_note_unbarriered(heap);
     heap->collector->collect(heap, self, DEMAND_FULL);
     bool listed =
-        list_survivors(&heap->space, &cells) &&
+        list_survivors(heap, &cells) &&
         roots_add_range(&heap->roots, cells.items, (char *)cells.items + cells.mapped, AMBIGUOUS);
-    heap_note_unbarriered(heap);
     world_unlock(&heap->world);
     bool goes_on = listed || out_of_memory("loam_walk");
     for (size_t index = 0; goes_on && index < cells.count; index++) {
@@ -94,6 +100,7 @@ static uintptr_t walk(loam_thread *self, loam_walk_fn *fn, void *data) {
     }
     world_lock(&heap->world, NULL);
     if (listed) roots_remove_range(&heap->roots, cells.items);
+    POKE(heap->walks, heap->walks - 1);
     world_unlock(&heap->world);
     vec_free(&cells);
     return goes_on;

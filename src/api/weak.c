@@ -33,7 +33,8 @@ void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value) {
 
 bool loam_ephemeron_set(loam_thread *self, loam_weak *ephemeron, void *value) {
     if (!heap_admits(self, __func__)) return false;
-    if (loam_kind_of(self->heap, ephemeron) != KIND_EPHEMERON)
+    if (loam_kind_of(self->heap, ephemeron) != KIND_EPHEMERON ||
+        cell_of(self->heap, ephemeron) != (char *)ephemeron)
         return heap_misuse(self->heap, "%s: %p is not an ephemeron", __func__, (void *)ephemeron);
     if (self->heap->operations.set_ephemeron(self, ephemeron, value)) return true;
     set_error("%s: it has been cleared", __func__);
@@ -55,32 +56,44 @@ static bool refers_to_dead(const loam_heap *heap, uintptr_t word) {
     return cell && cycle_found_dead(&heap->cycle, cell);
 }
 
-/* Whether a key has died is known only once finalizers have resurrected what they will. */
-static NOINLINE uintptr_t load_in_doubt(loam_heap *heap, const loam_word_ *slot) {
-    world_lock(&heap->world, NULL);
-    if (refers_to_dead(heap, read_slot(slot)) && attachments_may_resurrect(&heap->attachments))
-        cycle_finish_resurrecting(heap);
+/* Whether a key has died is known only once finalizers have resurrected what they will. And one
+ * that they have reached must be marked with all that it leads to, since no barrier would show the
+ * cycle what the program then did there. */
+static NOINLINE uintptr_t load_in_doubt(loam_thread *self, const loam_word_ *slot) {
+    loam_heap *heap = self->heap;
+    bool in_callback = world_is_locked_by_caller(self->world);
+    if (!in_callback) {
+        if (!lock_for(self, "loam_weak_load", NULL)) return 0;
+        if (refers_to_dead(heap, read_slot(slot))
+                ? attachments_may_resurrect(&heap->attachments)
+                : cycle_is_clearing(&heap->cycle) && marker_has_work(&heap->cycle.marker))
+            cycle_finish_resurrecting(heap);
+    }
     uintptr_t word = read_slot(slot);
     if (refers_to_dead(heap, word)) word = 0;
-    world_unlock(&heap->world);
+    if (!in_callback) world_unlock(self->world);
     return word;
 }
 
-/* Clearing begins only in a stop, and what has been reached by then stays so. */
+/* Clearing begins only in a stop, which must not find a dead target in a register. */
 void *loam_weak_load(loam_thread *self, const void *slot) {
-    loam_heap *heap = self->heap;
+    if (UNLIKELY(!slot)) {
+        heap_misuse(self->heap, "%s: the slot is NULL", __func__);
+        return NULL;
+    }
     thread_enter(self);
-    uintptr_t word = read_slot(slot);
-    bool in_doubt = UNLIKELY(cycle_is_clearing(&heap->cycle)) && refers_to_dead(heap, word);
-    if (in_doubt) word = 0; /* a stop must not find it in a register */
+    bool in_doubt = cycle_is_clearing(&self->heap->cycle);
+    uintptr_t word = LIKELY(!in_doubt) ? read_slot(slot) : 0;
     thread_leave(self);
-    return (void *)(in_doubt && heap_admits(self, __func__) ? load_in_doubt(heap, slot) : word);
+    return (void *)(LIKELY(!in_doubt) ? word : load_in_doubt(self, slot));
 }
 
 /* ---- Finalizers ---- */
 
 bool loam_set_finalizer(loam_thread *self, void *object, loam_finalizer_fn *fn, void *data,
                         unsigned order) {
+    if (order > LOAM_NEWEST_FIRST)
+        return heap_misuse(self->heap, "%s: %u is no order", __func__, order);
     char *cell = expect_object(self, object, __func__);
     struct finalizer finalizer = {{.extra = order == LOAM_ORDERED ? ORDERED : UNORDERED},
                                   (void (*)(void))fn,

@@ -242,7 +242,8 @@ void advance_cycle(struct collection *c, uint64_t budget) {
     if (was_marking && !cycle_is_marking(cycle)) {
         RULE(6, c->result.traced && !cycle->unseen.count && !cycle->marker.stack.count);
         observers_notify(&heap->observers, PHASE_CYCLE_MARKED, &cycle->marker);
-        if (heap->observers_clear_links || weak_needs_one_stop(&cycle->weak))
+        if (heap->observers_clear_links || cycle->plain_readers ||
+            weak_needs_one_stop(&cycle->weak))
             step_in_stop(heap, NEVER);
     }
     observers_notify(&heap->observers, PHASE_REMARKED, NULL);
@@ -267,15 +268,31 @@ static void resurrect_in_stop(loam_heap *heap) {
     inspector_note_pause(&heap->inspector, "slice", start);
 }
 
+static void clear_some(loam_heap *heap) {
+    struct cycle *cycle = &heap->cycle;
+    if (cycle_needs_stop(cycle)) {
+        resurrect_in_stop(heap);
+    } else {
+        cycle_lock(cycle);
+        cycle_step(heap, os_now() + RESURRECTING_SLICE);
+        cycle_unlock(cycle);
+    }
+}
+
 void cycle_finish_resurrecting(loam_heap *heap) {
     struct cycle *cycle = &heap->cycle;
-    while (cycle_is_clearing(cycle) && weak_is_resurrecting(&cycle->weak)) {
-        if (cycle_needs_stop(cycle)) {
-            resurrect_in_stop(heap);
-        } else {
-            cycle_lock(cycle);
-            cycle_step(heap, os_now() + RESURRECTING_SLICE);
-            cycle_unlock(cycle);
-        }
-    }
+    while (cycle_is_clearing(cycle) && weak_is_resurrecting(&cycle->weak)) clear_some(heap);
+}
+
+void cycle_begin_plain_reads(loam_heap *heap) {
+    world_lock(&heap->world, NULL);
+    heap->cycle.plain_readers++;
+    while (cycle_is_clearing(&heap->cycle)) clear_some(heap);
+    world_unlock(&heap->world);
+}
+
+void cycle_end_plain_reads(loam_heap *heap) {
+    world_lock(&heap->world, NULL);
+    heap->cycle.plain_readers--;
+    world_unlock(&heap->world);
 }

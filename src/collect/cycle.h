@@ -32,7 +32,8 @@ struct cycle {
     struct marker marker;
     struct vec unseen; /* struct extent, each in one block: black cells that are to be scanned */
     struct weak_pass weak;
-    size_t sparse_bytes; /* free in the sparse blocks of movable kinds, as tidying last counted */
+    size_t plain_readers; /* threads that read LOAM_WEAK_LOADS slots with plain loads just now */
+    size_t sparse_bytes;  /* free in the sparse blocks of movable kinds, as tidying last counted */
 };
 
 /* Pairs with the store in cycle.c, so that loam_weak_get() can trust a weak cell with no lock. */
@@ -98,6 +99,11 @@ void cycle_step(loam_heap *heap, uint64_t deadline);
 
 /* With the heap lock held: goes on until it is known which keys finalizers keep. */
 void cycle_finish_resurrecting(loam_heap *heap);
+
+/* With no lock held. Between the two calls no weak slot refers to a cell that is known to be dead.
+ */
+void cycle_begin_plain_reads(loam_heap *heap);
+void cycle_end_plain_reads(loam_heap *heap);
 
 /* In a stop. */
 void cycle_scan_later(loam_heap *heap, struct extent part); /* of a block that will stay */

@@ -31,6 +31,8 @@ struct operations {
      * and, inside thread_enter(), those of a new cell have been filled by memcpy(). */
     void (*truncate)(loam_thread *self, char *cell, size_t from, size_t to);
     void (*adopt)(loam_thread *self, char *cell);
+    /* NULL, or whether a cell that a collection has left is dead all the same. */
+    bool (*is_dying)(const loam_heap *heap, const char *cell);
 
     size_t weak_size;
     /* False for want of memory. A stop may rewrite `contents`. */

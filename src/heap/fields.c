@@ -59,7 +59,7 @@ static void trace_part(loam_tracer *tracer, void *object, size_t size, size_t fr
     const loam_field *tail = fields->list + fields->head_count, *end = fields->list + fields->count;
     size_t start = fields->tail_start, stride = fields->tail_stride;
     if (!stride || from < start) trace_each(tracer, fields->list, tail, object, size);
-    if (tail == end) return;
+    if (!stride || tail == end) return;
     if (from > start) start += (from - start) / stride * stride;
     for (; start < to; start += stride)
         trace_each(tracer, tail, end, (char *)object + start, size - start);
@@ -85,6 +85,7 @@ static const char *field_problem(const struct fields *fields, const loam_field *
     if (!field->tag_mask)
         return field->first_tag || field->last_tag ? "a field has tags but no mask" : NULL;
     if (field->first_tag > field->last_tag) return "a field's first tag is above its last";
+    if (field->first_tag > field->tag_mask) return "a field's mask leaves none of its tags";
     if (in_tail(fields, field->tag_offset) != repeats || (repeats && field->tag_offset >= end))
         return "a tag is not in the same element as its field";
     return NULL;

@@ -13,7 +13,7 @@ void inspector_init(struct inspector *inspector, loam_heap *heap, const char *co
 
 bool inspector_open(struct inspector *inspector) {
     const struct config *config = &inspector->heap->config;
-    if (config->stats || config->log) inspector->began = os_now();
+    inspector->began = os_now(); /* `log` may be set later */
     if (*config->trace && !(inspector->timeline = timeline_open(inspector))) return false;
     inspector->owes_summary = config->stats;
     return true;

@@ -4,8 +4,10 @@
  * emptied and marked `freed`, and dies like any other garbage. */
 #include "runtime/heap.h"
 
-static bool may_be_named(const struct space *space, const struct block *block, size_t granule) {
-    return space->poisons || (PEEK(block->annotated) && bit_test(space->attached, granule));
+static bool may_be_named(const loam_heap *heap, const struct block *block, size_t granule) {
+    const struct space *space = &heap->space;
+    return space->poisons || PEEK(heap->walks) ||
+           (PEEK(block->annotated) && bit_test(space->attached, granule));
 }
 
 static void free_later(const struct space *space, const struct block *block, char *cell) {
@@ -21,7 +23,7 @@ static void free_with_lock(loam_thread *self, struct block *block, char *cell) {
     world_lock(&heap->world, NULL);
     attachments_forget(&heap->attachments, cell);
     bool old = bit_test(space->old, granule);
-    if (block->size_class != LARGE || may_be_named(space, block, granule) ||
+    if (block->size_class != LARGE || may_be_named(heap, block, granule) ||
         (old && cycle_is_tracing(&heap->cycle))) {
         free_later(space, block, cell);
         /* The next cell of this kind will find a free list. */
@@ -54,7 +56,7 @@ enum free_result heap_free(loam_thread *self, char *cell) {
                      ? allocator_run(&self->allocator, block->kind->id, block->size_class)
                      : NULL;
     size_t granule = granule_of(space, cell);
-    bool needs_lock = block && (!cells || may_be_named(space, block, granule));
+    bool needs_lock = block && (!cells || may_be_named(self->heap, block, granule));
     if (block && !needs_lock) {
         if (self->heap->sticky_marks && bit_test(space->old, granule))
             free_later(space, block, cell);

@@ -154,8 +154,14 @@ static void dismiss_threads(loam_heap *heap) {
     pacer_dismiss(heap);
 }
 
-/* They would keep the process alive after the program's last thread. */
-static void dismiss_threads_if_alone(loam_heap *heap) {
+/* Loam's own threads would keep the process alive after the program's last. */
+static void after_detach(loam_heap *heap) {
+    loam_thread *thread;
+    LIST_FOREACH (thread, &heap->world.threads, link) {
+        if (!thread->gone || !thread->external) continue;
+        pressure_note_external(heap, NULL, thread->external);
+        thread->external = 0;
+    }
     if (!heap_may_keep_threads(heap)) dismiss_threads(heap);
 }
 
@@ -182,7 +188,7 @@ static bool start(loam_heap *heap) {
     heap->world.warn = warn;
     heap->world.barrier = heap->collector->barrier;
     heap->world.diverted = heap->operations.store != NULL;
-    heap->world.on_detach = dismiss_threads_if_alone;
+    heap->world.on_detach = after_detach;
     heap->least_attached = 1;
     incoming_init(&heap->incoming);
     if (roots_init(&heap->roots, &heap->world) && collection_init(heap)) {
@@ -231,9 +237,9 @@ loam_heap *heap_create(const struct config *config) {
 }
 
 /* Of any new room, a copying collector allocates a quarter at a time. */
-void heap_retune(loam_heap *heap) {
+void heap_retune(loam_heap *heap, const struct config *before) {
     size_t size = heap->sizing.size;
-    if (heap->config.markers != heap->collection.crew.most) {
+    if (heap->config.markers != before->markers) {
         crew_destroy(&heap->collection.crew);
         heap->collection.crew = (struct crew){0};
     }

@@ -38,6 +38,7 @@ struct loam_heap {
     uint64_t
         awaited_full; /* the count of full collections that loam_collect_step() waits for, or 0 */
     size_t disabled;  /* calls of loam_disable() that are still in force */
+    size_t walks;     /* calls of loam_walk() under way, which name cells: none is reused at once */
     struct sizing sizing;
     struct pressure pressure;
 
@@ -103,7 +104,7 @@ loam_heap *heap_create(const struct config *config);
 void heap_destroy(loam_heap *heap);
 
 /* With the lock held, after the options have changed. */
-void heap_retune(loam_heap *heap);
+void heap_retune(loam_heap *heap, const struct config *before);
 
 /* Whether fork() waits until no heap is half changed; at first it does. Where it does not, the
  * program may call the last two around it. */

@@ -30,22 +30,24 @@ static void want(loam_heap *heap, loam_thread *self, enum demand demand) {
  * not find the old owners of memory, so its growth brings a full trace as the heap's own would. */
 void pressure_note_external(loam_heap *heap, loam_thread *self, ptrdiff_t bytes) {
     struct pressure *pressure = &heap->pressure;
+    size_t before = pressure->external;
+    if (__builtin_add_overflow(pressure->balance, bytes, &pressure->balance))
+        pressure->balance = bytes < 0 ? PTRDIFF_MIN : PTRDIFF_MAX;
+    pressure->external = pressure->balance > 0 ? (size_t)pressure->balance : 0;
     if (bytes < 0) {
-        size_t freed = -(size_t)bytes, refund = min_size(freed, pressure->recent);
+        size_t refund = min_size(-(size_t)bytes, pressure->recent);
         pressure->clock -= refund;
         pressure->recent -= refund;
-        pressure->external -= min_size(freed, pressure->external);
         pressure->least_external = min_size(pressure->least_external, pressure->external);
         return;
     }
     size_t more = min_size((size_t)bytes, heap->space.reserved); /* so that no sum can wrap */
-    size_t settled = pressure->external - min_size(pressure->recent, pressure->external);
+    size_t settled = before - min_size(pressure->recent, before);
     if (settled > pressure->least_external + sizing_room(heap) &&
         !cycle_is_collecting(&heap->cycle))
         want(heap, self, DEMAND_TRACE);
     pressure->clock += more;
     pressure->recent += more;
-    pressure->external += more;
     if (self && heap_clock(heap) >= heap->due) thread_hide_runs(self);
 }
 

@@ -11,7 +11,8 @@ struct pressure {
 
     uint64_t clock;        /* the reported memory's part of heap_clock() */
     size_t recent;         /* of that, since the last collection */
-    size_t external;       /* reported, and not yet reported free */
+    ptrdiff_t balance;     /* of all reports; threads' batches may bring those of freeing first */
+    size_t external;       /* that, or 0 */
     size_t least_external; /* since the last full trace */
 
     size_t bytes_per_finalizer; /* what one is taken to release */

@@ -33,8 +33,9 @@ static bool add_part(struct vec *parts, const struct block *block, char *holder,
     struct extent part = {holder, holder + block->cell_size};
     if (!block->kind->trace && extent_holds(part, slot))
         part = (struct extent){slot, slot + sizeof(void *)};
-    struct extent *last = parts->count ? &VEC_AT(parts, struct extent, parts->count - 1) : NULL;
-    if (last && last->low >= holder && last->low <= part.low) {
+    struct extent none = {0};
+    struct extent *last = parts->count ? &VEC_AT(parts, struct extent, parts->count - 1) : &none;
+    if (last->low >= holder && last->low <= part.low) {
         if (part.high <= last->high) return true;
         if (part.low - last->high <= NEAR && part.high - last->low <= MOST_PART) {
             last->high = part.high;
@@ -79,6 +80,12 @@ static bool hold_back_value(struct marker *marker, struct marker *judge, char *k
  * for. Without memory to note it, a slot is strong this once. */
 bool marker_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
     struct marker *marker = (struct marker *)tracer, *judge = marker;
+    /* Nothing may move until all the ambiguous roots have been seen. */
+    if (!marker->holder && tracer->strength != EXACT && !marker->may_wait &&
+        mode_evacuates(marker->view.mode)) {
+        marker->holders.unweighed_roots = true;
+        return false;
+    }
     char *key = cell_referred_to(marker->space, read_slot(slot.key), EXACT);
     if (key && !marker_is_dead(judge, key)) judge = marker->greying;
     enum strength strength = tracer->strength;

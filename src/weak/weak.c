@@ -30,7 +30,7 @@ static void consider(struct marker *marker, struct weak_pass *pass, loam_weak *w
     /* A weak reference that only finalizers reach is cleared with the ephemerons. */
     struct vec *pending = is_ephemeron || pass->step ? &pass->ephemerons : &pass->references;
     if (!key || !VEC_PUSH(pending, loam_weak *, weak) ||
-        (weak->value && !marker_await(marker, key, (struct waiter){.what = weak})))
+        (PEEK(weak->value) && !marker_await(marker, key, (struct waiter){.what = weak})))
         keep_weak_cell(marker, weak);
 }
 
@@ -105,11 +105,6 @@ static void find_destructible(struct weak_pass *pass, size_t index) {
     }
 }
 
-static bool ignore_weak(loam_tracer *tracer, struct weak_slot slot) {
-    (void)tracer, (void)slot;
-    return false;
-}
-
 struct self_filter {
     loam_tracer tracer;
     struct marker *marker;
@@ -124,13 +119,23 @@ static void visit_others(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end)
             marker_visit(filter->marker, slot, tracer->strength);
 }
 
+static bool visit_live_value(loam_tracer *tracer, struct weak_slot slot) {
+    struct marker *marker = ((struct self_filter *)tracer)->marker;
+    char *key = cell_referred_to(marker->space, read_slot(slot.key), EXACT);
+    struct self_filter exact = *(struct self_filter *)tracer;
+    exact.tracer.strength = EXACT;
+    if (slot.value && (!key || !marker_is_dead(marker, key)))
+        visit_others(&exact.tracer, slot.value, slot.value + 1);
+    return false;
+}
+
 /* What an ordered candidate refers to has to wait for it. */
 static void keep_what_follows(struct weak_pass *pass, size_t index) {
     const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     if (!is_ordered(candidate->order) || !marker_is_dead(pass->marker, candidate->cell)) return;
     const struct block *block = block_of(pass->marker->space, candidate->cell);
     struct self_filter filter = {
-        {.visit = visit_others, .visit_weak = ignore_weak}, pass->marker, candidate->cell};
+        {.visit = visit_others, .visit_weak = visit_live_value}, pass->marker, candidate->cell};
     kind_trace(block->kind, candidate->cell, block->cell_size, 0, block->cell_size,
                candidate->order == ORDERED ? &filter.tracer : &pass->marker->tracer);
 }

@@ -95,6 +95,85 @@ static void what_was_never_added_cannot_be_removed(struct fixture *f) {
     assert_mentions(loam_error(), "not pinned");
 }
 
+static void destroy_nothing(loam_thread *self, void *object, void *data) {
+    (void)self, (void)object, (void)data;
+}
+
+static bool visit_nothing(void *object, loam_kind kind, size_t size, void *data) {
+    (void)object, (void)kind, (void)size, (void)data;
+    return true;
+}
+
+static void trace_nothing(loam_tracer *tracer, void *object, size_t size, size_t from, size_t to,
+                          void *data) {
+    (void)tracer, (void)object, (void)size, (void)from, (void)to, (void)data;
+}
+
+/* The fault hook may not be replaced in a callback, so this forgets the last fault by itself. */
+#define ASSERT_REFUSED(f, call, ...)                                                               \
+    do {                                                                                           \
+        (f)->faults = 0;                                                                           \
+        (f)->first_fault[0] = '\0';                                                                \
+        call(__VA_ARGS__);                                                                         \
+        assert_mentions((f)->first_fault, #call ":");                                              \
+    } while (0)
+
+static loam_weak *ephemeron;
+static loam_fiber *fiber;
+
+static void *make_calls_with_a_handle(void *arg) {
+    struct fixture *f = arg;
+    ASSERT_REFUSED(f, loam_ephemeron_set, f->self, ephemeron, NULL);
+    ASSERT_REFUSED(f, loam_fiber_set_owner, f->self, fiber, NULL);
+    ASSERT_REFUSED(f, loam_finalize_all, f->self);
+    ASSERT_REFUSED(f, loam_collect_step, f->self, 0);
+    ASSERT_REFUSED(f, loam_disable, f->self);
+    ASSERT_REFUSED(f, loam_enable, f->self);
+    ASSERT_REFUSED(f, loam_set_options, f->self, "growth=2");
+    ASSERT_REFUSED(f, loam_report_external, f->self, 1);
+    ASSERT_REFUSED(f, loam_walk, f->self, visit_nothing, NULL);
+    return f;
+}
+
+static void make_calls_in_hook(loam_heap *heap, loam_collection what, void *arg) {
+    struct fixture *f = make_calls_with_a_handle(arg);
+    (void)what;
+    ASSERT_REFUSED(f, loam_on_marked, heap, NULL, NULL);
+    ASSERT_REFUSED(f, loam_set_destructor, heap, f->nodes, destroy_nothing, NULL);
+    ASSERT_REFUSED(f, loam_kind_new_ranged, heap, "late", 0, trace_nothing, NULL);
+    ASSERT_REFUSED(f, loam_kind_new_fields, heap, "late", 0, &(loam_field){0}, 1, 0, 0);
+}
+
+static void a_runtimes_calls_are_refused_in_the_wrong_place(struct fixture *f) {
+    static char stack[64];
+    open_exact(f, "");
+    record_faults(f);
+    ephemeron = loam_retain(f->self, loam_ephemeron_new(f->self, f, NULL));
+    fiber = loam_fiber_new(f->self, stack, sizeof stack);
+    loam_blocking(f->self, make_calls_with_a_handle, f);
+    join_thread(f->self, start_thread(make_calls_with_a_handle, f));
+    loam_on_marked(f->heap, make_calls_in_hook, f);
+    loam_collect(f->self, LOAM_FULL);
+    assert_mentions(f->first_fault, "loam_kind_new_fields");
+}
+
+static void a_runtimes_calls_refuse_the_wrong_arguments(struct fixture *f) {
+    static char stack[64];
+    open_exact(f, "");
+    record_faults(f);
+    ephemeron = loam_retain(f->self, loam_ephemeron_new(f->self, f, NULL));
+    fiber = loam_fiber_new(f->self, stack, sizeof stack);
+    ASSERT_REFUSED(f, loam_ephemeron_set, f->self, NULL, NULL);
+    ASSERT_REFUSED(f, loam_ephemeron_set, f->self, loam_weak_new(f->self, f), NULL);
+    ASSERT_REFUSED(f, loam_ephemeron_set, f->self, (void *)((char *)ephemeron + 8), NULL);
+    ASSERT_REFUSED(f, loam_weak_load, f->self, NULL);
+    ASSERT_REFUSED(f, loam_fiber_set_owner, f->self, NULL, ephemeron);
+    ASSERT_REFUSED(f, loam_fiber_set_owner, f->self, fiber, stack);
+    ASSERT_REFUSED(f, loam_survivor, f->heap, ephemeron);
+    ASSERT_REFUSED(f, loam_walk, f->self, NULL, NULL);
+    ASSERT_REFUSED(f, loam_enable, f->self);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(a_callback_may_not_take_the_heap_lock, DEFAULT),
@@ -102,6 +181,8 @@ int main(void) {
         TEST(a_freed_object_cannot_be_resized, ANY),
         TEST(a_blocking_region_may_not_allocate, DEFAULT),
         TEST(what_was_never_added_cannot_be_removed, ANY),
+        TEST(a_runtimes_calls_are_refused_in_the_wrong_place, DEFAULT),
+        TEST(a_runtimes_calls_refuse_the_wrong_arguments, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

@@ -37,16 +37,17 @@ struct weak_list {
 };
 
 struct refcount {
-    uint32_t *counts;    /* by granule */
-    uint64_t *suspects;  /* its word may be zero; its block is marked too */
-    uint64_t *held;      /* in a short stop: an uncounted reference leads to it */
-    bool solo;           /* one thread is attached, and needs no atomic operations; set in stops */
-    bool uncounted;      /* a kind or a registered root may hold references that have no count */
-    bool plain;          /* references are not encoded, and `verify` is off */
-    bool has_weak_slots; /* a short stop has met one, and taken it for strong */
-    bool short_stop;     /* one is looking for uncounted references */
+    uint32_t *counts;   /* by granule */
+    uint64_t *suspects; /* its word may be zero; its block is marked too */
+    uint64_t *held;     /* in a short stop: an uncounted reference leads to it */
+    bool solo;          /* one thread is attached, and needs no atomic operations; set in stops */
+    bool uncounted;     /* a kind or a registered root may hold references that have no count */
+    bool plain;         /* references are not encoded, and `verify` is off */
+    bool weak_slots_in_roots;   /* in a short stop: a root callback reports some */
+    bool short_stop;            /* one is looking for uncounted references */
     struct registry weak_lists; /* struct weak_list; guarded by the heap lock */
     struct vec held_cells;      /* char * */
+    struct vec weak_holders;    /* char *: in a short stop, the cells that have weak slots */
     struct vec dying;           /* char *: the short stop's own list */
     struct vec attached;        /* char *: those that it has condemned and that are `attached` */
 };
@@ -188,6 +189,7 @@ ALWAYS_INLINE void drop_slots(const loam_heap *heap, char *cell, struct page pag
 
 void *refcount_retain(loam_thread *self, const void *object, const char *call);
 bool refcount_release(loam_thread *self, const void *object, const char *call);
+bool refcount_is_released(const loam_heap *heap, const char *cell);
 enum free_result refcount_free(loam_thread *self, char *cell);
 bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer);
 bool refcount_hold_due(loam_heap *heap, char *cell);

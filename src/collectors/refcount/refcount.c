@@ -17,7 +17,7 @@ static void choose_modes(loam_heap *heap) {
     POKE(refcount_of(heap)->uncounted,
          !heap->config.counted || registry_count(&heap->roots.ranges) ||
              registry_count(&heap->roots.callbacks) > 1 || heap->world.owned_fibers ||
-             heap->observers_clear_links ||
+             heap->observers_clear_links || heap->walks ||
              space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
 }
 
@@ -129,8 +129,7 @@ static void stop(loam_heap *heap, loam_thread *self, enum demand demand, bool re
     if (!must_trace(heap) && (!whole || heap->config.release_limit)) stop_shortly(heap, self);
     /* Each request puts off `due`, so a program that makes many would never get its trace. */
     whole |= requested && has_built_up(heap);
-    whole |=
-        demand != DEMAND_MINOR && (refcount_of(heap)->has_weak_slots || heap->world.owned_fibers);
+    whole |= demand != DEMAND_MINOR && heap->world.owned_fibers;
     if (whole) {
         sizing_after_full(heap, trace_and_recount(heap, self), demand);
     } else if (heap->config.cycles != CYCLES_AUTO || heap->space.old_bytes <= heap->sizing.live) {
@@ -189,6 +188,7 @@ static void finish(loam_heap *heap) {
     struct refcount *state = refcount_of(heap);
     registry_free(&state->weak_lists);
     vec_free(&state->held_cells);
+    vec_free(&state->weak_holders);
     vec_free(&state->dying);
     vec_free(&state->attached);
 }
@@ -202,6 +202,7 @@ static const struct operations operations = {
     .free = refcount_free,
     .truncate = refcount_truncate,
     .adopt = refcount_adopt,
+    .is_dying = refcount_is_released,
     .weak_size = sizeof(struct weak_link),
     .fill_weak = refcount_fill_weak,
     .read_weak = refcount_read_weak,

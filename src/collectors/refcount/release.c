@@ -174,7 +174,7 @@ bool retain_with_lock(loam_heap *heap, char *cell) {
     return !full || roots_pin(&heap->roots, cell);
 }
 
-static bool is_released(const loam_heap *heap, const char *cell) {
+bool refcount_is_released(const loam_heap *heap, const char *cell) {
     return cell_is_freed(&heap->space, cell) || (count_read(count_of(heap, cell)) & DEAD);
 }
 
@@ -189,7 +189,7 @@ static NOINLINE void *retain_slowly(loam_thread *self, const void *object, const
     loam_heap *heap = self->heap;
     char *cell = expect_cell(self, object, call);
     if (!cell) return NULL;
-    if (is_released(heap, cell)) {
+    if (refcount_is_released(heap, cell)) {
         heap_misuse(heap, "%s: use after release of object %p of kind '%s'", call, object,
                     block_of(&heap->space, cell)->kind->name);
         return NULL;

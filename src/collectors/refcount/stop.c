@@ -9,6 +9,7 @@ struct holder {
     loam_tracer tracer;
     loam_heap *heap;
     bool failed;
+    char *scanned; /* the cell whose slots it is given; NULL for a root */
 };
 
 static void hold(struct holder *holder, char *cell) {
@@ -29,10 +30,19 @@ static void hold_each(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     }
 }
 
-/* Only a trace clears weak slots. */
+/* An ephemeron's value is held until its key has been cleared, so it dies a stop later. */
 static bool hold_weak(loam_tracer *tracer, struct weak_slot slot) {
-    refcount_of(((struct holder *)tracer)->heap)->has_weak_slots = true;
-    tracer_visit_strongly(tracer, slot);
+    struct holder *holder = (struct holder *)tracer;
+    struct refcount *state = refcount_of(holder->heap);
+    struct vec *holders = &state->weak_holders;
+    const struct space *space = &holder->heap->space;
+    char *value = slot.value ? cell_referred_to(space, read_slot(slot.value), EXACT) : NULL;
+    if (value) hold(holder, value);
+    if (!read_slot(slot.key)) return false;
+    if (!holder->scanned)
+        state->weak_slots_in_roots = true;
+    else if (!holders->count || VEC_AT(holders, char *, holders->count - 1) != holder->scanned)
+        holder->failed |= !VEC_PUSH(holders, char *, holder->scanned);
     return false;
 }
 
@@ -45,6 +55,7 @@ static bool may_outlive(const loam_heap *heap, const struct block *block, const 
 }
 
 static void scan_uncounted(struct holder *holder, const struct block *block, char *cell) {
+    holder->scanned = cell;
     if (!cell_is_freed(&holder->heap->space, cell))
         kind_trace(block->kind, cell, block->cell_size, 0, block->cell_size, &holder->tracer);
 }
@@ -53,7 +64,7 @@ static void scan_uncounted(struct holder *holder, const struct block *block, cha
 static bool find_held(loam_heap *heap) {
     const struct space *space = &heap->space;
     struct refcount *state = refcount_of(heap);
-    struct holder holder = {{.visit = hold_each, .visit_weak = hold_weak}, heap, false};
+    struct holder holder = {{.visit = hold_each, .visit_weak = hold_weak}, .heap = heap};
     struct block *block;
     state->short_stop = true;
     roots_visit_ambiguous(&heap->roots, &holder.tracer, false);
@@ -88,6 +99,8 @@ static void forget_held(loam_heap *heap) {
     VEC_FOREACH (char *, cell, &state->attached)
         bit_clear(state->held, granule_of(&heap->space, *cell));
     vec_clear(&state->attached);
+    vec_clear(&state->weak_holders);
+    state->weak_slots_in_roots = false;
 }
 
 /* ---- What dies ---- */
@@ -166,11 +179,47 @@ static void examine_block(loam_heap *heap, const struct block *block) {
     }
 }
 
-/* ---- What finalizers keep ---- */
-
 static bool is_condemned(const loam_heap *heap, const char *cell) {
     return bit_test(heap->space.white, granule_of(&heap->space, cell));
 }
+
+/* ---- Weak slots ---- */
+
+struct clearer {
+    loam_tracer tracer;
+    loam_heap *heap;
+    bool ephemerons;
+};
+
+static void ignore(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    (void)tracer, (void)slot, (void)end;
+}
+
+static bool clear_if_condemned(loam_tracer *tracer, struct weak_slot slot) {
+    const struct clearer *clearer = (struct clearer *)tracer;
+    char *key = cell_referred_to(&clearer->heap->space, read_slot(slot.key), EXACT);
+    if (!key || !is_condemned(clearer->heap, key) || (slot.is_ephemeron && !clearer->ephemerons))
+        return false;
+    *slot.key = 0;
+    if (slot.value) *slot.value = 0;
+    clearer->heap->collection.weak.slots_cleared++;
+    return true;
+}
+
+static void clear_weak_slots(loam_heap *heap, bool ephemerons) {
+    struct refcount *state = refcount_of(heap);
+    struct clearer clearer = {
+        {.visit = ignore, .visit_weak = clear_if_condemned}, heap, ephemerons};
+    state->short_stop = true;
+    if (state->weak_slots_in_roots) roots_visit_callbacks(&heap->roots, &clearer.tracer);
+    state->short_stop = false;
+    VEC_FOREACH (char *, cell, &state->weak_holders) {
+        const struct block *block = block_of(&heap->space, *cell);
+        kind_trace(block->kind, *cell, block->cell_size, 0, block->cell_size, &clearer.tracer);
+    }
+}
+
+/* ---- What finalizers keep ---- */
 
 static void count_again(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     loam_heap *heap = ((struct holder *)tracer)->heap;
@@ -190,7 +239,7 @@ static void count_again(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
 /* Takes back the condemning of a cell and of all that it refers to. */
 static void resurrect(loam_heap *heap, char *cell) {
     struct vec *pending = &refcount_of(heap)->dying;
-    struct holder holder = {{.visit = count_again}, heap, false};
+    struct holder holder = {{.visit = count_again}, .heap = heap};
     bit_clear(heap->space.white, granule_of(&heap->space, cell));
     for (;; cell = VEC_AT(pending, char *, --pending->count)) {
         visit_counted(block_of(&heap->space, cell), cell, 0, SIZE_MAX, &holder.tracer);
@@ -243,13 +292,22 @@ static void settle_attached(loam_heap *heap, char *const *cells, size_t count) {
         if (is_condemned(heap, cells[i])) detach(heap, cells[i], &state->dying, IN_STOP);
 }
 
+static bool any_has_finalizer(const loam_heap *heap, char *const *cells, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (registry_find(&heap->attachments.finalizers, cells[i])) return true;
+    return false;
+}
+
 /* An ephemeron that is cleared may take its value with it, which starts another round. */
 static void settle_all_attached(loam_heap *heap) {
     struct vec *attached = &refcount_of(heap)->attached;
     for (size_t first = 0, end; first < (end = attached->count); first = end) {
-        settle_attached(heap, &VEC_AT(attached, char *, first), end - first);
+        char *const *cells = &VEC_AT(attached, char *, first);
+        if (any_has_finalizer(heap, cells, end - first)) clear_weak_slots(heap, false);
+        settle_attached(heap, cells, end - first);
         condemn_dying(heap);
     }
+    clear_weak_slots(heap, true);
 }
 
 void sweep_suspects(loam_heap *heap) {

@@ -120,6 +120,9 @@ struct finalizer *detach(loam_heap *heap, char *cell, struct vec *dying, enum co
     if (block_of(space, cell)->kind->flags & KIND_IS_WEAK)
         clear(heap, (struct weak_link *)cell, dying, context);
     attachments_forget(&heap->attachments, cell);
+    /* The cell may be reused with no sweep. */
+    if (block_of(space, cell)->kind->destructor)
+        bit_clear_shared(space->finalized, granule_of(space, cell));
     bit_clear_shared(space->attached, granule_of(space, cell));
     return NULL;
 }
