@@ -1,7 +1,8 @@
 /* The part of a snapshot that needs the world stopped: a walk that notes every node and link.
  *
  * It holds what the roots reach strongly. An ephemeron's value hangs on the key, since that is what
- * keeps it, and the ephemeron's own links are weak. */
+ * keeps it, and the ephemeron's own links are weak. Likewise a fiber's references hang on its
+ * owner. */
 #include "inspect/preview.h"
 #include "inspect/snapshot.h"
 #include "inspect/walk.h"
@@ -220,8 +221,11 @@ static bool note_edge(struct walk *walk, loam_word_ *slot, char *cell) {
                                                                      : EDGE_CONSERVATIVE_INDEX};
     if (walk->source)
         link_from_cell(capture, slot, edge);
-    else
+    else if (!walk->owner)
         link_from_root(capture, slot, edge);
+    else if (walk->owner != cell)
+        add_named_link(capture, *node_of(capture, walk->owner), edge.to, "(fiber)",
+                       edge_is_conservative(&edge) ? EDGE_CONSERVATIVE_NAME : EDGE_EXACT_NAME);
     return true;
 }
 

@@ -50,12 +50,13 @@ static bool drain(struct walk *walk) {
         for (size_t index = before; index-- > 0;) {
             loam_fiber **place = &VEC_AT(&walk->fibers, loam_fiber *, index), *fiber = *place;
             const char *owner = decode(world->space, (uintptr_t)fiber->owner, EXACT);
-            if (!bit_test(walk->seen, granule_of(world->space, owner)) &&
-                !fiber_is_running(world, fiber))
-                continue;
+            bool reached = bit_test(walk->seen, granule_of(world->space, owner));
+            if (!reached && !fiber_is_running(world, fiber)) continue;
+            walk->owner = reached ? cell_at(world->space, owner) : NULL;
             *place = VEC_AT(&walk->fibers, loam_fiber *, --walk->fibers.count);
             fiber_visit(world, fiber, &walk->tracer, ON_STACK);
             fiber_visit(world, fiber, &walk->tracer, EXACT);
+            walk->owner = NULL;
             scan_queue(walk);
         }
     }

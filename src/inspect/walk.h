@@ -16,6 +16,7 @@ struct walk {
     /* NULL, or visits roots that only the caller knows of, after all the others. */
     void (*visit_more_roots)(struct walk *walk);
     char *source; /* the cell that holds the slot; NULL for a root */
+    char *owner;  /* for a root on a fiber: the cell that was reached and owns it, or NULL */
     uint64_t *seen;
     struct vec queue; /* char *: the cells reached, in order */
     size_t scanned;

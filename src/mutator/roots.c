@@ -201,11 +201,15 @@ void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer) {
 
 /* ---- Fibers that have owners ---- */
 
+/* A thread is still on a fiber that it is leaving, and on one whose signal it is handling. */
 bool fiber_is_running(const struct world *world, const loam_fiber *fiber) {
     const loam_thread *thread;
-    if (fiber->suspended_at) return false;
-    LIST_FOREACH (thread, &world->threads, link)
-        if (!thread->gone && extent_holds(fiber->stack, thread->stack_pointer)) return true;
+    LIST_FOREACH (thread, &world->threads, link) {
+        const char *at = thread->stack_pointer;
+        if (!thread->gone && (extent_holds(fiber->stack, at) ||
+                              (extent_holds(thread->signal_stack, at) && !fiber->suspended_at)))
+            return true;
+    }
     return false;
 }
 

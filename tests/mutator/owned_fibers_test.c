@@ -194,6 +194,25 @@ static void collect_on_fiber(struct generator *generator) {
     collect_in_steps(generator->f);
 }
 
+static void collect_in_handler(int signal) {
+    (void)signal;
+    collect_on_fiber(generators);
+}
+
+static void collect_on_signal_stack(struct generator *generator) {
+    static char stack[STACK_SIZE];
+    stack_t outer;
+    struct sigaction before;
+    (void)generator;
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, &outer);
+    sigaction(SIGUSR1,
+              &(struct sigaction){.sa_handler = collect_in_handler, .sa_flags = SA_ONSTACK},
+              &before);
+    (void)raise(SIGUSR1);
+    sigaction(SIGUSR1, &before, NULL);
+    sigaltstack(&outer, NULL);
+}
+
 /* Nothing else refers to the owner, not even the stack. */
 static void run_unowned(struct fixture *f, void (*chore)(struct generator *), bool leaving) {
     open_exact(f, "");
@@ -213,6 +232,25 @@ static void a_running_fiber_keeps_its_owner(struct fixture *f) {
     run_unowned(f, collect_on_fiber, false);
 }
 
+static void a_fiber_that_is_being_left_keeps_its_owner(struct fixture *f) {
+    run_unowned(f, collect_on_fiber, true);
+}
+
+static void a_fiber_under_a_signal_handler_keeps_its_owner(struct fixture *f) {
+    need_signals();
+    run_unowned(f, collect_on_signal_stack, false);
+}
+
+static void the_path_to_an_object_leads_through_the_owner(struct fixture *f) {
+    open_exact(f, "");
+    node *owner = loam_retain(f->self, start(f, generators, true));
+    char *path = loam_why_alive(f->self, generators->list);
+    assert_mentions(path, "pin");
+    assert_mentions(path, "(fiber) -> node");
+    free(path);
+    assert_true(loam_release(f->self, owner));
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(a_fiber_lives_as_long_as_its_owner, ANY),
@@ -222,6 +260,9 @@ int main(void) {
         TEST(a_fiber_can_be_a_root_again, ANY),
         TEST(a_fiber_that_runs_during_a_cycle_loses_nothing, STEPS),
         TEST(a_running_fiber_keeps_its_owner, ANY),
+        TEST(a_fiber_that_is_being_left_keeps_its_owner, ANY),
+        TEST(a_fiber_under_a_signal_handler_keeps_its_owner, DEFAULT),
+        TEST(the_path_to_an_object_leads_through_the_owner, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

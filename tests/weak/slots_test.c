@@ -1,6 +1,7 @@
 /* Weak slots and ephemeron slots, in each way that a program can describe them. */
 #include "support/objects.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* `weak` is a weak slot, and the other two are an ephemeron. */
@@ -227,6 +228,35 @@ static void an_ordered_finalizer_comes_before_its_ephemerons_values(struct fixtu
     }
 }
 
+static void a_snapshot_hangs_a_value_on_its_key_and_leaves_out_the_dead(struct fixture *f) {
+    for (enum form form = 0; form < FORMS; form++) {
+        open_exact(f, "");
+        entry *table = loam_retain(f->self, new_table(f, form, 2));
+        node *kept = NULL;
+        LOAM_LOCAL(f->self, kept);
+        fill(f, &table, 2, 2, &kept);
+        assert_true(loam_pin(f->self, kept) && loam_pin(f->self, table));
+        char *path = loam_why_alive(f->self, table[0].value);
+        assert_mentions(path, "(ephemeron value) -> node");
+        assert_null(strstr(path, "table"));
+        free(path);
+        path = loam_why_alive(f->self, table[1].value); /* only the call's own argument keeps it */
+        assert_true(!path || !(strstr(path, "table") || strstr(path, "pin")));
+        free(path);
+    }
+}
+
+static void verify_finds_a_weak_slot_that_was_left_dangling(struct fixture *f) {
+    open_exact(f, "verify");
+    record_faults(f);
+    entry *table = loam_retain(f->self, new_table(f, BY_FIELDS, 1));
+    node *lost = new_node(f, 1);
+    loam_collect(f->self, LOAM_FULL);
+    LOAM_STORE(f->self, table, weak, lost);
+    loam_collect(f->self, LOAM_FULL);
+    assert_mentions(f->first_fault, "stale pointer");
+}
+
 /* ---- In roots ---- */
 
 static entry outside[8];
@@ -389,6 +419,8 @@ int main(void) {
         TEST(a_key_outlasts_a_finalizer_and_a_weak_slot_does_not, ANY),
         TEST(a_table_that_only_a_finalizer_reaches_is_cleared, ANY),
         TEST(an_ordered_finalizer_comes_before_its_ephemerons_values, ANY),
+        TEST(a_snapshot_hangs_a_value_on_its_key_and_leaves_out_the_dead, DEFAULT),
+        TEST(verify_finds_a_weak_slot_that_was_left_dangling, DEFAULT),
         TEST(a_root_callback_may_report_weak_slots, ANY),
         TEST(a_pinned_value_stays_in_place, MOVES),
         TEST(a_target_that_is_read_during_marking_is_kept, STEPS),
