@@ -46,8 +46,11 @@ static void tagged_references_pass_verify(struct fixture *f) {
 
 static void boxed_references_survive_stress(struct fixture *f) {
     prove(f, "stress=20",
-          (struct mutator_plan){
-              .steps = 3000, .population = 300, .exact = true, .encoding = BOXED_REFERENCES});
+          (struct mutator_plan){.steps = 3000,
+                                .population = 300,
+                                .exact = true,
+                                .hooked = true,
+                                .encoding = BOXED_REFERENCES});
 }
 
 static void collecting_at_every_allocation_loses_nothing(struct fixture *f) {
@@ -57,8 +60,11 @@ static void collecting_at_every_allocation_loses_nothing(struct fixture *f) {
 
 static void threads_with_scanned_stacks_share_a_graph(struct fixture *f) {
     prove(f, "nursery=512k,markers=3",
-          (struct mutator_plan){
-              .steps = 6000, .population = 1000, .check_interval = 200, .threads = 3});
+          (struct mutator_plan){.steps = 6000,
+                                .population = 1000,
+                                .check_interval = 200,
+                                .threads = 3,
+                                .hooked = true});
 }
 
 static void threads_with_exact_roots_share_a_graph(struct fixture *f) {

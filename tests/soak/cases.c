@@ -45,6 +45,7 @@ struct mutator_plan case_of_seed(uint64_t seed) {
     plan.barriered_only = one_in(&random, 2);
     plan.unprompted = one_in(&random, 2);
     plan.encoding = (enum mutator_encoding)random_below(&random, BOXED_REFERENCES + 1);
+    plan.hooked = one_in(&random, 4);
 
     size_t steps = 0, population = 0, roll = random_below(&random, 16);
     if (roll == 0) {
@@ -79,9 +80,10 @@ struct mutator_plan case_of_seed(uint64_t seed) {
 
 void case_print(const struct mutator_plan *plan) {
     static const char *const encodings[] = {"plain", "tagged", "boxed"};
-    (void)fprintf(stderr, "seed %lu: %s; %u threads of %zu steps and %zu objects; %s roots, %s%s%s",
+    (void)fprintf(stderr,
+                  "seed %lu: %s; %u threads of %zu steps and %zu objects; %s roots, %s%s%s%s",
                   plan->seed, plan->options, plan->threads, plan->steps, plan->population,
                   plan->exact ? "exact" : "scanned", encodings[plan->encoding],
                   plan->barriered_only ? ", all barriered" : "",
-                  plan->unprompted ? ", unprompted" : "");
+                  plan->unprompted ? ", unprompted" : "", plan->hooked ? ", hooked" : "");
 }

@@ -49,6 +49,9 @@ static void compare(struct check *check, struct ref object) {
     if (loam_base(actor->heap, object.address) != object.address)
         diverged(actor, record, "the heap has no object at %p", (void *)object.address);
     if (record->role == ORDINARY) pattern_check(actor, object, record->size);
+    if (record->watched_at && *record->watched_at != object.address)
+        diverged(actor, record, "the hook was told %p of %p", (void *)*record->watched_at,
+                 (void *)object.address);
     if (record->hash && loam_hash(actor->self, object.address) != record->hash)
         diverged(actor, record, "the hash of %p has changed", (void *)object.address);
 }
@@ -75,7 +78,7 @@ static void scan_queue(struct check *check) {
 /* Reaches the key and value of a weak reference, and returns false if the heap has cleared it. */
 static bool look_through(struct check *check, struct record *weak) {
     void *address = address_of(check, weak), *key = NULL, *value = NULL;
-    if (address) key = loam_weak_get(check->actor->self, address, &value);
+    if (address) key = read_weak(check->actor, (struct ref){weak, address}, &value);
     bool gone = !weak->key || weak->key->freed;
     if (gone && key) diverged(check->actor, weak, "a cleared weak reference gives %p", key);
     if (gone || (address && !key)) {
@@ -177,11 +180,20 @@ static void reach_weakly(struct check *check, enum rigour rigour) {
     }
 }
 
-static void sweep(struct graph *graph) {
+static void stop_watching(const struct check *check, struct record *dead, enum rigour rigour) {
+    if (rigour == SETTLED && *dead->watched_at)
+        diverged(check->actor, dead, "the hook was told that a dead object lives");
+    *dead->watched_at = NULL;
+    check->graph->watching[dead->watched_at - check->graph->watched] = false;
+}
+
+static void sweep(const struct check *check, enum rigour rigour) {
+    struct graph *graph = check->graph;
     size_t kept = 0;
     for (size_t i = 0; i < graph->all.count; i++) {
         struct record *record = graph->all.at[i];
         if (record->reason == UNREACHED) {
+            if (record->watched_at) stop_watching(check, record, rigour);
             record_delete(record);
             continue;
         }
@@ -205,7 +217,7 @@ size_t graph_check(struct graph *graph, struct actor *actor, enum rigour rigour)
         graph_set_root(graph, actor, graph->queue[finalized->place]);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     graph->queued = 0;
-    sweep(graph);
+    sweep(&check, rigour);
     free(check.waiting.at);
     graph->steps_since_check = 0;
     return kept;

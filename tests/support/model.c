@@ -46,6 +46,7 @@ struct record *record_new(struct graph *graph, const struct sort *sort, size_t s
     struct record *record = must(malloc(sizeof *record));
     *record =
         (struct record){.graph = graph, .sort = sort, .id = ++graph->next_id, .alignment = 16};
+    if (sort->destructible) record->finalizer = UNORDERED_FINALIZER;
     record_resize(record, size);
     records_add(&graph->all, record);
     return record;
@@ -92,6 +93,21 @@ void hand_back(loam_thread *self, void *object, void *data) {
     loam_keep_alive(object);
 }
 
+void hand_back_destroyed(loam_thread *self, void *object, void *data) {
+    (void)data;
+    hand_back(self, object, *(struct record **)object);
+}
+
+void *read_weak(const struct actor *actor, struct ref weak, void **value) {
+    void **slots = (void *)weak.address;
+    if (!weak.record->sort->kind) return loam_weak_get(actor->self, (void *)slots, value);
+    void *key =
+        weak.record->sort->flags & LOAM_WEAK_LOADS ? loam_weak_load(actor->self, slots) : *slots;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (value) *value = key && weak.record->role == EPHEMERON ? slots[1] : NULL;
+    return key;
+}
+
 enum { IN_RANGE, IN_GLOBALS, IN_CALLBACK, IN_AMBIGUOUS_RANGE, ON_STACK };
 
 static void **root_words(struct graph *graph, size_t sort) {
@@ -112,7 +128,8 @@ static void report_roots(loam_tracer *tracer, void *data) {
 /* `stack_words` are roots already. A graph that threads share has none, and uses globals. */
 void graph_open(struct graph *graph, struct actor *actor, void **stack_words) {
     loam_thread *self = actor->self;
-    *graph = (struct graph){.next_id = random_next(&actor->random) >> 48 << 24};
+    *graph =
+        (struct graph){.next_id = random_next(&actor->random) >> 48 << 24, .shared = !stack_words};
     pthread_mutex_init(&graph->finalized_lock, NULL);
     size_t size = ROOTS_OF_A_SORT * WORD;
     bool added =
@@ -134,6 +151,7 @@ void graph_open(struct graph *graph, struct actor *actor, void **stack_words) {
 /* The heap is gone by now, and with it every root and finalizer that names the graph. */
 void graph_close(struct graph *graph) {
     for (size_t i = 0; i < graph->all.count; i++) record_delete(graph->all.at[i]);
+    generators_free(graph);
     free(graph->all.at);
     free(graph->anchors.at);
     free(graph->queue);

@@ -20,13 +20,19 @@ struct sort {
     size_t first, stride, most; /* in words; `most` slots at most */
     size_t least_size;
     const loam_layout *type; /* the first word of a typed object */
+    bool tagged;             /* the word before each slot starts with a tag */
+    bool destructible;       /* its kind has a destructor, and the first word is the record */
 };
 
-enum { MAX_SORTS = 112 };
+enum { MAX_SORTS = 144, MAX_WEAK_SORTS = 6 };
 
 struct sorts {
     struct sort all[MAX_SORTS];
     size_t count;
+    /* Of objects that are just a weak slot, and of those that are just an ephemeron's two slots. */
+    struct sort weak[2][MAX_WEAK_SORTS];
+    size_t weak_count;
+    struct sort generator; /* its slots are local variables on a fiber that it owns */
     size_t immortal_types; /* objects in the heap that belong to no graph */
 };
 
@@ -55,8 +61,11 @@ struct record {
     struct record *key, *value; /* of a weak reference */
     enum finalizer finalizer;
     bool freed;
-    bool weakly_held; /* a weak reference was made to it */
-    bool doubted;     /* was once not strongly reachable, so may have been declared dead */
+    bool weakly_held;  /* a weak reference was made to it */
+    bool in_weak_slot; /* or in a table of the hook's, which freeing it would leave dangling */
+    struct generator *generator;
+    char **watched_at; /* its entry in that table */
+    bool doubted;      /* was once not strongly reachable, so may have been declared dead */
     enum reason reason;
     size_t place; /* in the check's queue */
     char *finalized_at;
@@ -76,6 +85,7 @@ struct records {
 
 /* Root 0 holds the spine, a long-lived array. The others are a mixture of every sort of root. */
 enum { ROOTS_OF_A_SORT = 4, ROOT_SORTS = 5, ROOTS = ROOT_SORTS * ROOTS_OF_A_SORT };
+enum { MAX_WATCHED = 32, MAX_GENERATORS = 24 };
 
 struct graph {
     void **root_slots[ROOTS];
@@ -89,6 +99,11 @@ struct graph {
     size_t immortals;
     size_t steps_since_check;
     uint64_t collections_checked;
+    char *watched[MAX_WATCHED]; /* no roots: the hook after marking keeps them right */
+    bool watching[MAX_WATCHED];
+    struct generator *generators[MAX_GENERATORS];
+    size_t generator_count;
+    bool shared;
 
     /* Exact roots: what a check has reached, and what finalizers have handed back. */
     struct ref *queue;
@@ -105,6 +120,8 @@ struct actor {
     loam_thread *self;
     uint64_t random;
     size_t step;
+    size_t disabled_until; /* the step at which it calls loam_enable(), or 0 */
+    size_t external;
 };
 
 __attribute__((noreturn, format(printf, 3, 4))) void
@@ -127,10 +144,21 @@ struct record *record_new(struct graph *graph, const struct sort *sort, size_t s
 void record_resize(struct record *record, size_t size);
 void record_delete(struct record *record);
 void hand_back(loam_thread *self, void *object, void *data);
+void hand_back_destroyed(loam_thread *self, void *object, void *data);
+
+/* Reads a weak reference or a weak slot. Returns the key, or NULL if it has been cleared. */
+void *read_weak(const struct actor *actor, struct ref weak, void **value);
 
 /* Reads a slot, which has to agree with its edge. */
 struct ref follow(const struct actor *actor, const struct record *holder, void **slot,
                   struct edge edge);
+
+/* generators.c */
+enum { GENERATOR_SLOTS = 2 };
+void generator_start(struct graph *graph, struct actor *actor, struct ref owner);
+void **generator_slot(struct generator *generator, size_t index);
+void generator_write(struct actor *actor, struct ref owner, size_t index, void *word);
+void generators_free(struct graph *graph);
 
 /* check.c */
 enum rigour {

@@ -76,9 +76,42 @@ static void idle(struct run *run, struct actor *actor) {
             return;
 }
 
+static void sweep_watched(loam_heap *heap, struct graph *graph) {
+    for (size_t i = 0; i < MAX_WATCHED; i++)
+        graph->watched[i] = loam_survivor(heap, graph->watched[i]);
+}
+
+static void after_marking(loam_heap *heap, loam_collection what, void *data) {
+    struct run *run = data;
+    (void)what;
+    sweep_watched(heap, &run->shared);
+    for (size_t i = 0; i < run->plan->threads; i++) sweep_watched(heap, &run->workers[i].graph);
+}
+
+static void enable_if_due(struct actor *actor, bool at_once) {
+    if (!actor->disabled_until || (!at_once && actor->step < actor->disabled_until)) return;
+    if (!loam_enable(actor->self)) diverged(actor, NULL, "%s", loam_error());
+    actor->disabled_until = 0;
+}
+
+static void control_collector(struct actor *actor) {
+    static const char *const tunings[] = {"markers=1", "markers=3", "trigger=60%", "trigger=100%"};
+    size_t roll = random_below(&actor->random, 4),
+           external = random_below(&actor->random, 256 * KIB);
+    if (roll == 0 && !actor->disabled_until && loam_disable(actor->self))
+        actor->disabled_until = actor->step + 1 + random_below(&actor->random, 100);
+    if (roll == 1 && !loam_set_options(actor->self, tunings[external % COUNT(tunings)]))
+        diverged(actor, NULL, "%s", loam_error());
+    if (roll == 2 && !actor->plan->unprompted) loam_collect_step(actor->self, external / 8);
+    loam_report_external(actor->self, (ptrdiff_t)(external - actor->external));
+    actor->external = external;
+}
+
 static void prompt_collector(struct actor *actor) {
-    size_t roll = random_below(&actor->random, 40);
-    if (roll < 16)
+    size_t roll = random_below(&actor->random, 48);
+    if (roll >= 40)
+        control_collector(actor);
+    else if (roll < 16)
         loam_run_finalizers(actor->self);
     else if (roll < 28)
         loam_step(actor->self, random_below(&actor->random, 50000));
@@ -97,6 +130,7 @@ static void take_step(struct worker *worker) {
     if (run->plan->threads > 1 && one_in(&actor->random, 16)) work_on_shared(run, actor);
     if (one_in(&actor->random, (size_t)200 << run->plan->calm)) prompt_collector(actor);
     if (run->plan->threads > 1 && one_in(&actor->random, 500)) idle(run, actor);
+    enable_if_due(actor, false);
     loam_poll(actor->self);
 }
 
@@ -108,13 +142,25 @@ static size_t check_everything(struct run *run, struct actor *actor, enum rigour
     return objects;
 }
 
+static bool count_object(void *object, loam_kind kind, size_t size, void *count) {
+    (void)object, (void)kind, (void)size;
+    return ++*(size_t *)count;
+}
+
 static void audit(struct run *run, struct actor *actor) {
     loam_run_finalizers(actor->self);
     for (bool settled = false; !settled;) {
         check_everything(run, actor, INTACT);
-        loam_collect(actor->self, LOAM_FULL);
+        size_t walked = 0;
+        bool walks = one_in(&actor->random, 4);
+        if (walks)
+            loam_walk(actor->self, count_object, &walked);
+        else
+            loam_collect(actor->self, LOAM_FULL);
         loam_stats stats;
         loam_get_stats(actor->heap, &stats, sizeof stats);
+        if (walks && walked != stats.live_objects)
+            diverged(actor, NULL, "a walk met %zu objects, not %lu", walked, stats.live_objects);
         settled = stats.finalizers_due == 0;
         size_t expected =
             check_everything(run, actor, settled && run->plan->exact ? SETTLED : INTACT);
@@ -133,6 +179,7 @@ static void work_rounds(struct worker *worker, void **stack_words) {
     size_t rounds = run->plan->unprompted ? 1 : ROUNDS;
     for (size_t round = 1; round <= rounds; round++) {
         while (actor->step < run->plan->steps * round / rounds) take_step(worker);
+        enable_if_due(actor, true);
         meet(actor->self, &run->round_end);
         if (worker == run->workers) {
             loam_get_stats(actor->heap, &run->stats, sizeof run->stats);
@@ -206,6 +253,7 @@ static struct actor open_heap(struct run *run) {
     if (!actor.heap) diverged(&actor, NULL, "no heap: %s", loam_error());
     actor.self = must(loam_attach(actor.heap));
     loam_on_event(actor.heap, count_collection, run);
+    if (plan->hooked) loam_on_marked(actor.heap, after_marking, run);
     sorts_make(&run->sorts, &actor);
     exchange_open(&run->exchange, &actor);
     graph_open(&run->shared, &actor, NULL);

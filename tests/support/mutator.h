@@ -21,6 +21,7 @@ struct mutator_plan {
     bool barriered_only;   /* no kind that has references lacks a barrier */
     bool unprompted;       /* leave full collections to the collector, until the end */
     bool on_fibers;        /* each thread works on a small fiber, above a guard page */
+    bool hooked;           /* a hook after marking keeps a table of some objects */
     enum mutator_encoding encoding;
 };
 

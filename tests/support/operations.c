@@ -53,7 +53,15 @@ static void write_slot(struct graph *graph, struct actor *actor, struct place pl
     void **slot = slot_at(graph, place);
     const struct record *holder = place.holder.record;
     bool needs_barrier = holder && (holder->sort->flags & LOAM_BARRIERED);
-    if (one_in(&actor->random, 8)) {
+    if (holder && holder->generator) {
+        generator_write(actor, place.holder, place.index, word);
+    } else if (holder && holder->sort->tagged && one_in(&actor->random, 2)) {
+        struct {
+            uint8_t tag;
+            void *word;
+        } *pair = (void *)(slot - 1);
+        LOAM_STORE_TAGGED(actor->self, pair, word, word, tag, pair->tag);
+    } else if (one_in(&actor->random, 8)) {
         if (!loam_compare_and_swap(actor->self, slot, *slot, word))
             diverged(actor, holder, "compare-and-swap failed on an uncontended slot");
     } else if (needs_barrier || one_in(&actor->random, 8)) {
@@ -80,7 +88,7 @@ void graph_set_root(struct graph *graph, struct actor *actor, struct ref object)
 
 /* Reading a weak reference may revive an object that a marking cycle has already passed by. */
 static struct ref through_weak(struct actor *actor, struct ref weak) {
-    struct ref key = {weak.record->key, loam_weak_get(actor->self, (void *)weak.address, NULL)};
+    struct ref key = {weak.record->key, read_weak(actor, weak, NULL)};
     if (!key.address) return (struct ref){0};
     if (!key.record || key.record->freed)
         diverged(actor, weak.record, "a cleared weak reference gives %p", (void *)key.address);
@@ -271,7 +279,7 @@ static bool may_cancel_finalizer(const struct record *record) {
 
 static bool may_free(const struct record *record, size_t referrers) {
     return record && record->role == ORDINARY && record->referrers == referrers && !record->pins &&
-           may_cancel_finalizer(record);
+           !record->in_weak_slot && !record->generator && may_cancel_finalizer(record);
 }
 
 static void free_object(struct actor *actor, struct ref object) {
@@ -377,15 +385,90 @@ static void make_weak(struct graph *graph, struct actor *actor) {
     store(graph, actor, place, weak);
 }
 
+/* As for ephemerons, a value counts as referred to for good. */
+static void write_weak_slot(struct actor *actor, struct ref weak, size_t index, struct ref target) {
+    *(index ? &weak.record->value : &weak.record->key) = target.record;
+    if (target.record && index) target.record->referrers++;
+    if (target.record && !index) target.record->in_weak_slot = true;
+    loam_store(actor->self, (void **)(void *)weak.address + index, target.address);
+}
+
+static void make_weak_slot(struct graph *graph, struct actor *actor) {
+    bool is_ephemeron = one_in(&actor->random, 2);
+    const struct sort *sort =
+        &actor->sorts->weak[is_ephemeron][random_below(&actor->random, actor->sorts->weak_count)];
+    struct ref weak = {record_new(graph, sort, 1), loam_alloc(actor->self, sort->kind, 2 * WORD)};
+    if (!weak.address) diverged(actor, weak.record, "no memory: %s", loam_error());
+    weak.record->role = is_ephemeron ? EPHEMERON : WEAK;
+    struct ref key =
+        one_in(&actor->random, 2) ? load(graph, actor, any_root(actor)) : pick_object(graph, actor);
+    struct place place = pick_place(graph, actor);
+    if (!key.record || (is_growing(graph, actor) && edge_at(graph, place)->target)) return;
+    write_weak_slot(actor, weak, 0, key);
+    if (is_ephemeron) write_weak_slot(actor, weak, 1, load(graph, actor, any_root(actor)));
+    store(graph, actor, place, weak);
+    loam_keep_alive(key.address);
+}
+
+/* Gives a weak slot another target, or an ephemeron another value. */
+static void change_weak(struct graph *graph, struct actor *actor) {
+    struct ref weak = {0}, target = pick_object(graph, actor);
+    for (int tries = 0; tries < 4 && (!weak.record || weak.record->role == ORDINARY); tries++)
+        weak = load(graph, actor, pick_place(graph, actor));
+    if (!weak.record || weak.record->role == ORDINARY) return;
+    bool has_slots = weak.record->sort->kind != 0;
+    if (weak.record->role == WEAK) {
+        if (has_slots && target.record) write_weak_slot(actor, weak, 0, target);
+    } else if (has_slots) {
+        void *key = read_weak(actor, weak, NULL);
+        if (key) write_weak_slot(actor, weak, 1, target);
+        loam_keep_alive(key);
+    } else if (loam_ephemeron_set(actor->self, (void *)weak.address, target.address)) {
+        weak.record->value = target.record;
+        if (target.record) target.record->referrers++;
+    }
+}
+
+static void watch(struct graph *graph, struct actor *actor) {
+    struct ref object = pick_object(graph, actor);
+    size_t index = random_below(&actor->random, MAX_WATCHED);
+    if (!actor->plan->hooked || !object.record || object.record->watched_at ||
+        graph->watching[index])
+        return;
+    graph->watching[index] = object.record->in_weak_slot = true;
+    object.record->watched_at = &graph->watched[index];
+    *object.record->watched_at = object.address;
+    loam_keep_alive(object.address);
+}
+
+/* Their stacks last until the end of the run, so they are spread over it. */
+static void make_generator(struct graph *graph, struct actor *actor) {
+    if (graph->shared || actor->plan->on_fibers ||
+        graph->generator_count > (MAX_GENERATORS - 1) * actor->step / (actor->plan->steps + 1))
+        return;
+    const struct sort *sort = &actor->sorts->generator;
+    struct ref owner = adopt(
+        graph, actor,
+        (struct ref){record_new(graph, sort, WORD), loam_alloc(actor->self, sort->kind, WORD)});
+    generator_start(graph, actor, owner);
+    struct place place = pick_place(graph, actor);
+    store(graph, actor, (struct place){owner, 0}, load(graph, actor, place));
+    store(graph, actor, place, owner);
+}
+
 static void toggle_finalizer(struct graph *graph, struct actor *actor) {
     struct ref object = pick_object(graph, actor);
     struct record *record = object.record;
-    if (!record || record->role != ORDINARY || !may_cancel_finalizer(record)) return;
+    if (!record || record->role != ORDINARY || record->sort->destructible ||
+        !may_cancel_finalizer(record))
+        return;
     bool cancel = record->finalizer != NO_FINALIZER, ordered = one_in(&actor->random, 16);
     record->finalizer = ordered ? ORDERED_FINALIZER : UNORDERED_FINALIZER;
     if (cancel) record->finalizer = NO_FINALIZER;
     if (!loam_set_finalizer(actor->self, object.address, cancel ? NULL : hand_back, record,
-                            ordered ? LOAM_ORDERED : LOAM_UNORDERED))
+                            ordered          ? LOAM_ORDERED
+                            : record->id % 4 ? LOAM_UNORDERED
+                                             : LOAM_NEWEST_FIRST))
         diverged(actor, record, "cannot set a finalizer: %s", loam_error());
 }
 
@@ -401,13 +484,17 @@ void graph_mutate(struct graph *graph, struct actor *actor) {
         void (*run)(struct graph *graph, struct actor *actor);
         size_t percent;
     } operations[] = {
-        {create, 26},
-        {rewire, 24},
-        {create_short_lived, 18},
+        {create, 24},
+        {rewire, 22},
+        {create_short_lived, 16},
         {create_batch, 2},
         {share, 8},
         {copy_slots, 4},
-        {make_weak, 4},
+        {make_weak, 3},
+        {make_weak_slot, 3},
+        {change_weak, 2},
+        {watch, 1},
+        {make_generator, 1},
         {store_immediate, 3},
         {weigh_anchor, 3},
         {unlink_and_free, 2},

@@ -42,27 +42,46 @@ static void trace_repeatedly(loam_tracer *tracer, void *object, size_t size, voi
     trace_odd_words(tracer, object, size, data);
 }
 
+static void trace_part_of_tail(loam_tracer *tracer, void *object, size_t size, size_t from,
+                               size_t to, void *data) {
+    (void)size, (void)data;
+    if (from < WORD) from = WORD;
+    if (from < to) loam_trace_range(tracer, (char *)object + from, to - from);
+}
+
+/* Each byte of a pattern has this tag. */
+static const loam_field tagged_pair = {
+    .offset = WORD, .tag_mask = 0xc0, .first_tag = 0x80, .last_tag = 0x80};
+
+enum speciality { NO_SPECIALITY, RANGED, TAGGED, DESTRUCTIBLE };
+
 static const struct shape {
     const char *name;
     unsigned flags;
     const loam_layout *layout;
     loam_trace_fn *trace;
     size_t first, stride, most, least_size;
+    enum speciality speciality;
 } shapes[] = {
-    {"array", 0, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
-    {"fields", 0, &two_fields, NULL, 0, 2, 2, 3 * WORD},
-    {"pairs", 0, &field_and_pairs, NULL, 0, 2, SIZE_MAX, WORD},
-    {"bytes", 0, NULL, NULL, 0, 1, 0, 1},
-    {"unzeroed", LOAM_UNZEROED, NULL, NULL, 0, 1, 0, 1},
-    {"words", LOAM_CONSERVATIVE, NULL, NULL, 1, 1, SIZE_MAX, 1},
-    {"ambiguous fields", LOAM_CONSERVATIVE, &two_fields, NULL, 0, 2, 2, 3 * WORD},
-    {"typed fields", LOAM_TYPED, &typed_fields, NULL, 1, 2, 2, 4 * WORD},
-    {"typed array", LOAM_TYPED, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
-    {"callback", 0, NULL, trace_odd_words, 1, 2, SIZE_MAX, 1},
-    {"concurrent callback", LOAM_CONCURRENT, NULL, trace_tail, 1, 1, SIZE_MAX, WORD},
-    {"typed union", LOAM_TYPED, &typed_union, NULL, 1, 2, 2, 4 * WORD},
-    {"typed array of unions", LOAM_TYPED, &tail_of_unions, NULL, 1, 1, SIZE_MAX, WORD},
-    {"repeating callback", 0, NULL, trace_repeatedly, 1, 1, SIZE_MAX, WORD},
+    {"array", 0, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
+    {"fields", 0, &two_fields, NULL, 0, 2, 2, 3 * WORD, NO_SPECIALITY},
+    {"pairs", 0, &field_and_pairs, NULL, 0, 2, SIZE_MAX, WORD, NO_SPECIALITY},
+    {"bytes", 0, NULL, NULL, 0, 1, 0, 1, NO_SPECIALITY},
+    {"unzeroed", LOAM_UNZEROED, NULL, NULL, 0, 1, 0, 1, NO_SPECIALITY},
+    {"words", LOAM_CONSERVATIVE, NULL, NULL, 1, 1, SIZE_MAX, 1, NO_SPECIALITY},
+    {"ambiguous fields", LOAM_CONSERVATIVE, &two_fields, NULL, 0, 2, 2, 3 * WORD, NO_SPECIALITY},
+    {"typed fields", LOAM_TYPED, &typed_fields, NULL, 1, 2, 2, 4 * WORD, NO_SPECIALITY},
+    {"typed array", LOAM_TYPED, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
+    {"callback", 0, NULL, trace_odd_words, 1, 2, SIZE_MAX, 1, NO_SPECIALITY},
+    {"concurrent callback", LOAM_CONCURRENT, NULL, trace_tail, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
+    {"typed union", LOAM_TYPED, &typed_union, NULL, 1, 2, 2, 4 * WORD, NO_SPECIALITY},
+    {"typed array of unions", LOAM_TYPED, &tail_of_unions, NULL, 1, 1, SIZE_MAX, WORD,
+     NO_SPECIALITY},
+    {"repeating callback", 0, NULL, trace_repeatedly, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
+    {"ranges", 0, NULL, NULL, 1, 1, SIZE_MAX, WORD, RANGED},
+    {"concurrent ranges", LOAM_CONCURRENT, NULL, NULL, 1, 1, SIZE_MAX, WORD, RANGED},
+    {"tagged pairs", 0, NULL, NULL, 1, 2, SIZE_MAX, WORD, TAGGED},
+    {"destructible", 0, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD, DESTRUCTIBLE},
 };
 
 /* The first is the commonest, as in a runtime that has told Loam everything. */
@@ -92,18 +111,80 @@ static const loam_layout *type_for(struct sorts *sorts, const struct actor *acto
 static void add_sort(struct sorts *sorts, const struct actor *actor, const struct shape *shape,
                      unsigned flags) {
     struct sort *sort = &sorts->all[sorts->count++];
-    *sort = (struct sort){shape->name,       0,   flags, shape->first, shape->stride, shape->most,
-                          shape->least_size, NULL};
+    *sort = (struct sort){shape->name,
+                          0,
+                          flags,
+                          shape->first,
+                          shape->stride,
+                          shape->most,
+                          shape->least_size,
+                          NULL,
+                          shape->speciality == TAGGED,
+                          shape->speciality == DESTRUCTIBLE};
     if (flags & LOAM_TYPED) sort->type = type_for(sorts, actor, shape->layout, flags);
     if (shape->trace)
         sort->kind = loam_kind_new_traced(actor->heap, shape->name, flags, shape->trace, NULL);
+    else if (shape->speciality == RANGED)
+        sort->kind =
+            loam_kind_new_ranged(actor->heap, shape->name, flags, trace_part_of_tail, NULL);
+    else if (sort->tagged)
+        sort->kind =
+            loam_kind_new_fields(actor->heap, shape->name, flags, &tagged_pair, 1, 0, 2 * WORD);
     else if (!shape->layout && (flags & ~(unsigned)LOAM_CONSERVATIVE) == 0)
         sort->kind = flags ? LOAM_WORDS : LOAM_BYTES;
     else
         sort->kind =
             loam_kind_new(actor->heap, shape->name, flags, sort->type ? NULL : shape->layout);
-    if (!sort->kind) diverged(actor, NULL, "no kind %s: %s", shape->name, loam_error());
+    if (!sort->kind || (sort->destructible &&
+                        !loam_set_destructor(actor->heap, sort->kind, hand_back_destroyed, NULL)))
+        diverged(actor, NULL, "no kind %s: %s", shape->name, loam_error());
 }
+
+/* ---- Weak slots ---- */
+
+static void trace_weak_slots(loam_tracer *tracer, void *object, size_t size, void *is_ephemeron) {
+    (void)size;
+    if (is_ephemeron)
+        loam_trace_ephemeron(tracer, object, (void **)object + 1);
+    else
+        loam_trace_weak(tracer, object);
+}
+
+static void trace_weak_part(loam_tracer *tracer, void *object, size_t size, size_t from, size_t to,
+                            void *is_ephemeron) {
+    (void)from, (void)to;
+    trace_weak_slots(tracer, object, size, is_ephemeron);
+}
+
+/* One slot that is read plainly has a cycle clear them all in one stop, so some runs have none. */
+static void add_weak_sorts(struct sorts *sorts, const struct actor *actor, bool ephemerons) {
+    static const loam_field weak[] = {{.role = LOAM_WEAK}};
+    static const loam_field pair[] = {{.role = LOAM_KEY},
+                                      {.offset = WORD, .role = LOAM_VALUE_OF_KEY}};
+    static const unsigned usual = LOAM_BARRIERED | LOAM_MOVABLE;
+    static const unsigned flags[MAX_WEAK_SORTS] = {
+        usual, usual, usual | LOAM_CONCURRENT, LOAM_BARRIERED | LOAM_TENURED, LOAM_MOVABLE, 0};
+    void *data = ephemerons ? sorts : NULL;
+    sorts->weak_count = actor->plan->barriered_only ? 4 : MAX_WEAK_SORTS;
+    for (size_t i = 0; i < sorts->weak_count; i++) {
+        struct sort *sort = &sorts->weak[ephemerons][i];
+        *sort = (struct sort){
+            .name = ephemerons ? "ephemeron slots" : "weak slot", .flags = flags[i], .stride = 1};
+        if (actor->plan->seed % 4 || i % 2) sort->flags |= LOAM_WEAK_LOADS;
+        if (i % 3 == 0)
+            sort->kind = loam_kind_new_fields(actor->heap, sort->name, sort->flags,
+                                              ephemerons ? pair : weak, 1 + ephemerons, 0, 0);
+        else if (i % 3 == 1)
+            sort->kind =
+                loam_kind_new_traced(actor->heap, sort->name, sort->flags, trace_weak_slots, data);
+        else
+            sort->kind =
+                loam_kind_new_ranged(actor->heap, sort->name, sort->flags, trace_weak_part, data);
+        if (!sort->kind) diverged(actor, NULL, "no kind %s: %s", sort->name, loam_error());
+    }
+}
+
+/* ---- All of them ---- */
 
 void sorts_make(struct sorts *sorts, const struct actor *actor) {
     _Static_assert(COUNT(freedoms) * COUNT(shapes) <= MAX_SORTS, "room for every sort");
@@ -111,6 +192,14 @@ void sorts_make(struct sorts *sorts, const struct actor *actor) {
         for (const struct shape *shape = shapes; shape < shapes + COUNT(shapes); shape++)
             if (!actor->plan->barriered_only || (freedoms[i] & LOAM_BARRIERED) || !shape->most)
                 add_sort(sorts, actor, shape, shape->flags | freedoms[i]);
+    add_weak_sorts(sorts, actor, false);
+    add_weak_sorts(sorts, actor, true);
+    sorts->generator =
+        (struct sort){.name = "generator",
+                      .kind = loam_kind_new(actor->heap, "generator", LOAM_MOVABLE, NULL),
+                      .flags = LOAM_MOVABLE,
+                      .first = SIZE_MAX,
+                      .stride = 2};
 }
 
 const struct sort *sort_pick(struct actor *actor) {
@@ -128,6 +217,7 @@ size_t sort_slot_count(const struct sort *sort, size_t size) {
 
 void **slot_of(struct ref object, size_t index) {
     const struct sort *sort = object.record->sort;
+    if (object.record->generator) return generator_slot(object.record->generator, index);
     return (void **)(void *)object.address + sort->first + index * sort->stride;
 }
 
@@ -141,6 +231,7 @@ static bool is_slot(const struct record *record, size_t word) {
 /* Every byte is from 0x80 to 0xbf, so that no word or part of one is an address or a NaN box. */
 static uint64_t pattern_at(const struct record *record, size_t word) {
     if (word == 0 && record->sort->type) return (uintptr_t)record->sort->type;
+    if (word == 0 && record->sort->destructible) return (uintptr_t)record;
     uint64_t state = record->id << 20 ^ word;
     return (random_next(&state) & 0x3f3f3f3f3f3f3f3f) | 0x8080808080808080;
 }
