@@ -27,7 +27,7 @@ THIN   ?= 1
 SECONDS = 600
 
 BUILD_PACKAGES = gcc g++ libc6-dev cmake libjansson-dev libyajl-dev valgrind
-TEST_PACKAGES  = $(BUILD_PACKAGES) libgc-dev pkg-config libcmocka-dev python3 guile-3.0 w3m
+TEST_PACKAGES  = $(BUILD_PACKAGES) libgc-dev pkg-config libcmocka-dev python3 guile-3.0 w3m llvm
 BENCH_PACKAGES = $(BUILD_PACKAGES) libgc-dev libmimalloc-dev python3 time
 CLANG_PACKAGES = clang libclang-rt-dev llvm
 CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64 libgc-dev

@@ -10,6 +10,7 @@ endforeach()
 
 loam_add_folder(libgc)
 loam_add_folder(lisp)
+loam_add_folder(llvm)
 
 if(LOAM_TESTS)
   add_test(NAME files_example COMMAND example_files ${CMAKE_CURRENT_LIST_FILE})
