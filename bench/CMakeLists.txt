@@ -53,6 +53,7 @@ endforeach()
 
 loam_bench_peer(trees.floor peers/trees_floor.c)
 loam_bench_peer(graph.floor peers/graph_floor.c)
+loam_bench_peer(trees.hpp trees_cxx.cc loam_static)
 loam_bench_peer(trees.new peers/trees.cc)
 loam_bench_peer(trees.shared peers/trees.cc)
 target_compile_definitions(trees.shared PRIVATE SHARED)

@@ -16,3 +16,7 @@ endif()
 add_test(NAME docs_test
          COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/examples.py ${PROJECT_SOURCE_DIR}
                  ${LOAM_LIB_DIR} ${CMAKE_C_COMPILER} ${flags})
+if(NOT LOAM_ON_MUSL)
+  enable_language(CXX)
+  set_tests_properties(docs_test PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endif()

@@ -4,8 +4,8 @@ A block is one of three things:
 - a quotation from a file in examples/ or include/, which the build compiles;
 - a program, if it defines main();
 - statements, which run inside a main() that has made `heap` and `self`.
-The last two must compile without a warning and succeed under every collector. If the next block
-comes straight after the word "prints:", it is what they must print.
+The last two, and programs in C++, must compile without a warning and succeed under every collector.
+If the next block comes straight after the word "prints:", it is what they must print.
 """
 
 import os
@@ -17,7 +17,7 @@ from pathlib import Path
 
 COLLECTORS = ("adaptive marksweep compact semispace appel generational beltway older-first "
               "incremental concurrent refcount").split()
-BLOCK = re.compile(r"^```c\n(?P<code>.*?)^```\n"
+BLOCK = re.compile(r"^```c(?:pp)?\n(?P<code>.*?)^```\n"
                    r"(?:(?:(?!```).)*?prints:\s*```\w*\n(?P<output>.*?)^```)?", re.M | re.S)
 AROUND_STATEMENTS = """#include <loam/loam.h>
 #include <stdio.h>
@@ -50,8 +50,13 @@ def fault_in(code: str, output: str | None, compiler: list[str], libraries: Path
     if re.search(r"#include <gc[./]", code):
         link = [str(libraries / "loam/libgc.so.1"), f"-Wl,-rpath,{libraries / 'loam'}"]
         settings = []
+    is_cxx = "<loam/loam.hpp>" in code
+    if is_cxx:
+        if not os.environ.get("CXX"):
+            return None  # as on musl, which has no C++ library here
+        compiler = [os.environ["CXX"], "-std=c++17", *compiler[1:]]
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "example.c")
+        source = Path(folder, "example.cc" if is_cxx else "example.c")
         source.write_text(code, encoding="utf-8")
         program = str(source.with_suffix(""))
         built = run([*compiler, str(source), *link, "-pthread", "-o", program])
