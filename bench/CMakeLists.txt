@@ -27,6 +27,14 @@ loam_bench_program(trees-counted trees_counted.c loam_static)
 # The hostile shapes have no peer.
 loam_bench_program(hostile_shapes "shapes/main.c;shapes/shapes.c" loam_static)
 
+# Latency among many fibers, threads and entries of tables.
+include(CheckFunctionExists)
+check_function_exists(makecontext LOAM_HAS_MAKECONTEXT)
+loam_bench_program(holdings latency/holdings.c loam_static)
+if(LOAM_HAS_MAKECONTEXT)
+  loam_bench_program(tasks latency/tasks.c loam_static)
+endif()
+
 if(NOT LOAM_PEERS)
   return()
 endif()

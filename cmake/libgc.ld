@@ -30,6 +30,7 @@ GC_loam_error = loam_error;
 GC_loam_fiber_free = loam_fiber_free;
 GC_loam_fiber_new = loam_fiber_new;
 GC_loam_fiber_set_owner = loam_fiber_set_owner;
+GC_loam_fiber_set_private = loam_fiber_set_private;
 GC_loam_fiber_switch = loam_fiber_switch;
 GC_loam_get_stats = loam_get_stats;
 GC_loam_hash = loam_hash;

@@ -335,6 +335,14 @@ LOAM_API void loam_fiber_free(loam_thread *self, loam_fiber *fiber);
  * With NULL it is a root again. */
 LOAM_API bool loam_fiber_set_owner(loam_thread *self, loam_fiber *fiber, const void *owner);
 
+/* Promises that nothing changes a reference on a fiber's stack, or in its LOAM_LOCAL variables,
+ * until loam_fiber_switch() returns to it. Then a pause scans it only if it has run since the last.
+ * To write to it while it is suspended, as a channel may, withdraw the promise first; it can be
+ * made again at once. The stack must last until the fiber is freed. NULL makes the same promise for
+ * the calling thread's own stack and thread-local data, whenever it waits inside a call of Loam's
+ * such as loam_blocking(). `verify` finds a broken promise. */
+LOAM_API bool loam_fiber_set_private(loam_thread *self, loam_fiber *fiber, bool is_private);
+
 /* Leaves the running fiber `from` (NULL for the thread's own stack) by calling `swap`, which does
  * the switch, as with swapcontext(). Returns when `swap` does, perhaps on another thread. */
 LOAM_API void loam_fiber_switch(loam_thread *self, loam_fiber *from, void (*swap)(void *),

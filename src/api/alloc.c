@@ -1,5 +1,6 @@
 /* The public functions that make, resize, free and look up objects. */
 #include "api/api.h"
+#include "runtime/bulk.h"
 #include "runtime/quick.h"
 #include "runtime/resize.h"
 
@@ -139,10 +140,13 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     if (!resized && !(resized = loam_alloc(self, kind->id, padded))) return NULL;
     resize_in_place(block_of(&heap->space, resized), padded);
     if (kind->flags & LOAM_WEAK_LOADS) cycle_begin_plain_reads(heap);
-    /* A stop in the middle could move what has been copied. */
-    thread_enter(self);
-    cell = untagged(heap, reference);
-    memcpy(resized, cell, min_size(size, old_size));
+    if (min_size(size, old_size) > BULK_PIECE) {
+        bulk_fill(self, resized, cell, min_size(size, old_size));
+    } else { /* a stop in the middle could move either end, or what has been copied */
+        thread_enter(self);
+        cell = untagged(heap, reference);
+        memcpy(resized, cell, min_size(size, old_size));
+    }
     if (heap->operations.adopt) heap->operations.adopt(self, resized);
     reference = NULL;
     thread_leave(self);

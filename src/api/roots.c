@@ -57,17 +57,21 @@ loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size) {
         return NULL;
     }
     fiber->stack = (struct extent){stack, (char *)stack + size};
+    os_excuse_leak(fiber);
     world_lock(self->world, NULL);
     if (extent_holds(self->home.stack, stack)) POKE(self->has_inner_stack, true);
-    LIST_INSERT_HEAD(&self->world->fibers, fiber, link);
+    bool added = fiber_add(&self->world->fibers, fiber);
     world_unlock(self->world);
-    return fiber;
+    if (added) return fiber;
+    free(fiber);
+    out_of_memory(__func__);
+    return NULL;
 }
 
 void loam_fiber_free(loam_thread *self, loam_fiber *fiber) {
     if (!fiber || !lock_for(self, __func__, NULL)) return;
-    fiber_retire(self->world, fiber);
-    fibers_free_dead(self->world);
+    fiber_retire(&self->world->fibers, fiber);
+    fibers_free_dead(&self->world->fibers);
     world_unlock(self->world);
 }
 
@@ -78,9 +82,20 @@ bool loam_fiber_set_owner(loam_thread *self, loam_fiber *fiber, const void *owne
     char *cell = owner ? expect_object(self, owner, __func__) : NULL;
     if ((owner && !cell) || !lock_for(self, __func__, NULL)) return false;
     if (cell) cell_annotate(space, space->attached, cell);
-    fiber_set_owner(self->world, fiber, cell ? encode(space, cell) : NULL);
+    fiber_set_owner(&self->world->fibers, fiber, cell ? encode(space, cell) : NULL);
     heap_note_unbarriered(self->heap);
     world_unlock(self->world);
+    return true;
+}
+
+bool loam_fiber_set_private(loam_thread *self, loam_fiber *fiber, bool is_private) {
+    if (!heap_admits(self, __func__)) return false;
+    thread_enter(self);
+    if (fiber) fiber_wake(&self->world->fibers, fiber);
+    if (fiber && !PEEK(self->world->fibers.any_private))
+        POKE(self->world->fibers.any_private, true);
+    POKE((fiber ? fiber : &self->home)->is_private, is_private);
+    thread_leave(self);
     return true;
 }
 

@@ -76,7 +76,7 @@ void collection_report(struct collection *c) {
                                                                    : c->request->name;
     RULE(14, !c->heap->world.stopped); /* reports use stdio, and the program's callback may */
     c->request = NULL;
-    fibers_free_dead(&c->heap->world);
+    fibers_free_dead(&c->heap->world.fibers);
     pressure_after_collection(c->heap, c->scope == WHOLE_HEAP);
     inspector_note_stop(&c->heap->inspector, name, c->scope == WHOLE_HEAP, &c->result);
 }

@@ -3,7 +3,7 @@
 #include "collect/phases.h"
 
 /* Between looks at the clock. Each takes a few microseconds. */
-enum { BLOCKS_BETWEEN_CHECKS = 16, ENTRIES_BETWEEN_CHECKS = 256, PARTS_BETWEEN_CHECKS = 4 };
+enum { BLOCKS_BETWEEN_CHECKS = 16, PARTS_BETWEEN_CHECKS = 4 };
 
 /* Short enough that a thread which only needs an ephemeron does little more than that takes. */
 #define RESURRECTING_SLICE (20 * MICROSECOND)
@@ -34,6 +34,7 @@ bool cycle_prepare(loam_heap *heap) {
 
 void cycle_destroy(struct cycle *cycle) {
     marker_destroy(&cycle->marker);
+    team_destroy(&cycle->team);
     weak_destroy(&cycle->weak);
     vec_free(&cycle->unseen);
 }
@@ -54,34 +55,6 @@ void cycle_unlock(struct cycle *cycle) {
 }
 
 /* ---- Marking ---- */
-
-/* The roots that are too many to visit in a stop: uncollectable cells and finalizers' data. */
-static bool keep_tenured_roots(loam_heap *heap) {
-    const struct space *space = &heap->space;
-    struct cycle *cycle = &heap->cycle;
-    while (cycle->block_cursor > 1) {
-        const struct block *block = &space->blocks[--cycle->block_cursor];
-        bool rooted = block->kind && (block->kind->flags & KIND_ROOTED);
-        if (rooted) {
-            FOR_EACH_CELL (granule, space->cycle_white, space, block)
-                if (!bit_test(space->freed, granule))
-                    marker_keep(&cycle->marker, granule_address(space, granule));
-        }
-        if ((rooted || cycle->block_cursor % ENTRIES_BETWEEN_CHECKS == 0) &&
-            !has_time(&cycle->marker))
-            return false;
-    }
-    cycle->finalizer_cursor =
-        min_size(cycle->finalizer_cursor, heap->attachments.finalizers.settled);
-    while (cycle->finalizer_cursor > 0) {
-        struct finalizer *finalizer =
-            registry_at(&heap->attachments.finalizers, --cycle->finalizer_cursor);
-        marker_visit(&cycle->marker, &finalizer->data, ON_STACK);
-        if (cycle->finalizer_cursor % ENTRIES_BETWEEN_CHECKS == 0 && !has_time(&cycle->marker))
-            return false;
-    }
-    return true;
-}
 
 /* Without memory the next collection is whole, and that abandons the cycle. */
 void cycle_scan_later(loam_heap *heap, struct extent part) {
@@ -123,10 +96,10 @@ static bool mark_all(struct cycle *cycle) {
         for (int i = 0; i < PARTS_BETWEEN_CHECKS && cycle->unseen.count; i++) see_some(cycle);
         if (!marker_drain(&cycle->marker) || !has_time(&cycle->marker)) return false;
     }
-    return weak_close(&cycle->weak);
+    return team_drain(&cycle->team, &cycle->marker) && weak_close(&cycle->weak);
 }
 
-/* The program may resume or free a fiber, so none stays listed beyond the stop. */
+/* The program may resume or free a fiber, so none that is active stays listed beyond the stop. */
 static bool remark(struct cycle *cycle) {
     fibers_gather(&cycle->weak);
     if (weak_close(&cycle->weak)) return true;
@@ -139,6 +112,7 @@ static bool remark(struct cycle *cycle) {
 static void end_tracing(struct cycle *cycle) {
     weak_reset(&cycle->weak);
     vec_clear(&cycle->unseen);
+    fibers_end_waiting(&cycle->weak.roots->world->fibers);
 }
 
 static enum cycle_state clear_weak_references(loam_heap *heap) {
@@ -176,7 +150,7 @@ static enum cycle_state next_state(loam_heap *heap, enum cycle_state state) {
     bool stopped = !cycle->marker.beside_program;
     switch (state) {
     case CYCLE_ROOTS:
-        return keep_tenured_roots(heap) ? CYCLE_MARKING : state;
+        return settled_roots_grey(heap) ? CYCLE_MARKING : state;
     case CYCLE_MARKING:
         return mark_all(cycle) ? CYCLE_REMARK : state;
     case CYCLE_REMARK:
@@ -214,22 +188,15 @@ static void step_in_stop(loam_heap *heap, uint64_t deadline) {
     step(heap, deadline, false);
 }
 
-/* The minor collection visits the roots for both. It leaves out those of tenured cells, of which
- * the two sorts that the program may drop meanwhile are visited here. */
+/* The minor collection visits the roots for both, but for the settled ones. */
 void begin_cycle(struct collection *c) {
     loam_heap *heap = c->heap;
     struct cycle *cycle = &heap->cycle;
     struct marker *marker = &cycle->marker;
     if (c->scope == WHOLE_HEAP) return;
-    cycle->block_cursor = heap->space.block_count;
-    cycle->finalizer_cursor = SIZE_MAX;
     marker->work = 0;
     marker->view.mode = TAILQ_EMPTY(&heap->space.increments) ? MARK : MARK_AND_REMEMBER;
-    /* Growing the table later would rehash it all, and a stop would have to wait for that. */
-    size_t ephemerons = space_kind(&heap->space, KIND_EPHEMERON)->old_bytes / sizeof(loam_weak);
-    if (ephemerons) registry_reserve(&marker->waiting, ephemerons);
-    roots_visit_pins(&heap->roots, &marker->tracer, false);
-    finalizers_visit_due(&heap->attachments, &marker->tracer, false);
+    settled_roots_begin(heap);
     set_state(cycle, CYCLE_ROOTS);
 }
 

@@ -7,6 +7,7 @@
  * A minor collection that runs out of time leaves that scanning to the cycle, and cannot end it. */
 #pragma once
 
+#include "collect/team.h"
 #include "weak/weak.h"
 
 /* In order. Those that wait for a stop go back to the one before if the stop's budget runs out. */
@@ -28,8 +29,11 @@ struct cycle {
     bool wanted;            /* somebody waits for that lock */
     enum cycle_state state; /* anybody may read it with cycle_state() */
     uint64_t deadline;
-    size_t block_cursor, finalizer_cursor;
+    size_t block_cursor;
+    unsigned root_sort; /* in CYCLE_ROOTS: which it has come to, and how many of those are left */
+    size_t roots_left;
     struct marker marker;
+    struct team team;  /* has a lock of its own */
     struct vec unseen; /* struct extent, each in one block: black cells that are to be scanned */
     struct weak_pass weak;
     size_t plain_readers; /* threads that read LOAM_WEAK_LOADS slots with plain loads just now */
@@ -108,6 +112,15 @@ void cycle_end_plain_reads(loam_heap *heap);
 /* In a stop. */
 void cycle_scan_later(loam_heap *heap, struct extent part); /* of a block that will stay */
 void cycle_abandon(loam_heap *heap);
+
+/* ---- collect/settled.c: the roots that minor collections skip ---- */
+
+/* After a sweep that leaves marks sticky: settles what now refers only to tenured cells. */
+void settle_roots(loam_heap *heap);
+
+/* A cycle greys them, with the heap lock held. The second returns whether it has finished. */
+void settled_roots_begin(loam_heap *heap);
+bool settled_roots_grey(loam_heap *heap);
 
 /* ---- collect/tidy.c: with the heap lock held, after a full trace ---- */
 

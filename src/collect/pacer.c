@@ -9,7 +9,8 @@
 
 enum {
     CATCH_UP = 16384, /* work in each assist once the room is gone, however slow the machine is */
-    ASSISTS_IN_GOAL = 6, /* so that a request which meets several still keeps the goal */
+    MARKERS_FOR_A_THREAD = 3, /* of those that a stop has: a cycle leaves the rest to the program */
+    ASSISTS_IN_GOAL = 6,      /* so that a request which meets several still keeps the goal */
 };
 
 uint64_t pause_goal(const loam_heap *heap) {
@@ -32,7 +33,7 @@ static void conclude(loam_heap *heap) {
     inspector_note_collection(&heap->inspector, "cycle", true, pacer->start_time);
 }
 
-/* The thread leaves marking to cycle_step() outside the heap lock. */
+/* A caller that can mark without the heap lock has it stop short of that. */
 static void work_under_lock(loam_heap *heap, uint64_t deadline, bool marks) {
     struct cycle *cycle = &heap->cycle;
     do {
@@ -47,6 +48,14 @@ static void work_under_lock(loam_heap *heap, uint64_t deadline, bool marks) {
 
 void pacer_work(loam_heap *heap, uint64_t deadline) {
     work_under_lock(heap, deadline, true);
+}
+
+/* With no heap lock. A caller that leads has locked the cycle. Returns whether it has marked. */
+static bool mark_unlocked(loam_heap *heap, bool leads, uint64_t deadline) {
+    if (!leads) return team_help(&heap->cycle.team, deadline);
+    if (cycle_state(&heap->cycle) == CYCLE_MARKING) cycle_step(heap, deadline);
+    cycle_unlock(&heap->cycle);
+    return true;
 }
 
 /* ---- The thread ---- */
@@ -65,10 +74,9 @@ static bool work_in_background(loam_heap *heap, struct stint *last) {
     inspector_note_background(&heap->inspector, last->start, last->duration);
     if (cycle_needs_stop(cycle)) heap->due = 0;
     if (cycle_state(cycle) == CYCLE_MARKING) {
-        cycle_lock(cycle);
+        bool leads = lock_try(&cycle->lock); /* or an assist does, which will call this thread */
         world_unlock(&heap->world);
-        cycle_step(heap, NEVER);
-        cycle_unlock(cycle);
+        idle = !mark_unlocked(heap, leads, NEVER);
     } else {
         POKE(heap->world.wanted, false);
         if (!idle) work_under_lock(heap, start + LOCKED_SLICE, false);
@@ -108,13 +116,17 @@ static void resume(loam_heap *heap) {
                             os_start_thread(&pacer->thread, "loam collector", run_thread, heap);
         if (!pacer->has_thread) pacer->worker = ASSISTS_ONLY;
     }
-    if (pacer->has_thread) call_thread(pacer);
+    if (!pacer->has_thread || pacer->dismissed) return;
+    unsigned markers = crew_capacity(&heap->collection.crew, &heap->config) + 1;
+    team_start_threads(&heap->cycle.team, (markers - 1) / MARKERS_FOR_A_THREAD);
+    call_thread(pacer);
 }
 
 void pacer_dismiss(loam_heap *heap) {
     struct pacer *pacer = &heap->pacer;
     if (!pacer->has_thread || pacer->dismissed) return;
     cycle_lock(&heap->cycle); /* which breaks off its marking */
+    team_dismiss_threads(&heap->cycle.team);
     pacer->dismissed = true;
     call_thread(pacer);
     cycle_unlock(&heap->cycle);
@@ -126,6 +138,7 @@ void pacer_dismiss(loam_heap *heap) {
 
 void pacer_after_fork(struct pacer *pacer) {
     pacer->has_thread = pacer->dismissed = false;
+    pacer->assisting = 0;
 }
 
 /* ---- The pace ---- */
@@ -169,7 +182,41 @@ bool pacer_is_late(const loam_heap *heap) {
     return room_spent(heap, 0) > 1;
 }
 
-size_t pacer_assist(loam_heap *heap, size_t young) {
+/* A thread that is suspended must not keep the cycle, so it defers any stop. Returns whether it has
+ * marked, and adds to `*waited` what it took to get the heap lock back. */
+static bool assist_unlocked(loam_thread *self, bool leads, uint64_t deadline, uint64_t *waited) {
+    loam_heap *heap = self->heap;
+    heap->pacer.assisting++;
+    heap->due = heap_clock(heap) + QUANTUM / 2;
+    thread_enter(self);
+    world_unlock(&heap->world);
+    on_marking_thread = true;
+    bool marked = mark_unlocked(heap, leads, deadline);
+    on_marking_thread = false;
+    uint64_t end = os_now();
+    thread_leave_late(self);
+    thread_yield(self);
+    world_lock(&heap->world, self);
+    heap->pacer.assisting--;
+    *waited += os_now() - end;
+    return marked;
+}
+
+/* It joins whoever is marking. If that has nothing to share it takes over, which at least holds
+ * allocation back; but from another assist only once the room is gone. */
+static void assist(loam_heap *heap, loam_thread *self, bool is_late, uint64_t *waited) {
+    struct cycle *cycle = &heap->cycle;
+    uint64_t deadline = os_now() + pause_goal(heap) / ASSISTS_IN_GOAL;
+    if (!self || cycle_state(cycle) != CYCLE_MARKING) {
+        work_under_lock(heap, deadline, !self);
+    } else if (!assist_unlocked(self, lock_try(&cycle->lock), deadline, waited) &&
+               (is_late || !heap->pacer.assisting)) {
+        cycle_lock(cycle);
+        assist_unlocked(self, true, deadline, waited);
+    }
+}
+
+size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     struct pacer *pacer = &heap->pacer;
     const struct cycle *cycle = &heap->cycle;
     double spent = room_spent(heap, young);
@@ -180,10 +227,13 @@ size_t pacer_assist(loam_heap *heap, size_t young) {
     bool behind = pacer->has_thread ? spent > 1 || (marking && done < spent * 1.5 - 0.5)
                                     : spent > 0.75 || !marking || done < spent * 1.5;
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
-    uint64_t start = os_now(), enough = PEEK(cycle->marker.work) + (spent > 1 ? CATCH_UP : 0);
-    do pacer_work(heap, os_now() + pause_goal(heap) / ASSISTS_IN_GOAL);
-    while (cycle_state(cycle) == CYCLE_MARKING && PEEK(cycle->marker.work) < enough);
-    inspector_note_pause(&heap->inspector, "slice", start);
+    uint64_t start = os_now(), work = PEEK(cycle->marker.work), waited = 0;
+    do assist(heap, self, spent > 1, &waited);
+    while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING &&
+           PEEK(cycle->marker.work) - work < CATCH_UP);
+    /* Time that another thread's pause has been noted for is not counted again. */
+    inspector_note_pause(&heap->inspector, "slice",
+                         max_size(start + waited, heap->inspector.pause_ended));
     if (pacer->has_thread) call_thread(pacer);
     /* The further behind, the less is allocated for each assist: that bounds the heap. */
     return spent > 1.25 ? PAGE : spent > 1 ? QUANTUM / 4 : QUANTUM / 2;

@@ -15,7 +15,8 @@ struct pacer {
     enum cycle_worker worker;
     bool has_thread, dismissed;
     struct os_thread thread;
-    uint32_t calls; /* futex: the thread has work */
+    uint32_t calls;     /* futex: the thread has work */
+    unsigned assisting; /* threads that are marking, or about to, without the heap lock */
 
     uint64_t start_time, start_clock;
     size_t start_bytes; /* old when the cycle began */
@@ -36,8 +37,9 @@ void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_
 bool pacer_is_late(const loam_heap *heap);
 
 /* Assists the cycle if it is behind, given `young` bytes that are likely to be promoted. Returns
- * how much may be allocated before it is asked again. */
-size_t pacer_assist(loam_heap *heap, size_t young);
+ * how much may be allocated before it is asked again. Unless `self` is NULL, it lets go of the heap
+ * lock while it marks, and the thread may be stopped before it has that again. */
+size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young);
 
 /* Works until the deadline, until a stop is needed, or until all is done. */
 void pacer_work(loam_heap *heap, uint64_t deadline);

@@ -61,7 +61,7 @@ static bool trace_from_roots(struct collection *c, enum trace_mode mode, uint64_
     roots_visit_ambiguous(&heap->roots, &marker->tracer, c->scope == NURSERY);
     finalizers_visit(&heap->attachments, &marker->tracer, c->scope == NURSERY);
     keep_rooted_cells(marker);
-    roots_visit_exact(&heap->roots, &marker->tracer);
+    roots_visit_exact(&heap->roots, &marker->tracer, c->scope == NURSERY);
     fibers_gather(&c->weak);
     c->allowance = allowance_of(0);
     if (!whole) incoming_visit_untracked(c);
@@ -147,6 +147,6 @@ void sweep(struct collection *c) {
     /* Nobody has remembered the references of cells that were promoted unseen. */
     if (!c->result.traced) increments_dissolve(space);
     incoming_forget(heap);
-    if (heap->sticky_marks) attachments_settle(&heap->attachments);
+    if (heap->sticky_marks) settle_roots(heap);
     observers_notify(&heap->observers, PHASE_FREED, NULL);
 }

@@ -63,11 +63,12 @@ static void pin_targets(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
     }
 }
 
-static void pin_from_heap(struct pinner *pinner, const struct roots *roots,
+static void pin_from_heap(struct pinner *pinner, loam_heap *heap,
                           const struct registry *initialising) {
     const struct space *space = pinner->space;
     struct block *block;
-    roots_visit_owned_fibers(roots, &pinner->tracer, ON_STACK);
+    roots_visit_owned_fibers(&heap->roots, &pinner->tracer, ON_STACK,
+                             heap->collection.scope == NURSERY);
     pinner->tracer.strength = AMBIGUOUS;
     for (size_t index = 0; index < registry_count(initialising); index++) {
         struct entry *entry = registry_at(initialising, index);
@@ -83,7 +84,7 @@ static void pin_from_heap(struct pinner *pinner, const struct roots *roots,
 }
 
 void pin_for_evacuation(loam_heap *heap) {
-    pin_from_heap(&(struct pinner){{.visit = pin_targets}, &heap->space}, &heap->roots,
+    pin_from_heap(&(struct pinner){{.visit = pin_targets}, &heap->space}, heap,
                   &heap->incoming.initialising);
 }
 
@@ -91,5 +92,5 @@ void pin_for_sliding(loam_heap *heap) {
     struct pinner pinner = {{.visit = pin_targets}, &heap->space};
     roots_visit_ambiguous(&heap->roots, &pinner.tracer, false);
     finalizers_visit(&heap->attachments, &pinner.tracer, false);
-    pin_from_heap(&pinner, &heap->roots, &heap->incoming.were_initialising);
+    pin_from_heap(&pinner, heap, &heap->incoming.were_initialising);
 }

@@ -201,8 +201,8 @@ static NOINLINE void visit_exact_slots(struct slider *slider, struct roots *root
     const struct space *space = slider->space;
     slider->outermost_frame = __builtin_frame_address(0);
     slider->tracer.visit = reported;
-    roots_visit_exact(roots, &slider->tracer);
-    roots_visit_owned_fibers(roots, &slider->tracer, EXACT);
+    roots_visit_exact(roots, &slider->tracer, false);
+    roots_visit_owned_fibers(roots, &slider->tracer, EXACT, false);
     end_survey_of(slider, 0);
     FOR_EACH_BLOCK (block, space) {
         const struct kind *kind = block->kind;

@@ -242,7 +242,7 @@ void sticky_advance(loam_heap *heap, loam_thread *self) {
     } else {
         state->assist_is_next = false;
         if (task == ASSIST_CYCLE)
-            most = pacer_assist(heap, (size_t)((double)young * state->history.survival));
+            most = pacer_assist(heap, self, (size_t)((double)young * state->history.survival));
     }
     schedule_within(heap, most);
 }

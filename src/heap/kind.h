@@ -80,6 +80,7 @@ struct loam_tracer {
     size_t reported; /* bytes that it has been given, which is how roots' cost is known */
     /* For reports, while roots are being visited: */
     enum root_type root;
+    bool settled;       /* a stack that minor collections skip */
     int thread_id;      /* stacks, locals and thread data */
     const char *object; /* static data: the library's file */
 };

@@ -4,13 +4,18 @@
 
 #include <string.h>
 
-enum { MIN_BUCKETS = 1024 }; /* one page of them */
+enum {
+    MIN_BUCKETS = 1024,  /* one page of them */
+    SPLIT_AT_ONCE = 256, /* buckets: a few microseconds, where a million would hold up a stop */
+};
 
 /* Keys on one page get nearby buckets, since programs register neighbours together. */
 static uint32_t *bucket_of(const struct registry *registry, const void *key) {
     uintptr_t address = (uintptr_t)key;
     size_t hash = (address >> 3) + ((address >> 12) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-    return &VEC_AT(&registry->buckets, uint32_t, hash & (registry->buckets.count - 1));
+    size_t count = registry->buckets.count, index = hash & (count - 1);
+    return &VEC_AT(&registry->buckets, uint32_t,
+                   index < registry->split ? index | (hash & count) : index);
 }
 
 static size_t index_of(const struct registry *registry, const void *entry) {
@@ -61,11 +66,34 @@ void *registry_find_next(const struct registry *registry, const void *entry) {
     return find_from(registry, found->next, found->key);
 }
 
+/* Linear hashing (Litwin, 1980). Without memory, longer chains still work. */
+static void split_some(struct registry *registry) {
+    size_t count = registry->buckets.count;
+    if (!vec_reserve(&registry->buckets, 2 * count * sizeof(uint32_t))) return;
+    uint32_t *buckets = registry->buckets.items;
+    for (size_t end = min_size(registry->split + SPLIT_AT_ONCE, count); registry->split < end;) {
+        size_t index = registry->split++;
+        uint32_t link = buckets[index];
+        buckets[index] = buckets[index + count] = 0;
+        for (uint32_t next; link; link = next) {
+            next = ((struct entry *)registry_at(registry, link - 1))->next;
+            chain(registry, link - 1);
+        }
+    }
+    if (registry->split < count) return;
+    registry->buckets.count = 2 * count;
+    registry->split = 0;
+}
+
 bool registry_reserve(struct registry *registry, size_t count) {
     /* One more, as scratch space for registry_settle(). */
     if (count >= UINT32_MAX || !vec_reserve(&registry->entries, (count + 1) * registry->entry_size))
         return false;
-    if (count * 2 <= registry->buckets.count) return true;
+    if (count * 2 <= registry->buckets.count && !registry->split) return true;
+    if (count <= registry->buckets.count && registry->buckets.count) {
+        split_some(registry);
+        return true;
+    }
     size_t buckets = MIN_BUCKETS;
     while (buckets < count * 2) buckets *= 2;
     size_t dirty = registry->buckets.mapped;
@@ -73,6 +101,7 @@ bool registry_reserve(struct registry *registry, size_t count) {
         return registry->buckets.count > 0; /* longer chains still work */
     memset(registry->buckets.items, 0, min_size(dirty, buckets * sizeof(uint32_t)));
     registry->buckets.count = buckets;
+    registry->split = 0;
     for (size_t index = 0; index < registry_count(registry); index++) chain(registry, index);
     return true;
 }
@@ -121,11 +150,11 @@ void registry_settle(struct registry *registry, bool (*is_tenured)(void *arg, vo
 void registry_clear(struct registry *registry) {
     vec_clear(&registry->entries);
     vec_clear(&registry->buckets);
-    registry->settled = 0;
+    registry->settled = registry->split = 0;
 }
 
 void registry_free(struct registry *registry) {
     vec_free(&registry->entries);
     vec_free(&registry->buckets);
-    registry->settled = 0;
+    registry->settled = registry->split = 0;
 }

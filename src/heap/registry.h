@@ -20,7 +20,8 @@ struct entry {
 struct registry {
     size_t entry_size;
     struct vec entries;
-    struct vec buckets; /* uint32_t; a power of two of them */
+    struct vec buckets; /* uint32_t; a power of two of them, and one more for each that is split */
+    size_t split;       /* while they double, a few with each addition: how many have */
     size_t settled;
 };
 

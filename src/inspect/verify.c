@@ -109,9 +109,56 @@ static bool check_program_edge(struct walk *walk, loam_word_ *slot, char *cell) 
     return !cycle_found_dead(&walk->heap->cycle, cell);
 }
 
+/* ---- Private stacks ---- */
+
+struct digester {
+    loam_tracer tracer;
+    const struct space *space;
+    uint64_t digest;
+};
+
+/* The heap may grow meanwhile, so it is the reserved range that counts. */
+static void digest_slots(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct digester *digester = (struct digester *)tracer;
+    for (; slot < end; slot++) {
+        char *address = decode(digester->space, read_slot(slot), tracer->strength);
+        if (offset_of(digester->space, address) < digester->space->reserved)
+            digester->digest = (digester->digest + (uintptr_t)address) * UINT64_C(0x100000001b3);
+    }
+}
+
+/* `thread` is NULL unless this is its own stack. */
+static void check_stack(const struct inspector *inspector, loam_fiber *fiber,
+                        const loam_thread *thread, bool compares) {
+    loam_heap *heap = inspector->heap;
+    struct digester digester = {{.visit = digest_slots}, &heap->space, 0};
+    if (!fiber_is_settled(fiber)) return;
+    for (int exact = 0; exact <= 1; exact++) {
+        if (thread)
+            thread_visit(&heap->roots, thread, &digester.tracer, exact ? EXACT : ON_STACK);
+        else
+            fiber_visit(&heap->world, fiber, &digester.tracer, exact ? EXACT : ON_STACK);
+    }
+    if (compares && fiber->digest != digester.digest) {
+        report_fault(inspector, "a reference was changed on the private stack at %p, of a %s",
+                     (void *)fiber->stack.low, thread ? "blocked thread" : "suspended fiber");
+        heap->world.log_lost = true; /* in case the program goes on */
+    }
+    fiber->digest = digester.digest;
+}
+
+static void check_stacks(const struct inspector *inspector, bool compares) {
+    const struct world *world = &inspector->heap->world;
+    loam_thread *thread;
+    VEC_FOREACH (loam_fiber *, fiber, &world->fibers.all)
+        check_stack(inspector, *fiber, NULL, compares);
+    LIST_FOREACH (thread, &world->threads, link)
+        if (!thread->gone) check_stack(inspector, &thread->home, thread, compares);
+}
+
 /* ---- After a trace ---- */
 
-/* An integer in an old cell may come to look like a pointer without any store. */
+/* An integer in an old cell or on a settled stack may come to look like a pointer with no store. */
 static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     const struct check *check = (struct check *)walk;
     const struct space *space = &walk->heap->space;
@@ -119,7 +166,7 @@ static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
         cycle_found_dead(&walk->heap->cycle, cell))
         return false;
     if (!bit_test(space->white, granule_of(space, cell))) return true;
-    if (walk->tracer.strength == EXACT || !walk->source ||
+    if (walk->tracer.strength == EXACT || (!walk->source && !walk->tracer.settled) ||
         walk->heap->collection.scope == WHOLE_HEAP)
         report_edge(check, slot,
                     marker_has_moved(check->marker, cell) ? "stale pointer to a moved object"
@@ -163,9 +210,12 @@ void verifier_notice(struct observer *observer, enum phase phase, struct marker 
         (struct inspector *)((char *)observer - offsetof(struct inspector, verifier));
     if (phase == PHASE_STOPPED) {
         check_blocks(inspector);
+        check_stacks(inspector, true);
         check_edges(inspector, NULL, check_program_edge);
     } else if (phase == PHASE_TRACED && marker->role == MARKER_OF_STOP) {
         check_edges(inspector, marker, check_traced_edge);
+    } else if (phase == PHASE_SWEPT) {
+        check_stacks(inspector, false);
     } else if (phase == PHASE_CYCLE_MARKED) {
         check_edges(inspector, marker, check_cycle_edge);
     }

@@ -66,7 +66,6 @@ static bool drain(struct walk *walk) {
 bool walk_heap(struct walk *walk) {
     loam_heap *heap = walk->heap;
     const struct space *space = &heap->space;
-    loam_fiber *fiber;
     walk->tracer.visit = visit;
     walk->tracer.visit_weak = visit_weak;
     walk->seen = os_map(seen_size(walk));
@@ -76,11 +75,11 @@ bool walk_heap(struct walk *walk) {
         FOR_EACH_CELL (granule, space->allocated, space, block)
             if (!bit_test(space->freed, granule)) reach(walk, granule_address(space, granule));
     }
-    roots_visit_exact(&heap->roots, &walk->tracer);
+    roots_visit_exact(&heap->roots, &walk->tracer, false);
     roots_visit_ambiguous(&heap->roots, &walk->tracer, false);
     finalizers_visit(&heap->attachments, &walk->tracer, false);
-    LIST_FOREACH (fiber, &heap->world.fibers, link)
-        if (fiber->owner && !VEC_PUSH(&walk->fibers, loam_fiber *, fiber)) walk->failed = true;
+    VEC_FOREACH (loam_fiber *, fiber, &heap->world.fibers.all)
+        if ((*fiber)->owner && !VEC_PUSH(&walk->fibers, loam_fiber *, *fiber)) walk->failed = true;
     if (walk->visit_more_roots) walk->visit_more_roots(walk);
     return drain(walk);
 }

@@ -2,11 +2,6 @@
 
 #include "os/os.h"
 
-#include <stdlib.h>
-
-/* Reaching a stack or a range misses the caches and the TLB, however short it is. */
-enum { COST_OF_A_FIBER = 2048, COST_OF_A_RANGE = 64 };
-
 /* Room for most programs is made now, so that a collection needs no memory to begin. */
 bool roots_init(struct roots *roots, struct world *world) {
     roots->world = world;
@@ -17,7 +12,7 @@ bool roots_init(struct roots *roots, struct world *world) {
 }
 
 void roots_destroy(struct roots *roots) {
-    if (roots->world) fibers_free_dead(roots->world);
+    if (roots->world) fibers_destroy(&roots->world->fibers);
     os_free_segments(&roots->segments);
     vec_free(&roots->library_words);
     registry_free(&roots->ranges);
@@ -85,110 +80,35 @@ bool roots_unpin(struct roots *roots, char *cell) {
 static void label(loam_tracer *tracer, enum root_type type, enum strength strength) {
     tracer->root = type;
     tracer->strength = strength;
+    tracer->settled = false;
 }
 
-/* Returns what the callbacks cost. */
+/* Reaching a stack or an entry misses the caches and the TLB, however short it is. */
+enum { COST_OF_A_THREAD = 8192, COST_OF_A_FIBER = 512, COST_OF_AN_ENTRY = 64 };
+
+size_t roots_settled_cost(const struct roots *roots) {
+    return roots->private_threads * COST_OF_A_THREAD + roots->private_fibers * 2 * COST_OF_A_FIBER +
+           roots->pins.settled * COST_OF_AN_ENTRY;
+}
+
+/* Returns what they cost. */
 static size_t visit_registered(struct roots *roots, loam_tracer *tracer, bool exact) {
+    tracer->reported = 0;
     for (size_t index = 0; index < registry_count(&roots->ranges); index++) {
         const struct root_range *range = registry_at(&roots->ranges, index);
+        if ((range->entry.extra == EXACT) != exact) continue;
         label(tracer, ROOT_RANGE, range->entry.extra);
-        if ((tracer->strength == EXACT) == exact)
-            roots_visit_range(roots, tracer, (struct extent){range->entry.key, range->end});
+        tracer->reported += COST_OF_AN_ENTRY;
+        roots_visit_range(roots, tracer, (struct extent){range->entry.key, range->end});
     }
-    tracer->reported = 0;
     for (size_t index = 0; index < registry_count(&roots->callbacks); index++) {
         const struct root_callback *callback = registry_at(&roots->callbacks, index);
         if ((callback->strength == EXACT) != exact) continue;
         label(tracer, ROOT_CALLBACK, callback->strength);
-        tracer->reported += COST_OF_A_RANGE;
+        tracer->reported += COST_OF_AN_ENTRY;
         callback->report(tracer, callback->data);
     }
     return tracer->reported;
-}
-
-static void visit_thread_data(void *tracer, char *start, char *end) {
-    tracer_visit(tracer, start, end);
-}
-
-static size_t cost_of_stacks_and_ranges(const struct roots *roots) {
-    bool stacks = roots->world->space->config->stacks;
-    size_t cost = 0;
-    const loam_thread *thread;
-    const loam_fiber *fiber;
-    LIST_FOREACH (thread, &roots->world->threads, link)
-        if (stacks && !thread->gone && extent_holds(thread->home.stack, thread->stack_pointer))
-            cost += (size_t)(thread->home.stack.high - thread->stack_pointer);
-    LIST_FOREACH (fiber, &roots->world->fibers, link) {
-        cost += COST_OF_A_FIBER;
-        if (stacks && extent_holds(fiber->stack, fiber->suspended_at))
-            cost += (size_t)(fiber->stack.high - fiber->suspended_at);
-    }
-    for (size_t index = 0; index < registry_count(&roots->ranges); index++) {
-        const struct root_range *range = registry_at(&roots->ranges, index);
-        if (range->end > (char *)range->entry.key)
-            cost += COST_OF_A_RANGE + (size_t)(range->end - (char *)range->entry.key);
-    }
-    return cost;
-}
-
-void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
-    const struct config *config = roots->world->space->config;
-    loam_thread *thread;
-    roots->cost = cost_of_stacks_and_ranges(roots) + roots->exact_cost;
-    LIST_FOREACH (thread, &roots->world->threads, link) {
-        if (thread->gone) continue;
-        tracer->thread_id = thread->id;
-        label(tracer, ROOT_STACK, ON_STACK);
-        if (config->stacks || thread->interrupted || thread->unwinding)
-            thread_visit_stacks(thread, tracer);
-        label(tracer, ROOT_THREAD_DATA, ON_STACK);
-        if (config->statics)
-            os_each_tls_range(thread->tls, thread_latest_frames(thread), &roots->segments,
-                              visit_thread_data, tracer);
-    }
-    if (config->stacks) {
-        loam_fiber *fiber;
-        label(tracer, ROOT_FIBER, ON_STACK);
-        LIST_FOREACH (fiber, &roots->world->fibers, link)
-            if (!fiber->owner) fiber_visit_stack(roots->world, fiber, tracer);
-    }
-    label(tracer, ROOT_STATIC, AMBIGUOUS);
-    if (config->statics) roots_visit_statics(roots, tracer);
-    roots->cost += visit_registered(roots, tracer, false);
-    roots_visit_pins(roots, tracer, nursery_only);
-}
-
-void roots_visit_pins(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
-    label(tracer, ROOT_PIN, AMBIGUOUS);
-    for (size_t index = nursery_only ? roots->pins.settled : 0;
-         index < registry_count(&roots->pins); index++) {
-        struct entry *pin = registry_at(&roots->pins, index);
-        tracer_visit(tracer, &pin->key, &pin->key + 1);
-    }
-}
-
-static void visit_locals(const struct loam_local_ *local, loam_tracer *tracer) {
-    for (; local; local = local->outer) tracer_visit(tracer, local->slot, (void **)local->slot + 1);
-}
-
-void roots_visit_exact(struct roots *roots, loam_tracer *tracer) {
-    loam_thread *thread;
-    loam_fiber *fiber;
-    label(tracer, ROOT_LOCAL, EXACT);
-    tracer->reported = 0;
-    LIST_FOREACH (thread, &roots->world->threads, link) {
-        if (thread->gone || thread->unwinding) continue; /* its stack was scanned instead */
-        tracer->thread_id = thread->id;
-        visit_locals(thread->fast.locals, tracer);
-        visit_locals(thread->home.locals, tracer);
-    }
-    label(tracer, ROOT_FIBER, EXACT);
-    LIST_FOREACH (fiber, &roots->world->fibers, link)
-        if (!fiber->owner) visit_locals(fiber->locals, tracer);
-    size_t cost = tracer->reported / sizeof(void *) * sizeof(struct loam_local_);
-    cost += visit_registered(roots, tracer, true);
-    roots->cost += cost - roots->exact_cost;
-    roots->exact_cost = cost;
 }
 
 void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer) {
@@ -199,7 +119,47 @@ void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer) {
     }
 }
 
-/* ---- Fibers that have owners ---- */
+/* ---- One thread or fiber ---- */
+
+static void visit_thread_data(void *tracer, char *start, char *end) {
+    tracer_visit(tracer, start, end);
+}
+
+static void visit_locals(const struct loam_local_ *local, loam_tracer *tracer) {
+    for (; local; local = local->outer) tracer_visit(tracer, local->slot, (void **)local->slot + 1);
+}
+
+void thread_visit(const struct roots *roots, const loam_thread *thread, loam_tracer *tracer,
+                  enum strength strength) {
+    const struct config *config = roots->world->space->config;
+    tracer->thread_id = thread->id;
+    label(tracer, strength == EXACT ? ROOT_LOCAL : ROOT_STACK, strength);
+    tracer->settled = fiber_is_settled(&thread->home);
+    if (strength == EXACT) {
+        if (thread->unwinding) return; /* its stack is scanned instead */
+        visit_locals(thread->fast.locals, tracer);
+        visit_locals(thread->home.locals, tracer);
+        return;
+    }
+    if (config->stacks || thread->interrupted || thread->unwinding)
+        thread_visit_stacks(thread, tracer);
+    tracer->root = ROOT_THREAD_DATA;
+    if (config->statics)
+        os_each_tls_range(thread->tls, thread_latest_frames(thread), &roots->segments,
+                          visit_thread_data, tracer);
+}
+
+void fiber_visit(const struct world *world, loam_fiber *fiber, loam_tracer *tracer,
+                 enum strength strength) {
+    label(tracer, ROOT_FIBER, strength);
+    tracer->settled = fiber_is_settled(fiber);
+    if (strength == EXACT) {
+        if (fiber->owner) tracer_visit(tracer, &fiber->owner, &fiber->owner + 1);
+        visit_locals(fiber->locals, tracer);
+    } else if (world->space->config->stacks) {
+        fiber_visit_stack(world, fiber, tracer);
+    }
+}
 
 /* A thread is still on a fiber that it is leaving, and on one whose signal it is handling. */
 bool fiber_is_running(const struct world *world, const loam_fiber *fiber) {
@@ -213,40 +173,74 @@ bool fiber_is_running(const struct world *world, const loam_fiber *fiber) {
     return false;
 }
 
-void fiber_visit(const struct world *world, loam_fiber *fiber, loam_tracer *tracer,
-                 enum strength strength) {
-    label(tracer, ROOT_FIBER, strength);
-    if (strength == EXACT) {
-        tracer_visit(tracer, &fiber->owner, &fiber->owner + 1);
-        visit_locals(fiber->locals, tracer);
-    } else if (world->space->config->stacks) {
-        fiber_visit_stack(world, fiber, tracer);
+/* ---- All of them ---- */
+
+static size_t depth_of(const struct roots *roots, const loam_fiber *fiber, const char *in_use) {
+    bool scanned = roots->world->space->config->stacks && extent_holds(fiber->stack, in_use);
+    return scanned ? (size_t)(fiber->stack.high - in_use) : 0;
+}
+
+/* These two return what the stacks that are not private cost. */
+static size_t visit_threads(struct roots *roots, loam_tracer *tracer, enum strength strength,
+                            bool nursery_only) {
+    const loam_thread *thread;
+    size_t cost = 0;
+    roots->private_threads = 0;
+    LIST_FOREACH (thread, &roots->world->threads, link) {
+        if (thread->gone) continue;
+        if (!nursery_only || !fiber_is_settled(&thread->home))
+            thread_visit(roots, thread, tracer, strength);
+        if (thread->home.is_private)
+            roots->private_threads++;
+        else
+            cost += depth_of(roots, &thread->home, thread->stack_pointer);
+    }
+    return cost;
+}
+
+static size_t visit_fibers(struct roots *roots, loam_tracer *tracer, enum strength strength,
+                           bool nursery_only, bool owned) {
+    const struct fibers *fibers = &roots->world->fibers;
+    bool reads_stacks = strength != EXACT && roots->world->space->config->stacks;
+    size_t cost = 0, first = nursery_only ? fibers->settled : 0;
+    roots->private_fibers = first;
+    for (size_t index = first; index < fibers->all.count; index++) {
+        loam_fiber *fiber =
+            reads_stacks ? fiber_in_turn(fibers, index) : fiber_numbered(fibers, index);
+        if ((fiber->owner != NULL) == owned) fiber_visit(roots->world, fiber, tracer, strength);
+        if (fiber->is_private)
+            roots->private_fibers++;
+        else
+            cost += COST_OF_A_FIBER + depth_of(roots, fiber, fiber->suspended_at);
+    }
+    return cost;
+}
+
+void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
+    roots->cost = roots->exact_cost + visit_threads(roots, tracer, ON_STACK, nursery_only);
+    roots->cost += visit_fibers(roots, tracer, ON_STACK, nursery_only, false);
+    label(tracer, ROOT_STATIC, AMBIGUOUS);
+    if (roots->world->space->config->statics) roots_visit_statics(roots, tracer);
+    roots->cost += visit_registered(roots, tracer, false);
+    label(tracer, ROOT_PIN, AMBIGUOUS);
+    for (size_t index = nursery_only ? roots->pins.settled : 0;
+         index < registry_count(&roots->pins); index++) {
+        struct entry *pin = registry_at(&roots->pins, index);
+        tracer_visit(tracer, &pin->key, &pin->key + 1);
     }
 }
 
-void roots_visit_owned_fibers(const struct roots *roots, loam_tracer *tracer,
-                              enum strength strength) {
-    loam_fiber *fiber;
-    if (!roots->world->owned_fibers) return;
-    LIST_FOREACH (fiber, &roots->world->fibers, link)
-        if (fiber->owner) fiber_visit(roots->world, fiber, tracer, strength);
+void roots_visit_exact(struct roots *roots, loam_tracer *tracer, bool nursery_only) {
+    tracer->reported = 0;
+    visit_threads(roots, tracer, EXACT, nursery_only);
+    visit_fibers(roots, tracer, EXACT, nursery_only, false);
+    size_t cost = tracer->reported / sizeof(void *) * sizeof(struct loam_local_);
+    cost += visit_registered(roots, tracer, true);
+    roots->cost += cost - roots->exact_cost;
+    roots->exact_cost = cost;
 }
 
-void fiber_set_owner(struct world *world, loam_fiber *fiber, void *owner) {
-    world->owned_fibers += (size_t)(owner != NULL) - (fiber->owner != NULL);
-    fiber->owner = owner;
-}
-
-void fiber_retire(struct world *world, loam_fiber *fiber) {
-    fiber_set_owner(world, fiber, NULL);
-    LIST_REMOVE(fiber, link);
-    LIST_INSERT_HEAD(&world->dead_fibers, fiber, link);
-}
-
-void fibers_free_dead(struct world *world) {
-    for (loam_fiber *fiber = LIST_FIRST(&world->dead_fibers), *next; fiber; fiber = next) {
-        next = LIST_NEXT(fiber, link);
-        free(fiber);
-    }
-    LIST_INIT(&world->dead_fibers);
+void roots_visit_owned_fibers(struct roots *roots, loam_tracer *tracer, enum strength strength,
+                              bool nursery_only) {
+    if (roots->world->fibers.owned) visit_fibers(roots, tracer, strength, nursery_only, true);
 }

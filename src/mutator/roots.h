@@ -36,9 +36,10 @@ struct roots {
     struct registry callbacks; /* struct root_callback */
     struct registry pins;      /* struct entry, keyed by cell; `extra` counts */
     /* What the stacks, locals, ranges and callbacks cost the last stop, as bytes scanned. Every
-     * stop pays it. */
+     * stop pays it, so private stacks are left out. */
     size_t cost;
     size_t exact_cost; /* the part of that which is known only once the exact roots are visited */
+    size_t private_threads, private_fibers; /* at the last stop */
 
     /* The drop-in's filters, or NULL. The first is asked under the loader's lock. The second stands
      * in for tracer_visit() on static data and on ranges. */
@@ -85,25 +86,26 @@ static inline void roots_visit_range(const struct roots *roots, loam_tracer *tra
 
 /* ---- mutator/roots.c: in a stop ---- */
 
-/* Ambiguous roots pin, so they are visited before anything moves. With `nursery_only`, pins of
- * tenured cells are left out. */
+/* Ambiguous roots pin, so they are visited before anything moves. With `nursery_only`, settled
+ * pins, fibers and threads are left out. */
 void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nursery_only);
-void roots_visit_pins(struct roots *roots, loam_tracer *tracer, bool nursery_only); /* just those */
-void roots_visit_exact(struct roots *roots, loam_tracer *tracer);
+void roots_visit_exact(struct roots *roots, loam_tracer *tracer, bool nursery_only);
 void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer); /* of both sorts */
+
+/* What a stop costs beyond `cost` if it cannot skip what is settled, in the same unit. */
+size_t roots_settled_cost(const struct roots *roots);
+
+/* With EXACT this visits a thread's locals, and with ON_STACK its stacks and its data. */
+void thread_visit(const struct roots *roots, const loam_thread *thread, loam_tracer *tracer,
+                  enum strength strength);
 
 /* A fiber that has an owner is in none of those. With EXACT these visit its owner and its locals,
  * and with ON_STACK its stack. */
 void fiber_visit(const struct world *world, loam_fiber *fiber, loam_tracer *tracer,
                  enum strength strength);
-void roots_visit_owned_fibers(const struct roots *roots, loam_tracer *tracer,
-                              enum strength strength);
+void roots_visit_owned_fibers(struct roots *roots, loam_tracer *tracer, enum strength strength,
+                              bool nursery_only);
 bool fiber_is_running(const struct world *world, const loam_fiber *fiber);
-
-/* With the heap lock held. A retired fiber is freed by the last, which is not for a stop. */
-void fiber_set_owner(struct world *world, loam_fiber *fiber, void *owner);
-void fiber_retire(struct world *world, loam_fiber *fiber);
-void fibers_free_dead(struct world *world);
 
 /* ---- mutator/stacks.c ---- */
 
@@ -114,6 +116,11 @@ void thread_visit_stacks(const loam_thread *thread, loam_tracer *tracer);
 struct extent thread_latest_frames(const loam_thread *thread);
 
 void fiber_visit_stack(const struct world *world, const loam_fiber *fiber, loam_tracer *tracer);
+
+/* Whether all that a suspended fiber or a stopped thread uses of any stack is one range of its own.
+ * Only such a one can settle. */
+bool fiber_is_plain(const struct world *world, const loam_fiber *fiber);
+bool thread_is_plain(const loam_thread *thread);
 
 /* Calls `swap` with the fiber suspended. */
 void fiber_suspend(loam_thread *self, loam_fiber *fiber, void (*swap)(void *), void *arg);

@@ -37,13 +37,6 @@ static void visit_frames(loam_tracer *tracer, const char *low, const char *high,
             tracer_visit(tracer, frame.low, frame.high);
 }
 
-static const loam_fiber *fiber_at(const struct world *world, const char *address) {
-    loam_fiber *fiber;
-    LIST_FOREACH (fiber, &world->fibers, link)
-        if (extent_holds(fiber->stack, address)) return fiber;
-    return NULL;
-}
-
 static void visit_whole(const struct scan *scan, const loam_fiber *fiber, const char *high) {
     visit_frames(scan->tracer, os_stack_low_water(fiber->stack), high, scan->fake_stack);
 }
@@ -85,7 +78,7 @@ static bool is_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, 
         if (!own_base && rest.high - base.at <= FIBER_HEADER) {
             own_base = true;
         } else if (!nested) {
-            const loam_fiber *owner = is_home ? fiber_at(scan->world, base.at) : NULL;
+            const loam_fiber *owner = is_home ? fiber_at(&scan->world->fibers, base.at) : NULL;
             nested = !owner || extent_holds(owner->stack, in_use);
         }
     }
@@ -115,13 +108,15 @@ static bool has_declared_inner_stack(const loam_thread *thread) {
 static void visit_origins(struct scan *scan, const loam_fiber *home) {
     for (int hops = 0; hops < MOST_HOPS && scan->interrupted; hops++) {
         if (extent_holds(home->stack, scan->interrupted) ||
-            fiber_at(scan->world, scan->interrupted))
+            fiber_at(&scan->world->fibers, scan->interrupted))
             break;
         visit_undeclared(scan, scan->interrupted, NULL);
     }
-    const loam_fiber *fiber;
-    LIST_FOREACH (fiber, &scan->world->fibers, link)
+    const struct fibers *fibers = &scan->world->fibers;
+    for (size_t index = fibers->settled; index < fibers->all.count; index++) {
+        const loam_fiber *fiber = fiber_numbered(fibers, index);
         if (!fiber->suspended_at) visit_whole(scan, fiber, fiber->stack.high);
+    }
 }
 
 static void visit_registers(void *arg, char *start, char *end) {
@@ -135,7 +130,7 @@ static const loam_fiber *visit_current(struct scan *scan, const loam_thread *thr
     char *in_use = thread->stack_pointer;
     bool at_home = extent_holds(home->stack, in_use);
     if (!at_home || home->suspended_at || PEEK(thread->has_inner_stack))
-        fiber = fiber_at(thread->world, in_use);
+        fiber = fiber_at(&thread->world->fibers, in_use);
     if (!fiber && at_home) fiber = home;
     if (fiber == home && has_declared_inner_stack(thread)) return NULL;
     if (fiber) return visit_declared(scan, fiber, fiber == home, in_use) ? NULL : fiber;
@@ -149,6 +144,10 @@ static const loam_fiber *visit_current(struct scan *scan, const loam_thread *thr
 void thread_visit_stacks(const loam_thread *thread, loam_tracer *tracer) {
     const loam_fiber *home = &thread->home;
     struct scan scan = {.world = thread->world, .tracer = tracer, .fake_stack = thread->fake_stack};
+    if (fiber_is_settled(home)) {
+        tracer_visit(tracer, thread->stack_pointer, home->stack.high);
+        return;
+    }
     if (thread->registers) os_each_register_range(thread->registers, visit_registers, &scan);
     const loam_fiber *current = visit_current(&scan, thread);
     /* This keeps a stack that is itself an object. */
@@ -169,22 +168,43 @@ struct extent thread_latest_frames(const loam_thread *thread) {
                            thread->stack_pointer + DEEPER_THAN_A_SIGNAL_AND_MALLOC};
 }
 
+/* The first case reads nothing of the world, so it will do beside the program. */
 void fiber_visit_stack(const struct world *world, const loam_fiber *fiber, loam_tracer *tracer) {
     struct scan scan = {.world = world, .tracer = tracer, .fake_stack = fiber->fake_stack};
-    if (fiber->suspended_at) visit_declared(&scan, fiber, false, fiber->suspended_at);
+    if (fiber_is_settled(fiber))
+        tracer_visit(tracer, fiber->suspended_at, fiber->stack.high);
+    else if (fiber->suspended_at)
+        visit_declared(&scan, fiber, false, fiber->suspended_at);
 }
 
-/* The fences keep each step whole for a stop by signal. In between, the locals are in both places,
- * or the stack is both suspended and running, which is harmless. */
+bool fiber_is_plain(const struct world *world, const loam_fiber *fiber) {
+    return extent_holds(fiber->stack, fiber->suspended_at) && !fiber->fake_stack &&
+           !is_nested(&(struct scan){.world = world}, fiber, false, fiber->suspended_at);
+}
+
+bool thread_is_plain(const loam_thread *thread) {
+    const loam_fiber *home = &thread->home;
+    return extent_holds(home->stack, thread->stack_pointer) && !home->suspended_at &&
+           !thread->fake_stack && !PEEK(thread->has_inner_stack) &&
+           !has_declared_inner_stack(thread) &&
+           !is_nested(&(struct scan){.world = thread->world}, home, true, thread->stack_pointer);
+}
+
+/* A stack that the program has started afresh is woken only as it is suspended again. */
 static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap)(void *),
                                void *arg) {
-    const struct world *world = self->world;
+    struct world *world = self->world;
+    thread_enter(self);
+    if (fiber_is_settled(fiber)) fiber_wake(&world->fibers, fiber);
     fiber->fake_stack = os_fake_stack();
     fiber->suspended_at = __builtin_frame_address(0);
     fiber->locals = self->fast.locals;
     loam_unwind(self, NULL);
+    thread_leave(self);
     swap(arg);
     loam_thread *now = world_self(world);
+    thread_enter(now);
+    if (fiber_is_settled(fiber)) fiber_wake(&world->fibers, fiber);
     /* A handle's block ends on the thread that runs the fiber then. */
     for (struct loam_local_ *local = fiber->locals; local && local->thread != now;
          local = local->outer)
@@ -192,6 +212,7 @@ static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap
     loam_unwind(now, fiber->locals);
     fiber->locals = NULL;
     fiber->suspended_at = NULL;
+    thread_leave(now);
 }
 
 /* Every register that may hold a reference is saved in this frame, above the callee's. */

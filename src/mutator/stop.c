@@ -95,8 +95,11 @@ static void unpark(const struct parking *parking) {
         else
             await_restart(wanted);
     }
-    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap)
-        if (thread->parker == parking) thread->parker = NULL;
+    for (loam_thread *thread = own_threads; thread; thread = thread->next_heap) {
+        if (thread->parker != parking) continue;
+        thread->parker = NULL;
+        if (fiber_is_settled(&thread->home)) fiber_unsettle(&thread->home);
+    }
 }
 
 /* Changes the handles' states with the stop signal deferred. */
@@ -333,6 +336,7 @@ void world_stop(struct world *world) {
      * too, it would wait for them for ever. */
     world->holds_signal = others && os_hold_interrupts();
     POKE(world->stopped, true);
+    fibers_take_woken(&world->fibers);
     if (world->space->checker) blocks_allow_freed(world->space, true);
     LIST_FOREACH (thread, &world->threads, link) {
         thread->unwinding = !thread->gone && os_is_exiting(thread->pthread);

@@ -6,8 +6,6 @@
 #include "mutator/world.h"
 #include "os/os.h"
 
-#include <stdlib.h>
-
 OS_THREAD_LOCAL loam_thread *own_threads;
 
 static struct lock worlds;
@@ -144,6 +142,7 @@ void world_reap(struct world *world) {
     for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
         next = LIST_NEXT(thread, link);
         if (!thread->gone || thread->log.count || thread->dying.count) continue;
+        if (world->next_for_cycle == thread) world->next_for_cycle = next;
         LIST_REMOVE(thread, link);
         free_thread(thread);
     }
@@ -168,10 +167,6 @@ void world_destroy(struct world *world) {
         __atomic_store_n(&thread->world, NULL, __ATOMIC_RELEASE); /* pairs with free_orphans() */
     }
     free_orphans();
-    for (loam_fiber *fiber = LIST_FIRST(&world->fibers), *next; fiber; fiber = next) {
-        next = LIST_NEXT(fiber, link);
-        free(fiber);
-    }
 }
 
 void world_after_fork(struct world *world) {
@@ -181,8 +176,8 @@ void world_after_fork(struct world *world) {
     world->loader_lent = false;
     LIST_FOREACH (thread, &world->threads, link) {
         if (thread == self || thread->gone) continue;
-        /* It may have been between a store and its barrier, or growing its log. */
-        world->log_lost = true;
+        /* It may have been between a store and its barrier, growing its log, or waking a fiber. */
+        world->log_lost = world->fibers.woken_lost = true;
         thread->log = thread->dying = (struct vec){0};
         thread->gone = true;
         /* It may also have been refilling a run or a free list, so nobody may take those over. */

@@ -11,21 +11,13 @@
 
 #include "heap/allocator.h"
 #include "mutator/callout.h"
+#include "mutator/fibers.h"
 #include "mutator/stop_signal.h"
 #include "os/os.h"
 
 #include <signal.h>
 
 enum { RUNNING = 0, PARKED = 1, HELD = 2 };
-
-struct loam_fiber {
-    struct extent stack;
-    char *suspended_at; /* NULL while it runs, and before it has run */
-    void *fake_stack;   /* as it was suspended */
-    struct loam_local_ *locals;
-    void *owner; /* an exact reference to what it lives and dies with; NULL for a root */
-    LIST_ENTRY(loam_fiber) link;
-};
 
 /* A thread that the system has suspended for a stop. It may have been about to park, so what it had
  * written for that is put back. */
@@ -111,8 +103,8 @@ struct world {
     bool loader_lent; /* that thread holds the loader's lock, which a stop so need not take */
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
-    LIST_HEAD(, loam_fiber) fibers, dead_fibers; /* the second wait for free() until after a stop */
-    size_t owned_fibers;
+    loam_thread *next_for_cycle; /* where a cycle has come to in that list */
+    struct fibers fibers;
     uint32_t arrivals;                  /* futex: a thread has parked for the stop */
     uint32_t restarts;                  /* futex: a stop has ended */
     uint32_t leaving;                   /* exiting threads that have yet to detach */
@@ -156,7 +148,7 @@ void world_detach(loam_thread *self);
 void worlds_lock(void);
 void worlds_unlock(void);
 
-/* With the worlds locked: frees the threads and fibers. */
+/* With the worlds locked: frees the threads. */
 void world_destroy(struct world *world);
 
 /* In a forked child, with the heap lock held: only the calling thread is left. */

@@ -1,4 +1,5 @@
 /* Allocation past the inline path, where the collector gets its turn. */
+#include "runtime/bulk.h"
 #include "runtime/misuse.h"
 
 /* After this many collections in a row that each free less than this share, the heap is full. A
@@ -125,12 +126,24 @@ static void zero_large(const struct order *order) {
         memset(pages->dirty, 0, (size_t)(pages->dirty_end - pages->dirty));
 }
 
+/* Lets go of the heap lock meanwhile. */
+static void zero_hidden(loam_thread *self, struct order *order, char *cell) {
+    struct page_run *pages = &order->pages;
+    cell_hide(&self->heap->space, cell);
+    world_unlock(self->world);
+    bulk_zero(self, self, pages->dirty, (size_t)(pages->dirty_end - pages->dirty));
+    pages->dirty_end = pages->dirty;
+    cell_reveal(self, self, cell);
+}
+
 static NOINLINE void *allocate_with_lock(loam_thread *self, loam_kind kind, struct order order,
                                          bool *exhausted) {
     loam_heap *heap = self->heap;
     world_lock(&heap->world, self);
     order.kind = space_kind(&heap->space, kind);
     void *cell = order.kind ? allocate_collecting(self, &order) : NULL;
+    if (cell && (size_t)(order.pages.dirty_end - order.pages.dirty) > BULK_PIECE)
+        zero_hidden(self, &order, cell);
     size_t limit = heap->space.limit;
     self->latest = cell;
     thread_enter(self);

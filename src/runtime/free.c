@@ -2,7 +2,7 @@
  *
  * A cell is reused at once only if nothing in the collector can still name it. Otherwise it is
  * emptied and marked `freed`, and dies like any other garbage. */
-#include "runtime/heap.h"
+#include "runtime/bulk.h"
 
 static bool may_be_named(const loam_heap *heap, const struct block *block, size_t granule) {
     const struct space *space = &heap->space;
@@ -10,8 +10,14 @@ static bool may_be_named(const loam_heap *heap, const struct block *block, size_
            (PEEK(block->annotated) && bit_test(space->attached, granule));
 }
 
-static void free_later(const struct space *space, const struct block *block, char *cell) {
-    if (block->kind->flags & KIND_SCANNED) memset(cell, 0, block->cell_size);
+static bool has_to_wait(const loam_heap *heap, const struct block *block, size_t granule) {
+    return may_be_named(heap, block, granule) ||
+           (bit_test(heap->space.old, granule) && cycle_is_tracing(&heap->cycle));
+}
+
+static void free_later(const struct space *space, const struct block *block, char *cell,
+                       bool emptied) {
+    if ((block->kind->flags & KIND_SCANNED) && !emptied) memset(cell, 0, block->cell_size);
     cell_annotate(space, space->freed, cell);
     if (UNLIKELY(space->checker)) cell_forbid_freed(block, cell);
 }
@@ -21,16 +27,21 @@ static void free_with_lock(loam_thread *self, struct block *block, char *cell) {
     struct space *space = &heap->space;
     size_t granule = granule_of(space, cell);
     world_lock(&heap->world, NULL);
+    bool emptied = block->cell_size > BULK_PIECE && (block->kind->flags & KIND_SCANNED) &&
+                   kind_bears_pieces(block->kind) && has_to_wait(heap, block, granule);
+    if (emptied) {
+        world_unlock(&heap->world);
+        bulk_zero(self, NULL, cell, block->cell_size);
+        world_lock(&heap->world, NULL);
+    }
     attachments_forget(&heap->attachments, cell);
-    bool old = bit_test(space->old, granule);
-    if (block->size_class != LARGE || may_be_named(heap, block, granule) ||
-        (old && cycle_is_tracing(&heap->cycle))) {
-        free_later(space, block, cell);
+    if (block->size_class != LARGE || has_to_wait(heap, block, granule)) {
+        free_later(space, block, cell, emptied);
         /* The next cell of this kind will find a free list. */
         allocator_reach(&self->allocator, block->kind->id);
         thread_publish_runs(self);
     } else {
-        if (!old) space->refunded_bytes += block->cell_size;
+        if (!bit_test(space->old, granule)) space->refunded_bytes += block->cell_size;
         block_release(space, block);
     }
     world_unlock(&heap->world);
@@ -59,7 +70,7 @@ enum free_result heap_free(loam_thread *self, char *cell) {
     bool needs_lock = block && (!cells || may_be_named(self->heap, block, granule));
     if (block && !needs_lock) {
         if (self->heap->sticky_marks && bit_test(space->old, granule))
-            free_later(space, block, cell);
+            free_later(space, block, cell, false);
         else
             allocator_give(&self->allocator, cells, block, cell);
     }

@@ -63,6 +63,7 @@ static void forget_other_threads(loam_heap *heap) {
     prefault_after_fork(&heap->prefaulter);
     crew_after_fork(&heap->collection.crew);
     pacer_after_fork(&heap->pacer);
+    team_after_fork(&heap->cycle.team);
 }
 
 static void on_fork_in_child(void) {

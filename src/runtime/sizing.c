@@ -20,7 +20,7 @@ enum { ALLOCATED_PER_REFAULT = 512 };
 
 size_t sizing_root_bytes(const loam_heap *heap) {
     const struct roots *roots = &heap->roots;
-    size_t bytes = roots->cost;
+    size_t bytes = roots->cost + roots_settled_cost(roots);
     VEC_FOREACH (struct segment, segment, &roots->segments.data)
         bytes += (size_t)(segment->end - segment->start);
     return bytes;
@@ -173,7 +173,8 @@ size_t sizing_growth_ahead(const loam_heap *heap) {
 }
 
 size_t sizing_room_for_roots(const loam_heap *heap) {
-    return heap->config.nursery ? 0 : min_size(heap->roots.cost / 2, heap->space.limit / 8);
+    size_t cost = heap->roots.cost + (heap->sticky_marks ? 0 : roots_settled_cost(&heap->roots));
+    return heap->config.nursery ? 0 : min_size(cost / 2, heap->space.limit / 8);
 }
 
 void sizing_after_full(loam_heap *heap, struct result result, enum demand demand) {

@@ -1,4 +1,5 @@
 /* The operations of every collector that finds the dead by tracing. A retain is a pin. */
+#include "runtime/bulk.h"
 #include "runtime/misuse.h"
 
 static void *retain(loam_thread *self, const void *object, const char *call) {
@@ -34,12 +35,25 @@ static bool compare_and_swap(loam_thread *self, void *slot, const void *expected
 }
 
 /* No register holds what has been copied, so the thread may not stop before it is logged. */
-static void copy(loam_thread *self, void *to, const void *from, size_t size) {
+static void copy_piece(loam_thread *self, void *to, const void *from, size_t size) {
     thread_enter(self);
     memmove(to, from, size);
     if (self->fast.barrier_granules && space_holds(self->allocator.space, to))
         thread_log(self, to, (char *)to + size);
     thread_leave(self);
+}
+
+/* Between pieces, each reference is in its old slot or its new one, as it would be in a loop. */
+static void copy(loam_thread *self, void *to, const void *from, size_t size) {
+    const struct space *space = self->allocator.space;
+    bool in_pieces =
+        size > BULK_PIECE && cell_at(space, to) && kind_bears_pieces(block_of(space, to)->kind);
+    for (size_t done = 0, piece; done < size; done += piece) {
+        piece = in_pieces ? min_size(size - done, BULK_PIECE) : size;
+        size_t offset = (uintptr_t)to < (uintptr_t)from ? done : size - done - piece;
+        copy_piece(self, (char *)to + offset, (const char *)from + offset, piece);
+        if (in_pieces) thread_yield(NULL);
+    }
 }
 
 /* ---- Weak cells ---- */

@@ -109,7 +109,7 @@ ALWAYS_INLINE const struct view *view_for(struct marker *marker, enum strength s
     return &marker->view;
 }
 
-static void wake_ephemerons(struct marker *marker, const char *key) {
+void marker_wake(struct marker *marker, const char *key) {
     struct entry *entry = registry_find(&marker->waiting, key);
     while (entry && entry->extra) {
         struct waiter *waiter = &VEC_AT(&marker->waiters, struct waiter, entry->extra - 1);
@@ -128,7 +128,7 @@ static NOINLINE void wake_for_found(struct marker *marker, size_t count) {
         if (resolve(view->displacements, page_at(view->pages, offset), &offset) &&
             bit_test(view->white, offset / GRANULE) &&
             bit_test(marker->space->attached, offset / GRANULE))
-            wake_ephemerons(marker, (char *)view->start + offset);
+            marker_wake(marker, (char *)view->start + offset);
     }
 }
 

@@ -18,7 +18,7 @@ enum marker_role { MARKER_OF_STOP = 1, MARKER_OF_CYCLE = 2 };
 
 /* What waits for a key to be reached, chained from a registry entry's `extra`. */
 struct waiter {
-    void *what;    /* a weak cell, or the word that was in a value's slot */
+    void *what;    /* a weak cell, a fiber, or the word that was in a value's slot */
     uint32_t next; /* an index plus one */
     bool is_word;
 };
@@ -119,6 +119,9 @@ void marker_push(struct marker *marker, uintptr_t item);
 
 /* Marks a cell in place, if it is white. */
 void marker_keep(struct marker *marker, char *cell);
+
+/* Wakes whatever waits for a key. */
+void marker_wake(struct marker *marker, const char *key);
 
 /* Scans part of a cell, by byte offsets, whatever its colour. */
 void marker_scan(struct marker *marker, const struct block *block, char *cell, size_t from,

@@ -52,8 +52,9 @@ static bool key_is_tenured(void *space, void *entry) {
     return is_tenured(space, ((struct entry *)entry)->key);
 }
 
-static bool finalizer_is_tenured(void *space, void *entry) {
-    return key_is_tenured(space, entry) && is_tenured(space, ((struct finalizer *)entry)->data);
+bool finalizer_is_tenured(void *space, void *finalizer) {
+    return key_is_tenured(space, finalizer) &&
+           is_tenured(space, ((struct finalizer *)finalizer)->data);
 }
 
 void attachments_settle(struct attachments *attachments) {

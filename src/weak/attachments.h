@@ -86,7 +86,9 @@ static inline bool attachments_may_resurrect(const struct attachments *attachmen
 /* Takes the next one that is due. Another finalizer may have freed its cell. */
 bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer);
 
-/* These visit ambiguous roots: the cells and data of the finalizers that are due, and for the
- * first also the data of those that are set. With `nursery_only`, what is tenured is left out. */
+/* Visits ambiguous roots: the cells and data of the finalizers that are due, and the data of those
+ * that are set. With `nursery_only`, what is tenured is left out. */
 void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool nursery_only);
-void finalizers_visit_due(struct attachments *attachments, loam_tracer *tracer, bool nursery_only);
+
+/* Whether only a collection beyond the nursery can move or free its cell or its data. */
+bool finalizer_is_tenured(void *space, void *finalizer);

@@ -18,10 +18,12 @@ static void scan(const struct weak_pass *pass, loam_fiber *fiber, bool is_root) 
 /* Without memory to list it, a fiber is a root this once. */
 void fibers_gather(struct weak_pass *pass) {
     const struct world *world = pass->roots->world;
-    loam_fiber *fiber;
+    const struct fibers *fibers = &world->fibers;
+    bool skips_settled = pass->nursery_only || pass->marker->role == MARKER_OF_CYCLE;
     pass->fibers.count = 0;
-    if (!world->owned_fibers) return;
-    LIST_FOREACH (fiber, &world->fibers, link) {
+    if (!fibers->owned) return;
+    for (size_t index = skips_settled ? fibers->settled : 0; index < fibers->all.count; index++) {
+        loam_fiber *fiber = fiber_in_turn(fibers, index);
         if (!fiber->owner) continue;
         bool running = fiber_is_running(world, fiber);
         if (running || !owner_is_dead(pass->marker, fiber))
@@ -48,4 +50,32 @@ bool fibers_scan_reached(struct weak_pass *pass) {
         if (fibers[index]) fibers[kept++] = fibers[index];
     pass->fibers.count = kept;
     return kept < count;
+}
+
+/* ---- Settled fibers, in a cycle ---- */
+
+void fiber_scan_settled(const struct weak_pass *pass, loam_fiber *fiber) {
+    if (!fiber_claim(fiber)) return;
+    if (pass->marker->beside_program) os_mute_checker(); /* for the gaps in a stack */
+    scan(pass, fiber, true);
+    if (pass->marker->beside_program) os_unmute_checker();
+    fiber_unclaim(fiber);
+}
+
+/* Without memory to wait, it is a root this once. */
+void fiber_show_settled(const struct weak_pass *pass, loam_fiber *fiber) {
+    struct marker *marker = pass->marker;
+    char *owner = cell_referred_to(marker->space, (uintptr_t)fiber->owner, EXACT);
+    if (owner && marker_is_dead(marker, owner) &&
+        marker_await(marker, owner, (struct waiter){.what = fiber}))
+        fiber->awaited = pass->roots->world->fibers.any_awaited = true;
+    else
+        fiber_scan_settled(pass, fiber);
+}
+
+/* Retiring may take the woken away too, and leave the index beyond the settled ones. */
+void fibers_retire_settled(struct weak_pass *pass, size_t index) {
+    struct fibers *fibers = &pass->roots->world->fibers;
+    loam_fiber *fiber = index < fibers->settled ? fiber_numbered(fibers, index) : NULL;
+    if (fiber && fiber->owner && owner_is_dead(pass->marker, fiber)) fiber_retire(fibers, fiber);
 }

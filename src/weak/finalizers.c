@@ -117,12 +117,6 @@ static void visit_word(loam_tracer *tracer, void **word) {
 
 void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool nursery_only) {
     const struct registry *table = &attachments->finalizers;
-    finalizers_visit_due(attachments, tracer, nursery_only);
-    for (size_t index = nursery_only ? table->settled : 0; index < registry_count(table); index++)
-        visit_word(tracer, &((struct finalizer *)registry_at(table, index))->data);
-}
-
-void finalizers_visit_due(struct attachments *attachments, loam_tracer *tracer, bool nursery_only) {
     size_t first = nursery_only ? attachments->settled_due : 0;
     tracer->root = ROOT_FINALIZER;
     tracer->strength = ON_STACK;
@@ -132,4 +126,6 @@ void finalizers_visit_due(struct attachments *attachments, loam_tracer *tracer, 
         visit_word(tracer, &finalizer->entry.key);
         visit_word(tracer, &finalizer->data);
     }
+    for (size_t index = nursery_only ? table->settled : 0; index < registry_count(table); index++)
+        visit_word(tracer, &((struct finalizer *)registry_at(table, index))->data);
 }

@@ -43,8 +43,10 @@ bool weak_close(struct weak_pass *pass) {
             marker->woken = waiter.next;
             if (waiter.is_word)
                 marker_visit(marker, &waiter.what, EXACT);
-            else
+            else if (space_holds(marker->space, waiter.what))
                 keep_weak_cell(marker, waiter.what);
+            else
+                fiber_scan_settled(pass, waiter.what);
         } else if (marker->discovered.count) {
             consider(marker, pass,
                      VEC_AT(&marker->discovered, loam_weak *, --marker->discovered.count));
@@ -168,7 +170,7 @@ static void queue_if_due(struct weak_pass *pass, size_t index) {
 }
 
 static void retire_fiber(struct weak_pass *pass, size_t index) {
-    fiber_retire(pass->roots->world, VEC_AT(&pass->fibers, loam_fiber *, index));
+    fiber_retire(&pass->roots->world->fibers, VEC_AT(&pass->fibers, loam_fiber *, index));
     pass->fibers.count = index;
 }
 
@@ -199,6 +201,7 @@ enum step {
     CLEAR_EPHEMERONS,
     CLEAR_ALL_SLOTS,
     RETIRE_FIBERS,
+    RETIRE_SETTLED_FIBERS,
     QUEUE_FINALIZERS,
     FOLLOW_FINALIZERS,
     FOLLOW_IDENTITIES,
@@ -206,9 +209,9 @@ enum step {
 };
 
 static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
-    clear_reference,   clear_weak_slots, find_candidate,  keep_what_follows, decide_first,
-    find_destructible, decide_last,      clear_ephemeron, clear_all_slots,   retire_fiber,
-    queue_if_due,      follow_finalizer, follow_identity};
+    clear_reference,       clear_weak_slots, find_candidate,   keep_what_follows, decide_first,
+    find_destructible,     decide_last,      clear_ephemeron,  clear_all_slots,   retire_fiber,
+    fibers_retire_settled, queue_if_due,     follow_finalizer, follow_identity};
 
 struct span {
     size_t low, high;
@@ -222,6 +225,7 @@ static struct span table_span(struct weak_pass *pass, const struct registry *reg
 
 static struct span step_span(struct weak_pass *pass) {
     const struct marker *marker = pass->marker;
+    const struct fibers *fibers = &pass->roots->world->fibers;
     size_t holders = marker->holders.parts.count + marker->holders.in_roots;
     switch (pass->step) {
     case CLEAR_WEAK_SLOTS: /* unless something may be resurrected, one pass will do for both sorts
@@ -235,6 +239,9 @@ static struct span step_span(struct weak_pass *pass) {
                                                                : marker->space->block_count};
     case RETIRE_FIBERS:
         return (struct span){0, pass->fibers.count};
+    case RETIRE_SETTLED_FIBERS:
+        if (marker->role == MARKER_OF_STOP || !fibers->any_awaited) return (struct span){0};
+        return (struct span){0, fibers->settled};
     case CLEAR_REFERENCES:
         return (struct span){0, pass->references.count};
     case CLEAR_EPHEMERONS:

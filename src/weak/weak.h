@@ -58,10 +58,20 @@ void slots_weigh(struct weak_pass *pass);
  * after the last is the roots'. */
 void slots_clear(struct weak_pass *pass, size_t index, bool ephemerons);
 
-/* ---- weak/fibers.c: in a stop ---- */
+/* ---- weak/fibers.c ---- */
 
-/* Scans each fiber whose owner has been reached, and lists the other owned ones. */
+/* In a stop: scans each fiber whose owner has been reached, and lists the other owned ones. Settled
+ * ones are left to a cycle's calls below, unless tenured cells are condemned. */
 void fibers_gather(struct weak_pass *pass);
 
 /* The same for those that are listed. Returns whether there were any to scan. */
 bool fibers_scan_reached(struct weak_pass *pass);
+
+/* With the heap lock held: has a cycle scan a settled fiber, now or once it reaches the owner. */
+void fiber_show_settled(const struct weak_pass *pass, loam_fiber *fiber);
+
+/* That scan, which needs no heap lock. It leaves a fiber that has been woken. */
+void fiber_scan_settled(const struct weak_pass *pass, loam_fiber *fiber);
+
+/* Retires the settled fiber at an index if a cycle has found its owner dead. */
+void fibers_retire_settled(struct weak_pass *pass, size_t index);

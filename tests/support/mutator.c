@@ -178,7 +178,9 @@ static void work_rounds(struct worker *worker, void **stack_words) {
     graph_populate(&worker->graph, actor);
     size_t rounds = run->plan->unprompted ? 1 : ROUNDS;
     for (size_t round = 1; round <= rounds; round++) {
+        loam_fiber_set_private(actor->self, NULL, run->plan->seed / 10 % 2);
         while (actor->step < run->plan->steps * round / rounds) take_step(worker);
+        loam_fiber_set_private(actor->self, NULL, false); /* an audit may set its roots */
         enable_if_due(actor, true);
         meet(actor->self, &run->round_end);
         if (worker == run->workers) {

@@ -29,6 +29,7 @@
 #define loam_fiber_free GC_loam_fiber_free
 #define loam_fiber_new GC_loam_fiber_new
 #define loam_fiber_set_owner GC_loam_fiber_set_owner
+#define loam_fiber_set_private GC_loam_fiber_set_private
 #define loam_fiber_switch GC_loam_fiber_switch
 #define loam_get_stats GC_loam_get_stats
 #define loam_hash GC_loam_hash

@@ -16,7 +16,7 @@ static void choose_modes(loam_heap *heap) {
     refcount_of(heap)->solo = heap->config.signals && !world_has_threads(&heap->world, 2);
     POKE(refcount_of(heap)->uncounted,
          !heap->config.counted || registry_count(&heap->roots.ranges) ||
-             registry_count(&heap->roots.callbacks) > 1 || heap->world.owned_fibers ||
+             registry_count(&heap->roots.callbacks) > 1 || heap->world.fibers.owned ||
              heap->observers_clear_links || heap->walks ||
              space_usage(&heap->space, KIND_UNCOUNTED, 0).block_bytes);
 }
@@ -129,7 +129,7 @@ static void stop(loam_heap *heap, loam_thread *self, enum demand demand, bool re
     if (!must_trace(heap) && (!whole || heap->config.release_limit)) stop_shortly(heap, self);
     /* Each request puts off `due`, so a program that makes many would never get its trace. */
     whole |= requested && has_built_up(heap);
-    whole |= demand != DEMAND_MINOR && heap->world.owned_fibers;
+    whole |= demand != DEMAND_MINOR && heap->world.fibers.owned;
     if (whole) {
         sizing_after_full(heap, trace_and_recount(heap, self), demand);
     } else if (heap->config.cycles != CYCLES_AUTO || heap->space.old_bytes <= heap->sizing.live) {

@@ -68,9 +68,9 @@ static bool find_held(loam_heap *heap) {
     struct block *block;
     state->short_stop = true;
     roots_visit_ambiguous(&heap->roots, &holder.tracer, false);
-    roots_visit_exact(&heap->roots, &holder.tracer);
-    roots_visit_owned_fibers(&heap->roots, &holder.tracer, ON_STACK);
-    roots_visit_owned_fibers(&heap->roots, &holder.tracer, EXACT);
+    roots_visit_exact(&heap->roots, &holder.tracer, false);
+    roots_visit_owned_fibers(&heap->roots, &holder.tracer, ON_STACK, false);
+    roots_visit_owned_fibers(&heap->roots, &holder.tracer, EXACT, false);
     finalizers_visit(&heap->attachments, &holder.tracer, false);
     state->short_stop = false;
     VEC_FOREACH (struct kind *, kind, &space->kinds) {

@@ -15,7 +15,7 @@ static uint32_t due_if_running(const loam_heap *heap) {
                      read_slot((const loam_word_ *)callout->word) != callout->value);
         if (!thread->gone && (thread->interrupted || (callout->word && !left))) return DUE;
     }
-    return LIST_EMPTY(&heap->world.fibers) ? 0 : DUE;
+    return heap->world.fibers.all.count ? DUE : 0;
 }
 
 void report_retained(loam_tracer *tracer, void *data) {

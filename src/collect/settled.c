@@ -1,0 +1,164 @@
+/* The roots that minor collections skip, since they refer only to tenured cells and cannot change
+ * unnoticed: uncollectable cells, pins, finalizers, and private stacks that have not run.
+ *
+ * A cycle greys them in steps, going down each table while the program changes it. An entry that is
+ * removed leaves its place to one from further up. One that is added or changed is not settled, so
+ * the next minor collection greys what it refers to. */
+#include "runtime/heap.h"
+
+/* ---- Settling ---- */
+
+struct age_finder {
+    loam_tracer tracer;
+    const struct space *space;
+    bool found_young;
+};
+
+static void find_young(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    struct age_finder *finder = (struct age_finder *)tracer;
+    for (; slot < end; slot++)
+        finder->found_young |= !is_tenured(finder->space, (void *)read_slot(slot));
+}
+
+static bool nursery_has_survivors(const struct space *space) {
+    const struct increment *increment;
+    TAILQ_FOREACH (increment, &space->increments, link)
+        if (increment->nursery && increment->bytes) return true;
+    return false;
+}
+
+static bool fiber_is_tenured(loam_heap *heap, loam_fiber *fiber) {
+    struct age_finder finder = {{.visit = find_young}, &heap->space, false};
+    fiber_visit(&heap->world, fiber, &finder.tracer, ON_STACK);
+    fiber_visit(&heap->world, fiber, &finder.tracer, EXACT);
+    return !finder.found_young;
+}
+
+static bool thread_is_tenured(const loam_heap *heap, const loam_thread *thread) {
+    struct age_finder finder = {{.visit = find_young}, &heap->space, false};
+    thread_visit(&heap->roots, thread, &finder.tracer, ON_STACK);
+    thread_visit(&heap->roots, thread, &finder.tracer, EXACT);
+    return !finder.found_young;
+}
+
+/* This stop has greyed what the roots refer to, but perhaps not what an owned fiber does. */
+static void settle_fibers(loam_heap *heap, bool all_tenured) {
+    struct fibers *fibers = &heap->world.fibers;
+    for (size_t index = fibers->settled; fibers->any_private && index < fibers->all.count;
+         index++) {
+        loam_fiber *fiber = fiber_numbered(fibers, index);
+        if (!fiber->is_private || !fiber_is_plain(&heap->world, fiber) ||
+            !(all_tenured || fiber_is_tenured(heap, fiber)))
+            continue;
+        fiber_settle(fibers, fiber);
+        if (fiber->owner && cycle_is_marking(&heap->cycle))
+            fiber_show_settled(&heap->cycle.weak, fiber);
+    }
+}
+
+/* Only a thread that is held has to come through unpark() to run again. */
+static void settle_threads(loam_heap *heap, bool all_tenured) {
+    loam_thread *thread;
+    LIST_FOREACH (thread, &heap->world.threads, link) {
+        if (thread->home.is_private && !fiber_is_settled(&thread->home) && !thread->gone &&
+            (PEEK(thread->state) & HELD) && !thread->interrupted && !thread->unwinding &&
+            thread_is_plain(thread) && (all_tenured || thread_is_tenured(heap, thread)))
+            POKE(thread->home.state, FIBER_SETTLED); /* the end of the stop publishes it */
+    }
+}
+
+void settle_roots(loam_heap *heap) {
+    bool all_tenured = !nursery_has_survivors(&heap->space);
+    attachments_settle(&heap->attachments);
+    settle_fibers(heap, all_tenured);
+    settle_threads(heap, all_tenured);
+}
+
+/* ---- Greying: each function returns about how many entries' worth of work it has done ---- */
+
+/* They take a few microseconds. So may one stack. */
+enum { ENTRIES_BETWEEN_CHECKS = 128 };
+
+static size_t grey_rooted_block(loam_heap *heap, size_t index) {
+    const struct space *space = &heap->space;
+    const struct block *block = &space->blocks[index];
+    if (!block->kind || !(block->kind->flags & KIND_ROOTED)) return 1;
+    FOR_EACH_CELL (granule, space->cycle_white, space, block)
+        if (!bit_test(space->freed, granule))
+            marker_keep(&heap->cycle.marker, granule_address(space, granule));
+    return block->cells;
+}
+
+static size_t grey_pin(loam_heap *heap, size_t index) {
+    marker_keep(&heap->cycle.marker, ((struct entry *)registry_at(&heap->roots.pins, index))->key);
+    return 1;
+}
+
+static size_t grey_finalizer(loam_heap *heap, size_t index) {
+    struct finalizer *finalizer = registry_at(&heap->attachments.finalizers, index);
+    marker_visit(&heap->cycle.marker, &finalizer->data, ON_STACK);
+    return 1;
+}
+
+static size_t grey_due(loam_heap *heap, size_t index) {
+    struct finalizer *finalizer = &VEC_AT(&heap->attachments.due, struct finalizer, index);
+    if (index < heap->attachments.first_due) return 1;
+    marker_visit(&heap->cycle.marker, &finalizer->entry.key, ON_STACK);
+    marker_visit(&heap->cycle.marker, &finalizer->data, ON_STACK);
+    return 2;
+}
+
+static size_t grey_fiber(loam_heap *heap, size_t index) {
+    fiber_show_settled(&heap->cycle.weak, fiber_numbered(&heap->world.fibers, index));
+    return ENTRIES_BETWEEN_CHECKS;
+}
+
+static size_t grey_thread(loam_heap *heap, size_t unused) {
+    loam_thread *thread = heap->world.next_for_cycle;
+    (void)unused;
+    heap->world.next_for_cycle = LIST_NEXT(thread, link);
+    if (!heap->world.next_for_cycle) heap->cycle.roots_left = 0;
+    if (thread->gone || !fiber_claim(&thread->home)) return 1;
+    os_mute_checker(); /* for the gaps in a stack */
+    thread_visit(&heap->roots, thread, &heap->cycle.marker.tracer, ON_STACK);
+    thread_visit(&heap->roots, thread, &heap->cycle.marker.tracer, EXACT);
+    os_unmute_checker();
+    fiber_unclaim(&thread->home);
+    return ENTRIES_BETWEEN_CHECKS;
+}
+
+enum root_sort { ROOTED_BLOCKS, PINS, FINALIZERS, DUE_FINALIZERS, FIBERS, THREADS, ROOT_SORTS };
+
+static size_t (*const greyers[ROOT_SORTS])(loam_heap *, size_t) = {
+    grey_rooted_block, grey_pin, grey_finalizer, grey_due, grey_fiber, grey_thread};
+
+static size_t count_of(const loam_heap *heap, enum root_sort sort) {
+    const size_t counts[ROOT_SORTS] = {heap->space.block_count,
+                                       heap->roots.pins.settled,
+                                       heap->attachments.finalizers.settled,
+                                       heap->attachments.settled_due,
+                                       heap->world.fibers.settled,
+                                       heap->world.next_for_cycle ? SIZE_MAX : 0};
+    return counts[sort];
+}
+
+void settled_roots_begin(loam_heap *heap) {
+    heap->cycle.root_sort = 0;
+    heap->cycle.roots_left = SIZE_MAX;
+    heap->world.next_for_cycle = LIST_FIRST(&heap->world.threads);
+}
+
+bool settled_roots_grey(loam_heap *heap) {
+    struct cycle *cycle = &heap->cycle;
+    for (size_t work = 0; cycle->root_sort < ROOT_SORTS; cycle->root_sort++) {
+        cycle->roots_left = min_size(cycle->roots_left, count_of(heap, cycle->root_sort));
+        while (cycle->roots_left) {
+            work += greyers[cycle->root_sort](heap, --cycle->roots_left);
+            if (work < ENTRIES_BETWEEN_CHECKS) continue;
+            if (!cycle->marker.proceed(&cycle->marker)) return false;
+            work = 0;
+        }
+        cycle->roots_left = SIZE_MAX;
+    }
+    return true;
+}
