@@ -24,7 +24,8 @@ foreach(source IN LISTS workloads)
 endforeach()
 loam_bench_program(trees-counted trees_counted.c loam_static)
 
-# The hostile shapes have no peer.
+# These have no peer.
+loam_bench_program(interpreter interpreter.c loam_static)
 loam_bench_program(hostile_shapes "shapes/main.c;shapes/shapes.c" loam_static)
 
 # Latency among many fibers, threads and entries of tables.

@@ -20,6 +20,14 @@ CHECKSUMS = {
     "startup": "cbf29ce484222325",
 }
 
+# The shapes of interpreter.c, which has no peer but Loam's other collectors.
+INTERPRETER = {
+    "tables": "e49b093c129dba3b", "interning": "2967598a4ce95f75", "weak": "b26ef9159873e147",
+    "finalizers": "a640065ba1791f1f", "destructors": "b917197e5d81205f",
+    "coroutines": "5397afe99949f4e5",
+}
+CHECKSUMS |= {f"interpreter-{shape}": checksum for shape, checksum in INTERPRETER.items()}
+
 # The JVM's collectors for each workload, with a heap of three times the live data, or its default.
 JVMS = {
     "trees": [(collector, heap) for collector in ("Serial", "Parallel", "G1", "Z", "Shenandoah")
@@ -83,6 +91,11 @@ def cases(build: Path, java: Path) -> list[Case]:
     found.append(Case("graph", "floor", [str(folder / "graph.floor")], f"{1 << 22:016x}"))
     add("cache", "pause-1ms", "cache", **short_pauses)
     add("cache", "drop-in-incremental", "cache.boehm", **drop_in, GC_ENABLE_INCREMENTAL="1")
+    for shape in INTERPRETER:
+        add(f"interpreter-{shape}", "loam", "interpreter", shape)
+        for collector in ("marksweep", "appel"):
+            add(f"interpreter-{shape}", collector, "interpreter", shape,
+                LOAM_OPTIONS=f"collector={collector}")
     add_c("trees-2", "trees", "2")
     add_c("startup", "startup")
     for name in WORKLOADS:

@@ -4,7 +4,7 @@ from harness.measure import Results
 from harness.targets import Target
 
 COLUMNS = {"seconds": "seconds", "peak_mib": "peak MiB", "max_ms": "worst ms",
-           "gc_ns": "ns/object", "rss_release": "MiB at end"}
+           "gc_ns": "ns/object", "step_ns": "ns/step", "rss_release": "MiB at end"}
 
 
 def number(value: float) -> str:
