@@ -124,8 +124,9 @@ static struct weak_table new_weak_table(void) {
     static const loam_field fields[] = {
         {.offset = offsetof(struct entry, key), .role = LOAM_KEY},
         {.offset = offsetof(struct entry, datum), .role = LOAM_VALUE_OF_KEY}};
-    struct weak_table table = {.kind = mem_checked(loam_kind_new_fields(
-                                   mem_heap, "entries", MEM_FLAGS, fields, 2, 0, sizeof(struct entry)))};
+    struct weak_table table = {
+        .kind = mem_checked(loam_kind_new_fields(mem_heap, "entries", MEM_FLAGS, fields, 2, 0,
+                                                 sizeof(struct entry)))};
     rebuild(&table);
     return table;
 }
@@ -221,7 +222,8 @@ static void trace_stack(loam_tracer *tracer, void *object, size_t size, void *da
 
 static uint64_t coroutines(size_t steps, size_t kept) {
     size_t count = 5 * kept;
-    loam_kind kind = mem_checked(loam_kind_new_traced(mem_heap, "stack", MEM_FLAGS, trace_stack, NULL));
+    loam_kind kind =
+        mem_checked(loam_kind_new_traced(mem_heap, "stack", MEM_FLAGS, trace_stack, NULL));
     value *all = new_values(count);
     uint64_t hash = HASH_INIT;
     for (size_t i = 0; i < count; i++)
@@ -245,11 +247,16 @@ int main(int argc, char **argv) {
         const char *name;
         uint64_t (*run)(size_t steps, size_t kept);
         size_t millions_of_steps;
-    } shapes[] = {{"tables", tables, 8},         {"interning", interning, 2},
-                  {"weak", weak, 2},             {"finalizers", finalizers, 2},
-                  {"destructors", destructors, 4}, {"coroutines", coroutines, 32}};
-    static const loam_field tagged = {.tag_offset = offsetof(value, tag), .tag_mask = UINT8_MAX,
-                                      .first_tag = OBJECT, .last_tag = OBJECT};
+    } shapes[] = {{"tables", tables, 8},
+                  {"interning", interning, 2},
+                  {"weak", weak, 2},
+                  {"finalizers", finalizers, 2},
+                  {"destructors", destructors, 4},
+                  {"coroutines", coroutines, 32}};
+    static const loam_field tagged = {.tag_offset = offsetof(value, tag),
+                                      .tag_mask = UINT8_MAX,
+                                      .first_tag = OBJECT,
+                                      .last_tag = OBJECT};
     for (size_t i = 0; argc == 2 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) != 0) continue;
         self = mem_start();

@@ -181,10 +181,8 @@ static bool refill(struct team *team) {
 
 /* A helper may have reached a key since the leader began to wait for it. */
 static void wake_for_reached_keys(struct marker *leader) {
-    for (size_t index = 0; index < registry_count(&leader->waiting); index++) {
-        const struct entry *entry = registry_at(&leader->waiting, index);
-        if (!marker_is_dead(leader, entry->key)) marker_wake(leader, entry->key);
-    }
+    VEC_FOREACH (struct waiter, waiter, &leader->waiters)
+        if (!marker_is_dead(leader, waiter->key)) marker_wake(leader, waiter->key);
 }
 
 static void take_over(struct marker *leader, struct marker *helper) {

@@ -24,16 +24,22 @@ holds_reference(const loam_field *field, const char *base, size_t size) {
     return tag - field->first_tag <= (unsigned)(field->last_tag - field->first_tag);
 }
 
+/* Much of a weak table is empty, and a weak slot costs more to report than to look at. */
+static inline bool is_null(const loam_field *field, const char *base) {
+    return !read_slot((const loam_word_ *)(base + field->offset));
+}
+
 /* A key that is no reference never dies. */
-static void trace_ephemeron(loam_tracer *tracer, const loam_field *key, const loam_field *value,
-                            char *base, size_t size) {
-    struct weak_slot slot = {(loam_word_ *)(base + key->offset), NULL, true};
-    if (value && holds_reference(value, base, size))
-        slot.value = (loam_word_ *)(base + value->offset);
-    if (holds_reference(key, base, size))
-        tracer_visit_weak(tracer, slot);
-    else if (slot.value)
-        tracer->visit(tracer, slot.value, slot.value + 1);
+ALWAYS_INLINE void trace_ephemeron(loam_tracer *tracer, const loam_field *key,
+                                   const loam_field *value, char *base, size_t size) {
+    loam_word_ *held = value && holds_reference(value, base, size) && !is_null(value, base)
+                           ? (loam_word_ *)(base + value->offset)
+                           : NULL;
+    if (holds_reference(key, base, size) && !is_null(key, base))
+        tracer_visit_weak(tracer,
+                          (struct weak_slot){(loam_word_ *)(base + key->offset), held, true});
+    else if (held)
+        tracer->visit(tracer, held, held + 1);
 }
 
 /* `size` is what the cell has from `base` on. */
@@ -44,13 +50,18 @@ ALWAYS_INLINE void trace_each(loam_tracer *tracer, const loam_field *field, cons
         if (LIKELY(field->role == LOAM_STRONG)) {
             if (holds_reference(field, base, size)) tracer->visit(tracer, slot, slot + 1);
         } else if (field->role == LOAM_WEAK) {
-            if (holds_reference(field, base, size))
+            if (holds_reference(field, base, size) && !is_null(field, base))
                 tracer_visit_weak(tracer, (struct weak_slot){.key = slot});
         } else if (field->role == LOAM_KEY) {
             bool has_value = field + 1 < end && field[1].role == LOAM_VALUE_OF_KEY;
             trace_ephemeron(tracer, field, has_value ? field + 1 : NULL, base, size);
         }
     }
+}
+
+/* This is asked for each logged store, and a division of 64 bits takes three times one of 32. */
+static size_t offset_in_element(size_t offset, size_t stride) {
+    return offset <= UINT32_MAX ? (uint32_t)offset % (uint32_t)stride : offset % stride;
 }
 
 static void trace_part(loam_tracer *tracer, void *object, size_t size, size_t from, size_t to,
@@ -60,7 +71,12 @@ static void trace_part(loam_tracer *tracer, void *object, size_t size, size_t fr
     size_t start = fields->tail_start, stride = fields->tail_stride;
     if (!stride || from < start) trace_each(tracer, fields->list, tail, object, size);
     if (!stride || tail == end) return;
-    if (from > start) start += (from - start) / stride * stride;
+    if (from > start) start = from - offset_in_element(from - start, stride);
+    if (tail + 1 == end && tail->role == LOAM_STRONG) { /* an array of values: all in registers */
+        const loam_field only = *tail;
+        for (; start < to; start += stride)
+            trace_each(tracer, &only, &only + 1, (char *)object + start, size - start);
+    }
     for (; start < to; start += stride)
         trace_each(tracer, tail, end, (char *)object + start, size - start);
 }

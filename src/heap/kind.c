@@ -20,13 +20,6 @@ void tracer_visit_strongly(loam_tracer *tracer, struct weak_slot slot) {
     if (slot.value) tracer->visit(tracer, slot.value, slot.value + 1);
 }
 
-bool tracer_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
-    tracer->reported += WORD;
-    if (tracer->visit_weak) return tracer->visit_weak(tracer, slot);
-    tracer_visit_strongly(tracer, slot);
-    return false;
-}
-
 static bool offsets_are_valid(const uint32_t *offsets, uint32_t count, size_t limit) {
     if (count && !offsets) return false;
     for (uint32_t i = 0; i < count; i++)

@@ -95,8 +95,15 @@ read_slot(const loam_word_ *slot) {
 /* Visits the aligned words within a range. */
 void tracer_visit(loam_tracer *tracer, const void *start, const void *end);
 
-bool tracer_visit_weak(loam_tracer *tracer, struct weak_slot slot);
 void tracer_visit_strongly(loam_tracer *tracer, struct weak_slot slot);
+
+/* Inlined, since copying a slot that has just been built stalls on the stores that built it. */
+static inline bool tracer_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
+    tracer->reported += sizeof(void *);
+    if (tracer->visit_weak) return tracer->visit_weak(tracer, slot);
+    tracer_visit_strongly(tracer, slot);
+    return false;
+}
 
 /* Returns NULL, with the error set, for a bad description or for want of memory. */
 struct kind *kind_new(const char *name, unsigned flags, const loam_layout *layout,

@@ -63,7 +63,8 @@ void marker_reset(struct marker *marker) {
     marker->holders.unweighed_roots = marker->holders.in_roots = marker->holders.read_plainly =
         false;
     marker->may_wait = marker->role == MARKER_OF_CYCLE;
-    marker->woken = 0;
+    marker->holders.any_plain = false;
+    marker->chained = marker->woken = 0;
     marker->shortcut.page = 0;
     marker->overflowed = false;
 }
@@ -107,17 +108,6 @@ ALWAYS_INLINE const struct view *view_for(struct marker *marker, enum strength s
         marker->view.masking = marker->space->masking;
     }
     return &marker->view;
-}
-
-void marker_wake(struct marker *marker, const char *key) {
-    struct entry *entry = registry_find(&marker->waiting, key);
-    while (entry && entry->extra) {
-        struct waiter *waiter = &VEC_AT(&marker->waiters, struct waiter, entry->extra - 1);
-        uint32_t next = waiter->next;
-        waiter->next = marker->woken;
-        marker->woken = entry->extra;
-        entry->extra = next;
-    }
 }
 
 /* Every key is `attached`, which spares most cells the search. */

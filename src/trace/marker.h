@@ -18,6 +18,7 @@ enum marker_role { MARKER_OF_STOP = 1, MARKER_OF_CYCLE = 2 };
 
 /* What waits for a key to be reached, chained from a registry entry's `extra`. */
 struct waiter {
+    char *key;
     void *what;    /* a weak cell, a fiber, or the word that was in a value's slot */
     uint32_t next; /* an index plus one */
     bool is_word;
@@ -30,6 +31,7 @@ struct weak_holders {
     struct registry whole; /* struct entry: among those, the cells that cannot be traced in part */
     struct vec unweighed;  /* struct extent: with ephemerons that could not wait yet */
     bool unweighed_roots;  /* likewise */
+    bool any_plain;        /* not all are ephemerons */
     bool in_roots;         /* a root callback reports some */
     bool read_plainly;     /* the program could read one without loam_weak_load() */
 };
@@ -66,6 +68,7 @@ struct marker {
     struct vec discovered;   /* loam_weak *: reached, with a key that was not */
     struct registry waiting; /* struct entry, by key */
     struct vec waiters;      /* struct waiter */
+    size_t chained;          /* how many of those can be found through `waiting` */
     uint32_t woken;          /* a chain of waiters whose keys have been reached */
 
     bool may_wait;       /* no other marker can reach a key now, so none would be missed */
@@ -141,6 +144,16 @@ static inline bool marker_has_moved(const struct marker *marker, const char *cel
 static inline bool marker_is_dead(const struct marker *marker, const char *cell) {
     return bit_test(marker->view.white, granule_of(marker->space, cell)) &&
            !marker_has_moved(marker, cell);
+}
+
+/* The cell that a weak slot refers to, or NULL. A pointer to a cell's start needs no search. */
+ALWAYS_INLINE char *weak_target(const struct space *space, const loam_word_ *slot) {
+    uintptr_t word = read_slot(slot);
+    char *address = decode(space, word, EXACT);
+    if (!space_holds(space, address)) return NULL;
+    if ((uintptr_t)address % GRANULE == 0 && bit_test(space->allocated, granule_of(space, address)))
+        return address;
+    return cell_referred_to(space, word, EXACT);
 }
 
 /* The key of a weak cell if it is dead so far, or NULL. */

@@ -7,21 +7,60 @@ enum {
     MOST_PART = 4096, /* bytes, so that clearing can pause often */
 };
 
+/* ---- Waiting for keys ---- */
+
+static void wake(struct marker *marker, uint32_t number) {
+    VEC_AT(&marker->waiters, struct waiter, number - 1).next = marker->woken;
+    marker->woken = number;
+}
+
+/* Without memory to chain it, a waiter is woken, and its value is kept this once. */
+static void chain_waiters(struct marker *marker) {
+    while (marker->chained < marker->waiters.count) {
+        struct waiter *waiter = &VEC_AT(&marker->waiters, struct waiter, marker->chained++);
+        struct entry *entry = registry_find(&marker->waiting, waiter->key);
+        if (!entry) entry = registry_add(&marker->waiting, waiter->key);
+        if (entry) {
+            waiter->next = entry->extra;
+            entry->extra = (uint32_t)marker->chained;
+        } else {
+            wake(marker, (uint32_t)marker->chained);
+        }
+    }
+}
+
+/* A cycle is shown the same slot in one minor collection after another. */
+static bool waits_already(const struct marker *marker, struct waiter waiter) {
+    const struct entry *entry = registry_find(&marker->waiting, waiter.key);
+    return entry && entry->extra &&
+           VEC_AT(&marker->waiters, struct waiter, entry->extra - 1).what == waiter.what;
+}
+
+/* By the time that a stop gets here, most keys that it has not reached are dead. So it chains no
+ * waiter until some key is reached. A cycle could not pause in the middle of that. */
 bool marker_await(struct marker *marker, char *key, struct waiter waiter) {
-    struct entry *entry = registry_find(&marker->waiting, key);
-    if (!entry) entry = registry_add(&marker->waiting, key);
-    if (!entry) return false;
-    /* A cycle is shown the same slot in one minor collection after another. */
-    if (entry->extra &&
-        VEC_AT(&marker->waiters, struct waiter, entry->extra - 1).what == waiter.what)
-        return true;
-    if (!VEC_PUSH(&marker->waiters, struct waiter, waiter.what, entry->extra, waiter.is_word))
+    bool chains = marker->role == MARKER_OF_CYCLE;
+    waiter.key = key;
+    if (chains && waits_already(marker, waiter)) return true;
+    if (!VEC_PUSH(&marker->waiters, struct waiter, key, waiter.what, 0, waiter.is_word))
         return false;
-    entry->extra = (uint32_t)marker->waiters.count;
+    if (chains) chain_waiters(marker);
     if (!bit_test(marker->space->attached, granule_of(marker->space, key)))
         cell_annotate(marker->space, marker->space->attached, key);
     return true;
 }
+
+void marker_wake(struct marker *marker, const char *key) {
+    chain_waiters(marker);
+    struct entry *entry = registry_find(&marker->waiting, key);
+    while (entry && entry->extra) {
+        uint32_t number = entry->extra;
+        entry->extra = VEC_AT(&marker->waiters, struct waiter, number - 1).next;
+        wake(marker, number);
+    }
+}
+
+/* ---- Slots ---- */
 
 void marker_scan_part(struct marker *marker, struct extent part) {
     char *cell = cell_at(marker->space, part.low);
@@ -46,14 +85,15 @@ static bool add_part(struct vec *parts, const struct block *block, char *holder,
 }
 
 /* `holder` is NULL for a root. */
-static bool note_holder(struct marker *judge, char *holder, loam_word_ *slot) {
+static bool note_holder(struct marker *judge, char *holder, struct weak_slot slot) {
     struct weak_holders *holders = &judge->holders;
+    holders->any_plain |= !slot.is_ephemeron;
     const struct block *block = holder ? block_of(judge->space, holder) : NULL;
     holders->read_plainly |= !block || !(block->kind->flags & LOAM_WEAK_LOADS);
     if (!block) return holders->in_roots = true;
     bool once = block->kind->trace && judge->role == MARKER_OF_CYCLE;
     if (once && registry_find(&holders->whole, holder)) return true;
-    if (!add_part(&holders->parts, block, holder, (char *)slot)) return false;
+    if (!add_part(&holders->parts, block, holder, (char *)slot.key)) return false;
     if (once) registry_add(&holders->whole, holder); /* or it is only cleared twice */
     return true;
 }
@@ -61,11 +101,11 @@ static bool note_holder(struct marker *judge, char *holder, loam_word_ *slot) {
 static bool hold_back_value(struct marker *marker, struct marker *judge, char *key,
                             struct weak_slot slot) {
     uintptr_t word = read_slot(slot.value);
-    char *value = cell_referred_to(marker->space, word, EXACT);
+    char *value = weak_target(marker->space, &word);
     if (!value) return true;
     if (marker_is_dead(judge, value)) {
         if (judge->may_wait)
-            return marker_await(judge, key, (struct waiter){(void *)word, .is_word = true});
+            return marker_await(judge, key, (struct waiter){.what = (void *)word, .is_word = true});
         if (!marker->holder) return judge->holders.unweighed_roots = true;
         return add_part(&judge->holders.unweighed, block_of(judge->space, marker->holder),
                         marker->holder, (char *)slot.key);
@@ -86,15 +126,15 @@ bool marker_visit_weak(loam_tracer *tracer, struct weak_slot slot) {
         marker->holders.unweighed_roots = true;
         return false;
     }
-    char *key = cell_referred_to(marker->space, read_slot(slot.key), EXACT);
+    char *key = weak_target(marker->space, slot.key);
     if (key && !marker_is_dead(judge, key)) judge = marker->greying;
     enum strength strength = tracer->strength;
     tracer->strength = EXACT;
     if (!key || !judge || !marker_is_dead(judge, key)) {
         if (key && mode_needs_slots(marker->view.mode))
             tracer->visit(tracer, slot.key, slot.key + 1);
-        if (slot.value) tracer->visit(tracer, slot.value, slot.value + 1);
-    } else if (!note_holder(judge, marker->holder, slot.key) ||
+        if (slot.value && read_slot(slot.value)) tracer->visit(tracer, slot.value, slot.value + 1);
+    } else if (!note_holder(judge, marker->holder, slot) ||
                (slot.value && !hold_back_value(marker, judge, key, slot))) {
         tracer_visit_strongly(tracer, slot);
     }

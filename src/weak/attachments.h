@@ -76,6 +76,11 @@ bool destructor_is_next(const struct attachments *attachments, const struct bloc
                         const char *cell);
 bool destructor_make_due(struct attachments *attachments, char *cell);
 
+/* The same two for some cells of one word of a bitmap. The first returns those that are. */
+uint64_t destructors_next_among(const struct attachments *attachments, const struct block *block,
+                                size_t word, uint64_t cells);
+bool destructors_make_due(struct attachments *attachments, size_t word, uint64_t cells);
+
 /* Or else: makes it the cell's own finalizer. */
 bool destructor_attach(struct attachments *attachments, char *cell);
 

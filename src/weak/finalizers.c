@@ -56,12 +56,40 @@ bool destructor_is_next(const struct attachments *attachments, const struct bloc
              registry_find(&attachments->finalizers, cell));
 }
 
-bool destructor_make_due(struct attachments *attachments, char *cell) {
-    if (!enqueue(attachments,
-                 &(struct finalizer){{.key = cell}, .fn = (void (*)(void))run_destructor}))
-        return false;
-    cell_set_finalized(attachments->space, cell);
+/* Only an annotated cell can be an exception. */
+uint64_t destructors_next_among(const struct attachments *attachments, const struct block *block,
+                                size_t word, uint64_t cells) {
+    const struct space *space = attachments->space;
+    if (!cells || !PEEK(block->annotated)) return cells;
+    cells &= ~(PEEK(space->finalized[word]) | PEEK(space->freed[word]));
+    for (uint64_t rest = cells & PEEK(space->attached[word]); rest; rest &= rest - 1) {
+        size_t granule = word * 64 + (size_t)__builtin_ctzll(rest);
+        if (registry_find(&attachments->finalizers, granule_address(space, granule)))
+            cells &= ~bit_mask(granule);
+    }
+    return cells;
+}
+
+bool destructors_make_due(struct attachments *attachments, size_t word, uint64_t cells) {
+    const struct space *space = attachments->space;
+    struct vec *due = &attachments->due;
+    size_t count = (size_t)__builtin_popcountll(cells);
+    if (!vec_reserve(due, (due->count + count) * sizeof(struct finalizer))) return false;
+    for (uint64_t rest = cells; rest; rest &= rest - 1)
+        VEC_AT(due, struct finalizer, due->count++) = (struct finalizer){
+            {.key = granule_address(space, word * 64 + (size_t)__builtin_ctzll(rest))},
+            .fn = (void (*)(void))run_destructor};
+    POKE(attachments->due_count, attachments->due_count + count);
+    /* As cell_set_finalized() does. Relaxed: the lock publishes them. */
+    POKE(block_of(space, granule_address(space, word * 64))->annotated, true);
+    __atomic_fetch_or(&space->attached[word], cells, __ATOMIC_RELAXED);
+    __atomic_fetch_or(&space->finalized[word], cells, __ATOMIC_RELAXED);
     return true;
+}
+
+bool destructor_make_due(struct attachments *attachments, char *cell) {
+    size_t granule = granule_of(attachments->space, cell);
+    return destructors_make_due(attachments, granule / 64, bit_mask(granule));
 }
 
 bool destructor_attach(struct attachments *attachments, char *cell) {
@@ -115,7 +143,14 @@ static void visit_word(loam_tracer *tracer, void **word) {
     tracer_visit(tracer, word, word + 1);
 }
 
+/* Finalizers mostly have no data, or all the same. */
+static void visit_data(loam_tracer *tracer, struct finalizer *finalizer, void **last) {
+    if (finalizer->data != *last) visit_word(tracer, &finalizer->data);
+    *last = finalizer->data;
+}
+
 void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool nursery_only) {
+    void *last = NULL;
     const struct registry *table = &attachments->finalizers;
     size_t first = nursery_only ? attachments->settled_due : 0;
     tracer->root = ROOT_FINALIZER;
@@ -124,8 +159,8 @@ void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool
          index++) {
         struct finalizer *finalizer = &VEC_AT(&attachments->due, struct finalizer, index);
         visit_word(tracer, &finalizer->entry.key);
-        visit_word(tracer, &finalizer->data);
+        visit_data(tracer, finalizer, &last);
     }
     for (size_t index = nursery_only ? table->settled : 0; index < registry_count(table); index++)
-        visit_word(tracer, &((struct finalizer *)registry_at(table, index))->data);
+        visit_data(tracer, registry_at(table, index), &last);
 }

@@ -9,7 +9,13 @@ enum { STEPS_BETWEEN_CHECKS = 64 };
 struct candidate {
     char *cell;
     enum finalizer_order order;
-    bool due, of_kind;
+    bool due;
+};
+
+/* Cells that are to have their kind's destructor queued. They mostly die together. */
+struct doomed {
+    size_t word;    /* of a bitmap */
+    uint64_t cells; /* in that word */
 };
 
 static bool may_go_on(struct marker *marker, size_t progress) {
@@ -90,20 +96,29 @@ static void find_candidate(struct weak_pass *pass, size_t index) {
         marker_keep(pass->marker, entry->key);
 }
 
-/* A stop's white cells are all in young blocks. */
+/* It joins others that are claimed together. A step catches up before it ends or pauses. */
+static void resurrect(struct marker *marker, char *cell) {
+    marker->postponing = true;
+    marker_keep(marker, cell);
+    marker->postponing = false;
+}
+
+/* A stop's white cells are all in young blocks. Without memory, a destructor waits for a later
+ * collection. */
 static void find_destructible(struct weak_pass *pass, size_t index) {
     struct marker *marker = pass->marker;
     const struct space *space = marker->space;
     const struct block *block =
         marker->role == MARKER_OF_STOP ? space->young[index] : &space->blocks[index];
     if (!block->kind || !block->kind->destructor) return;
-    FOR_EACH_CELL (granule, marker->view.white, space, block) {
-        char *cell = granule_address(space, granule);
-        if (marker_has_moved(marker, cell) || !destructor_is_next(pass->attachments, block, cell))
-            continue;
-        if (!VEC_PUSH(&pass->candidates, struct candidate, .cell = cell, .order = DESTRUCTOR,
-                      .of_kind = true))
-            marker_keep(marker, cell);
+    size_t end = (block_last_granule(space, block) + 63) / 64;
+    for (size_t word = block_first_granule(space, block) / 64; word < end; word++) {
+        uint64_t cells = marker->view.white[word];
+        if (mode_evacuates(marker->view.mode)) cells &= ~space->moved[word];
+        cells = destructors_next_among(pass->attachments, block, word, cells);
+        if (cells) (void)VEC_PUSH(&pass->doomed, struct doomed, word, cells);
+        for (; cells; cells &= cells - 1)
+            resurrect(marker, granule_address(space, word * 64 + (size_t)__builtin_ctzll(cells)));
     }
 }
 
@@ -147,7 +162,7 @@ static void decide(struct weak_pass *pass, size_t index, bool last) {
     struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     if ((candidate->order >= UNREACHABLE) != last) return;
     candidate->due = marker_is_dead(pass->marker, candidate->cell);
-    if (candidate->due) marker_keep(pass->marker, candidate->cell);
+    if (candidate->due) resurrect(pass->marker, candidate->cell);
 }
 
 static void decide_first(struct weak_pass *pass, size_t index) {
@@ -163,10 +178,13 @@ static void queue_if_due(struct weak_pass *pass, size_t index) {
     const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
     struct attachments *attachments = pass->attachments;
     if (!candidate->due) return;
-    struct finalizer *finalizer =
-        candidate->of_kind ? NULL : registry_find(&attachments->finalizers, candidate->cell);
+    struct finalizer *finalizer = registry_find(&attachments->finalizers, candidate->cell);
     if (finalizer) finalizer_make_due(attachments, finalizer);
-    if (candidate->of_kind) destructor_make_due(attachments, candidate->cell);
+}
+
+static void queue_destructors(struct weak_pass *pass, size_t index) {
+    const struct doomed *doomed = &VEC_AT(&pass->doomed, struct doomed, index);
+    destructors_make_due(pass->attachments, doomed->word, doomed->cells);
 }
 
 static void retire_fiber(struct weak_pass *pass, size_t index) {
@@ -196,22 +214,24 @@ enum step {
     FIND_CANDIDATES,
     KEEP_WHAT_FOLLOWS,
     DECIDE_FIRST,
-    FIND_DESTRUCTIBLE,
     DECIDE_LAST,
+    FIND_DESTRUCTIBLE,
     CLEAR_EPHEMERONS,
     CLEAR_ALL_SLOTS,
     RETIRE_FIBERS,
     RETIRE_SETTLED_FIBERS,
     QUEUE_FINALIZERS,
+    QUEUE_DESTRUCTORS,
     FOLLOW_FINALIZERS,
     FOLLOW_IDENTITIES,
     STEP_COUNT
 };
 
 static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
-    clear_reference,       clear_weak_slots, find_candidate,   keep_what_follows, decide_first,
-    find_destructible,     decide_last,      clear_ephemeron,  clear_all_slots,   retire_fiber,
-    fibers_retire_settled, queue_if_due,     follow_finalizer, follow_identity};
+    clear_reference,   clear_weak_slots, find_candidate,        keep_what_follows,
+    decide_first,      decide_last,      find_destructible,     clear_ephemeron,
+    clear_all_slots,   retire_fiber,     fibers_retire_settled, queue_if_due,
+    queue_destructors, follow_finalizer, follow_identity};
 
 struct span {
     size_t low, high;
@@ -230,13 +250,17 @@ static struct span step_span(struct weak_pass *pass) {
     switch (pass->step) {
     case CLEAR_WEAK_SLOTS: /* unless something may be resurrected, one pass will do for both sorts
                             */
-        return (struct span){0, attachments_may_resurrect(pass->attachments) ? holders : 0};
+        return (struct span){
+            0, marker->holders.any_plain && attachments_may_resurrect(pass->attachments) ? holders
+                                                                                         : 0};
     case CLEAR_ALL_SLOTS:
         return (struct span){0, holders};
     case FIND_DESTRUCTIBLE:
         if (!pass->attachments->has_destructors) return (struct span){0};
         return (struct span){0, marker->role == MARKER_OF_STOP ? marker->space->young_count
                                                                : marker->space->block_count};
+    case QUEUE_DESTRUCTORS:
+        return (struct span){0, pass->doomed.count};
     case RETIRE_FIBERS:
         return (struct span){0, pass->fibers.count};
     case RETIRE_SETTLED_FIBERS:
@@ -289,16 +313,22 @@ static bool next_action_needs_stop(const struct weak_pass *pass) {
            marker_must_defer(pass->marker, block_of(pass->marker->space, next->cell)->kind);
 }
 
+static enum weak_progress take_step(struct weak_pass *pass) {
+    struct span span = step_span(pass);
+    for (pass->cursor = min_size(pass->cursor, span.high); pass->cursor > span.low;) {
+        if (next_action_needs_stop(pass)) return WEAK_NEEDS_STOP;
+        actions[pass->step](pass, --pass->cursor);
+        if (!may_go_on(pass->marker, pass->cursor + 1)) return WEAK_PAUSED;
+    }
+    return WEAK_DONE;
+}
+
 enum weak_progress weak_finish(struct weak_pass *pass) {
     for (; pass->step < STEP_COUNT; pass->step++, pass->begun = false) {
         enum weak_progress progress = pass->begun ? WEAK_DONE : begin_step(pass);
+        if (progress == WEAK_DONE) progress = take_step(pass);
+        marker_catch_up(pass->marker);
         if (progress != WEAK_DONE) return progress;
-        struct span span = step_span(pass);
-        for (pass->cursor = min_size(pass->cursor, span.high); pass->cursor > span.low;) {
-            if (next_action_needs_stop(pass)) return WEAK_NEEDS_STOP;
-            actions[pass->step](pass, --pass->cursor);
-            if (!may_go_on(pass->marker, pass->cursor + 1)) return WEAK_PAUSED;
-        }
     }
     return WEAK_DONE;
 }
@@ -312,6 +342,7 @@ void weak_reset(struct weak_pass *pass) {
     vec_clear(&pass->references);
     vec_clear(&pass->ephemerons);
     vec_clear(&pass->candidates);
+    vec_clear(&pass->doomed);
     vec_clear(&pass->fibers);
     pass->step = 0;
     pass->begun = false;
@@ -321,5 +352,6 @@ void weak_destroy(struct weak_pass *pass) {
     vec_free(&pass->references);
     vec_free(&pass->ephemerons);
     vec_free(&pass->candidates);
+    vec_free(&pass->doomed);
     vec_free(&pass->fibers);
 }

@@ -17,6 +17,7 @@ struct weak_pass {
     size_t cursor;
     struct vec references, ephemerons; /* loam_weak *: their keys may be dead */
     struct vec candidates;             /* for finalization */
+    struct vec doomed;                 /* for destructors */
     struct vec fibers;                 /* loam_fiber *: in a stop, those whose owners may be dead */
     bool fibers_forwards;
     uint64_t slots_cleared; /* ever */
