@@ -108,6 +108,13 @@ static void *allocate_roomy(loam_thread *self, loam_kind kind, size_t size, cons
     return heap_sample(self, heap_allocate(self, kind, size, GRANULE, NULL), caller);
 }
 
+/* The copy of an object that has been destroyed must not be destroyed again. */
+static void inherit_destruction(const struct space *space, const char *copy, const char *cell) {
+    const struct block *block = block_of(space, cell);
+    if (PEEK(block->kind->destructor) && !cell_awaits_destructor(space, block, cell))
+        cell_set_finalized(space, copy);
+}
+
 void *loam_realloc(loam_thread *self, void *object, size_t size) {
     loam_heap *heap = self->heap;
     if (!object) return loam_malloc(self, size);
@@ -147,6 +154,7 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
         cell = untagged(heap, reference);
         memcpy(resized, cell, min_size(size, old_size));
     }
+    inherit_destruction(&heap->space, resized, cell);
     if (heap->operations.adopt) heap->operations.adopt(self, resized);
     reference = NULL;
     thread_leave(self);

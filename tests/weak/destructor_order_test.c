@@ -73,10 +73,30 @@ static void destructors_do_not_wait_for_each_other(struct fixture *f) {
     assert_int_equal(seen.destroyed, 12);
 }
 
+static void destroy_and_resurrect(loam_thread *self, void *object, void *data) {
+    destroy(self, object, data);
+    seen.resurrected = object;
+}
+
+static void resizing_neither_repeats_nor_loses_a_destructor(struct fixture *f) {
+    kind_with_destructor(f);
+    loam_kind kind = LOAM_KIND(f->heap, LOAM_BARRIERED | LOAM_MOVABLE, node, next, other);
+    assert_true(loam_set_destructor(f->heap, kind, destroy_and_resurrect, NULL));
+    assert_non_null(loam_realloc(f->self, new_node_of(f, kind, 1), 200));
+    collect_and_finalize(f, LOAM_FULL);
+    assert_int_equal(seen.destroyed, 1);
+    node *destroyed = seen.resurrected;
+    seen.resurrected = NULL;
+    assert_non_null(loam_realloc(f->self, destroyed, 1000));
+    collect_and_finalize(f, LOAM_FULL);
+    assert_int_equal(seen.destroyed, 1);
+}
+
 int main(void) {
     const struct test tests[] = {
         TEST(no_finalizer_meets_a_destroyed_object, ANY),
         TEST(destructors_do_not_wait_for_each_other, ANY),
+        TEST(resizing_neither_repeats_nor_loses_a_destructor, ANY),
     };
     return run_under_collectors(tests, COUNT(tests));
 }
