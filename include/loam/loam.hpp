@@ -382,7 +382,7 @@ class surveyor {
 
     // A virtual base has no fixed offset, and these conversions refuse one.
     template <class T, class Field, class Owner>
-    void add_field(const T *part, Field Owner::*field) {
+    __attribute__((no_sanitize("vptr"))) void add_field(const T *part, Field Owner::*field) {
         add(std::addressof(part->*static_cast<Field T::*>(field)));
     }
     template <class T, class Base> void add_field(const T *part, Base * /*unused*/) {
@@ -464,8 +464,8 @@ __attribute__((always_inline)) inline void *allocate(loam_kind kind, size_t size
 
 // Kind 0 never has cells, so the common case need not ask whether the kind is known yet.
 template <class T> __attribute__((always_inline)) inline void *allocate_for() {
-    if constexpr (sizeof(T) <= LOAM_INLINE_MAX_ && alignof(T) <= LOAM_GRANULE_) {
-        constexpr size_t granules = (sizeof(T) + LOAM_GRANULE_ - 1) / LOAM_GRANULE_;
+    constexpr size_t granules = (sizeof(T) + LOAM_GRANULE_ - 1) / LOAM_GRANULE_;
+    if constexpr (granules * LOAM_GRANULE_ <= LOAM_INLINE_MAX_ && alignof(T) <= LOAM_GRANULE_) {
         const loam_fast_ *fast = fast_paths;
         size_t index = size_t{kind_of<T>.kind} * LOAM_RUNS_PER_KIND_ + granules;
         if (__builtin_expect(

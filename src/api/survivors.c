@@ -87,9 +87,9 @@ static uintptr_t walk(loam_thread *self, loam_walk_fn *fn, void *data) {
     POKE(heap->walks, heap->walks + 1);
     heap_note_unbarriered(heap);
     heap->collector->collect(heap, self, DEMAND_FULL);
-    bool listed =
-        list_survivors(heap, &cells) &&
-        roots_add_range(&heap->roots, cells.items, (char *)cells.items + cells.mapped, AMBIGUOUS);
+    bool listed = list_survivors(heap, &cells) &&
+                  roots_add_range(&heap->roots, cells.items,
+                                  (void *)((uintptr_t)cells.items + cells.mapped), AMBIGUOUS);
     world_unlock(&heap->world);
     bool goes_on = listed || out_of_memory("loam_walk");
     for (size_t index = 0; goes_on && index < cells.count; index++) {

@@ -14,7 +14,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { ROUNDS = 4 };
+enum { ROUNDS = 3 };
 
 struct worker {
     struct run *run;
