@@ -3,6 +3,7 @@
 #pragma once
 
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,14 +34,32 @@ static inline unsigned bench_scale(void) {
     return count_from(getenv("BENCH_SCALE"), "BENCH_SCALE", 100);
 }
 
+/* For the applications, whose scale may be a fraction: an amount of live data or of work. */
+static inline size_t scaled(size_t amount) {
+    const char *text = getenv("BENCH_SCALE");
+    char *end = NULL;
+    double scale = text ? strtod(text, &end) : 1;
+    if ((end && *end) || !(scale >= 0.01 && scale <= 100))
+        die("BENCH_SCALE must be a number from 0.01 to 100");
+    size_t result = (size_t)(scale * (double)amount);
+    return result ? result : 1;
+}
+
 /* splitmix64. One thread draws from it. */
 static uint64_t random_state;
 
-static inline uint64_t random_next(void) {
-    uint64_t z = random_state += 0x9e3779b97f4a7c15U;
+static inline uint64_t scramble(uint64_t z) {
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
     z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
     return z ^ (z >> 31);
+}
+
+static inline uint64_t random_from(uint64_t *state) {
+    return scramble(*state += 0x9e3779b97f4a7c15U);
+}
+
+static inline uint64_t random_next(void) {
+    return random_from(&random_state);
 }
 
 static inline uint64_t below(uint64_t n) {

@@ -4,16 +4,20 @@
  *   mem_start()                         sets up, and returns the main thread's context
  *   mem_enter(), mem_leave(m)           the same for another thread, and its end
  *   MEM_KIND(type, fields...)           the mem_kind of a struct, from its pointer fields
+ *   MEM_ARRAY_KIND(type, tail, ...)     the same for one that ends in an array of pointers
  *   mem_new(m, kind, size)              an object; set its pointer fields before the next call
  *   mem_new_bytes(m, size)              an object with no pointers and undefined contents
  *   mem_new_slots(m, count)             an array of pointers, with undefined contents
  *   MEM_INIT(m, object, field, value)   a pointer store into the newest object
  *   MEM_STORE(m, object, field, value)  any other pointer store
  *   mem_store(m, slot, value)           the same by address
+ *   mem_copy(m, to, from, size)         memmove() for pointers
  *   mem_free(object)                    does nothing unless MEM_MANUAL
  *   mem_collect(m)                      a full collection
  *   mem_release(m)                      the strongest call that gives memory back to the system
- *   mem_blocking(m, fn, arg)            calls a function that waits and touches no object */
+ *   mem_blocking(m, fn, arg)            calls a function that waits and touches no object
+ *
+ * A workload whose references are tagged defines MEM_OPTIONS, for Loam, before it includes this. */
 #pragma once
 
 #include "bench.h"

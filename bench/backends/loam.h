@@ -14,8 +14,14 @@ enum { MEM_FLAGS = LOAM_BARRIERED | LOAM_MOVABLE };
 static loam_heap *mem_heap;
 static loam_kind mem_bytes_kind, mem_slots_kind;
 
+#ifndef MEM_OPTIONS
+#define MEM_OPTIONS NULL
+#endif
+
 #define MEM_MANUAL 0
 #define MEM_KIND(...) mem_checked(LOAM_KIND(mem_heap, MEM_FLAGS, __VA_ARGS__))
+#define MEM_ARRAY_KIND(...) mem_checked(LOAM_ARRAY_KIND(mem_heap, MEM_FLAGS, __VA_ARGS__))
+#define mem_copy loam_copy
 #define MEM_INIT LOAM_INIT
 #define MEM_STORE LOAM_STORE
 #define mem_store loam_store
@@ -62,7 +68,7 @@ static inline void mem_print_pauses(void) {
 }
 
 static inline mem *mem_start(void) {
-    mem_heap = loam_heap_create(NULL);
+    mem_heap = loam_heap_create(MEM_OPTIONS);
     if (!mem_heap) die(loam_error());
     loam_on_exhaustion(mem_heap, mem_exhausted, NULL);
     if (getenv("BENCH_PAUSES")) {

@@ -5,6 +5,8 @@ typedef struct mem mem;
 typedef int mem_kind;
 
 #define MEM_KIND(...) 0
+#define MEM_ARRAY_KIND(...) 0
+#define mem_copy(m, to, from, size) ((void)(m), memmove(to, from, size))
 #define MEM_INIT(m, object, field, value) ((void)(m), (object)->field = (value))
 #define MEM_STORE MEM_INIT
 #define mem_store(m, slot, value) ((void)(m), *(slot) = (value))
