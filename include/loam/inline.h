@@ -15,10 +15,15 @@ enum { LOAM_GRANULE_ = 16, LOAM_INLINE_MAX_ = 256, LOAM_RUNS_PER_KIND_ = 80 };
 
 typedef uintptr_t __attribute__((may_alias)) loam_word_;
 
-/* Free, zeroed cells of one kind and size class. */
+enum { LOAM_WINDOW_ = 32 };
+
+/* Free, zeroed cells of one kind and size class: those from `next` to `end`, or else some of the
+ * LOAM_WINDOW_ cells that lie before `end`. */
 struct loam_run_ {
     char *next, *end;
-    void *block, *freed; /* only the library uses these */
+    uint32_t holes; /* a bit for each of the latter, in order of address */
+    uint32_t block; /* only the library uses these two */
+    void *freed;
 };
 
 struct loam_local_ {
@@ -41,6 +46,8 @@ struct loam_fast_ {
 };
 
 LOAM_API void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size);
+/* The same under a later name, so that a library which has no `holes` is refused when linking. */
+LOAM_API void *loam_refill_(loam_thread *self, loam_kind kind, size_t size);
 LOAM_API void loam_store_slow_(loam_thread *self, void *slot, const void *value);
 LOAM_API void loam_log_slow_(loam_thread *self, void *slot);
 LOAM_API void loam_touch_slow_(loam_thread *self, void *object);
@@ -72,6 +79,22 @@ LOAM_INLINE void *loam_bump_(struct loam_run_ *run, size_t cell_size) {
     return cell;
 }
 
+/* Takes a hole, or returns NULL. A stop leaves a thread the runs that its registers name, so `end`
+ * stays in one for as long as `holes` is being changed. */
+LOAM_INLINE void *loam_take_hole_(struct loam_run_ *run, size_t cell_size) {
+    char *end = run->end;
+    __asm__ volatile("" : "+r"(end), "+m"(run->holes));
+    uint32_t holes = run->holes;
+    if (!holes) return NULL;
+    char *cell = end - (size_t)(LOAM_WINDOW_ - __builtin_ctz(holes)) * cell_size;
+    __asm__ volatile("" : "+r"(cell));
+    run->holes = holes & (holes - 1);
+    __asm__ volatile("" : "+r"(cell) : "m"(run->holes), "r"(end));
+    if (!cell) __builtin_unreachable();
+    loam_prefetch_beyond_(cell);
+    return cell;
+}
+
 LOAM_INLINE void *loam_alloc(loam_thread *self, loam_kind kind, size_t size) {
     struct loam_fast_ *fast = loam_fast_of_(self);
     size_t granules = (size + LOAM_GRANULE_ - 1) / LOAM_GRANULE_;
@@ -80,8 +103,10 @@ LOAM_INLINE void *loam_alloc(loam_thread *self, loam_kind kind, size_t size) {
         struct loam_run_ *run = &fast->runs[index];
         if (__builtin_expect(run->next != run->end, 1))
             return loam_bump_(run, granules * LOAM_GRANULE_);
+        void *cell = loam_take_hole_(run, granules * LOAM_GRANULE_);
+        if (cell) return cell;
     }
-    return loam_alloc_slow_(self, kind, size);
+    return loam_refill_(self, kind, size);
 }
 
 LOAM_INLINE void *loam_malloc(loam_thread *self, size_t size) {

@@ -58,6 +58,9 @@ void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {
     return LIKELY(object) ? object : allocate(self, kind, size, GRANULE);
 }
 
+void *loam_refill_(loam_thread *self, loam_kind kind, size_t size)
+    __attribute__((alias("loam_alloc_slow_")));
+
 void *loam_alloc_aligned(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
     if (alignment && !(alignment & (alignment - 1))) return allocate(self, kind, size, alignment);
     heap_misuse(self->heap, "%s: the alignment %zu is not a power of two", __func__, alignment);

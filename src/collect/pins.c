@@ -40,7 +40,8 @@ void find_initialising(loam_heap *heap, const loam_thread *thread) {
     thread_visit_stacks(thread, &finder.tracer);
     tracer_visit(&finder.tracer, &thread->latest, &thread->latest + 1);
     for (size_t index = 0; index < count; index++) {
-        uintptr_t next = (uintptr_t)VEC_AT(runs, run, index).next, last = next - 1;
+        uintptr_t next = (uintptr_t)run_frontier(&heap->space, &VEC_AT(runs, run, index)),
+                  last = next - 1;
         if (next) tracer_visit(&finder.tracer, &last, &last + 1);
     }
 }

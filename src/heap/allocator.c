@@ -10,7 +10,8 @@ enum {
     CACHE_LINE = 64,
 };
 
-/* A run of fewer cells and fewer bytes than these costs more to find than a list does. */
+/* A run of fewer cells and fewer bytes than these costs more to find than a window of holes does.
+ */
 enum { SHORT_RUN_CELLS = 8, SHORT_RUN_BYTES = 1024 };
 
 bool allocator_reach(struct allocator *allocator, loam_kind kind) {
@@ -31,41 +32,64 @@ ALWAYS_INLINE void mark_allocated(uint64_t *allocated, const struct size_class *
     } while (from < to);
 }
 
-/* Lists the free cells from granule `from` to about `to`, a bitmap word at a time. Returns where
- * the next cell starts. */
-static size_t list_cells(const struct space *space, run *cells, size_t from, size_t to,
-                         size_t end) {
-    const struct block *block = cells->block;
+/* In a child forked meanwhile, the run must look empty or whole. */
+static void fill_run(run *cells, char *next, char *end, uint32_t holes) {
+    POKE(cells->end, NULL);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    POKE(cells->next, next);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    POKE(cells->end, end);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    POKE(cells->holes, holes);
+}
+
+/* Takes the free cells that start between two granules, a bitmap word at a time. The first is
+ * free, and they span no more than a window. */
+static void take_holes(const struct space *space, run *cells, size_t from, size_t to) {
+    struct block *block = run_block(space, cells);
     const struct size_class *size_class = &size_classes[block->size_class];
-    size_t size = size_class->size, zeroed = block->kind->flags & LOAM_UNZEROED ? GRANULE : size;
-    struct freed_cell head = {0}, *last = &head;
+    size_t size = size_class->size, inverse = size_class->inverse;
+    bool zeroes = !(block->kind->flags & LOAM_UNZEROED);
+    char *first = granule_address(space, from), *cell = first;
+    uint32_t holes = 0;
     do {
         size_t word = from / 64;
         uint64_t starts = size_class->starts << from % 64, allocated = space->allocated[word];
-        if (end < word * 64 + 64) starts &= bit_mask(end) - 1;
+        if (to < word * 64 + 64) starts &= bit_mask(to) - 1;
         char *base = granule_address(space, word * 64);
         for (uint64_t rest = starts & ~allocated; rest; rest &= rest - 1) {
-            last = last->next = (void *)(base + (size_t)__builtin_ctzll(rest) * GRANULE);
-            *last = (struct freed_cell){0};
-            zero_rest(last, zeroed);
+            cell = base + (size_t)__builtin_ctzll(rest) * GRANULE;
+            holes |= (uint32_t)1 << ((size_t)(cell - first) * inverse >> 32);
+            if (!zeroes) continue;
+            memset(cell, 0, GRANULE);
+            zero_rest(cell, size);
         }
         POKE(space->allocated[word], allocated | starts);
         from = word * 64 + 63 - (size_t)__builtin_clzll(starts) + size / GRANULE;
     } while (from < to);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child finds the list whole */
-    cells->freed = head.next;
-    return from;
+    block->cursor = (uint32_t)(from - block_first_granule(space, block));
+    block->holes = holes << __builtin_clz(holes);
+    fill_run(cells, cell + size, cell + size, block->holes);
 }
 
-static bool may_list(const struct allocator *allocator) {
+static char *hole_at(const struct space *space, const run *cells, int bit) {
+    return cells->end - (size_t)(LOAM_WINDOW_ - bit) * run_block(space, cells)->cell_size;
+}
+
+char *run_frontier(const struct space *space, const run *cells) {
+    uint32_t given = cells->holes ? run_block(space, cells)->holes & ~cells->holes : 0;
+    return given ? hole_at(space, cells, LOAM_WINDOW_ - __builtin_clz(given)) : cells->next;
+}
+
+static bool may_take_holes(const struct allocator *allocator) {
     const struct config *config = allocator->space->config;
     return !allocator->copying && !config->stress && !config->sites && !allocator->space->checker;
 }
 
 bool allocator_refill(struct allocator *allocator, run *cells) {
-    struct block *block = cells->block;
-    if (!block) return false;
     const struct space *space = allocator->space;
+    struct block *block = run_block(space, cells);
+    if (!block) return false;
     const struct size_class *size_class = &size_classes[block->size_class];
     uint64_t *allocated = space->allocated;
     size_t step = size_class->size / GRANULE, first = block_first_granule(space, block);
@@ -79,10 +103,9 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     size_t most = space->config->stress ? step : size_class->run_size / GRANULE;
     size_t to = bits_find(allocated, from + step, min_size(end, from + most), true);
     if (to - from < min_size(SHORT_RUN_CELLS * step, SHORT_RUN_BYTES / GRANULE) && to < end &&
-        may_list(allocator)) {
-        to = list_cells(space, cells, from, min_size(end, from + 2 * most), end);
-        block->cursor = (uint32_t)(to - first);
-        allocator->has_freed = true;
+        may_take_holes(allocator)) {
+        take_holes(space, cells, from,
+                   min_size(end, from + min_size(2 * most, LOAM_WINDOW_ * step)));
         return true;
     }
     char *start = granule_address(space, from), *stop = granule_address(space, to);
@@ -95,30 +118,26 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
             __builtin_prefetch(ahead, 0, 2);
     mark_allocated(allocated, size_class, from, to);
     block->cursor = (uint32_t)(to - first);
-    /* In a child forked meanwhile, the run must look empty or whole. */
-    POKE(cells->end, NULL);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    POKE(cells->next, start);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    POKE(cells->end, stop);
+    fill_run(cells, start, stop, 0);
     return true;
 }
 
 void allocator_cut_run(const struct space *space, run *cells, char *end) {
-    struct block *block = cells->block;
+    struct block *block = run_block(space, cells);
     size_t from = granule_of(space, end);
     bits_fill(space->allocated, from, granule_of(space, cells->end), false);
     block->cursor = (uint32_t)(from - block_first_granule(space, block));
     POKE(cells->end, end);
 }
 
-static void disown(run *cells) {
-    struct block *block = cells->block;
+static void disown(const struct space *space, run *cells) {
+    struct block *block = run_block(space, cells);
+    if (cells->holes) cells->next = run_frontier(space, cells);
     if (block) {
         LIST_REMOVE(block, link);
         block->owned = block->zeroed = false;
     }
-    cells->block = NULL;
+    cells->block = cells->holes = 0;
     cells->end = cells->next;
 }
 
@@ -142,8 +161,8 @@ static struct block *fresh_block(struct allocator *allocator, struct kind *kind,
     struct space *space = allocator->space;
     size_t pages = size_classes[size_class].block_pages;
     size_t least = round_up(size_classes[size_class].size, PAGE) / PAGE;
-    uint8_t *made = &kind->blocks_made[size_class];
-    if (*made < GROWING_BLOCKS) pages = min_size(pages, least << (*made)++);
+    uint8_t filled = kind->blocks_filled[size_class];
+    if (filled < GROWING_BLOCKS) pages = min_size(pages, least << filled);
     struct page_run taken;
     struct block *block = block_new(space, kind, size_class, pages, PAGE, &taken);
     if (!block && pages > least) block = block_new(space, kind, size_class, least, PAGE, &taken);
@@ -159,7 +178,9 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
     for (;;) {
         void *cell = allocator_take(allocator, cells, size_classes[size_class].size);
         if (cell) return cell;
-        disown(cells);
+        if (cells->block && kind->blocks_filled[size_class] < GROWING_BLOCKS)
+            kind->blocks_filled[size_class]++;
+        disown(allocator->space, cells);
         struct block *block =
             placement == IN_HOLES_FIRST ? available_block(allocator, kind, size_class) : NULL;
         if (!block) block = fresh_block(allocator, kind, size_class);
@@ -168,7 +189,7 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
         block->cursor = 0;
         block->idle = 0;
         LIST_INSERT_HEAD(&allocator->owned, block, link);
-        cells->block = block;
+        cells->block = (uint32_t)(block - allocator->space->blocks);
         if (!allocator->copying)
             allocator->space->allocated_bytes += (block->cells - block->live) * block->cell_size;
     }
@@ -208,6 +229,8 @@ static void unmark_unused(const struct space *space, const run *cells) {
     if (cells->end)
         bits_fill(space->allocated, granule_of(space, cells->next), granule_of(space, cells->end),
                   false);
+    for (uint32_t rest = cells->holes; rest; rest &= rest - 1)
+        bit_clear(space->allocated, granule_of(space, hole_at(space, cells, __builtin_ctz(rest))));
 }
 
 void allocator_suspend(struct allocator *allocator) {
@@ -215,14 +238,14 @@ void allocator_suspend(struct allocator *allocator) {
     while (!LIST_EMPTY(&allocator->owned)) {
         run *cells = run_of(allocator, LIST_FIRST(&allocator->owned));
         unmark_unused(allocator->space, cells);
-        disown(cells);
+        disown(allocator->space, cells);
     }
 }
 
 /* Giving up an empty run changes nothing that the inline allocator reads. */
-static void set_aside(const run *cells, struct block_list *kept) {
-    struct block *block = cells->block;
-    if (cells->next == cells->end || block->cell_size > LOAM_INLINE_MAX_) return;
+static void set_aside(const struct space *space, const run *cells, struct block_list *kept) {
+    struct block *block = run_block(space, cells);
+    if (run_is_empty(cells) || block->cell_size > LOAM_INLINE_MAX_) return;
     LIST_REMOVE(block, link);
     LIST_INSERT_HEAD(kept, block, link);
 }
@@ -233,14 +256,15 @@ static void set_aside_around(struct allocator *allocator, const char *address,
     if (!space_holds(allocator->space, address)) return;
     const struct block *block = block_of(allocator->space, address);
     const run *cells = block->owned ? run_of(allocator, block) : NULL;
-    if (cells && cells->block == block && address + block->cell_size >= cells->next &&
-        address < cells->end)
-        set_aside(cells, kept);
+    if (cells && run_block(allocator->space, cells) == block &&
+        address + block->cell_size >= cells->next && address < cells->end)
+        set_aside(allocator->space, cells, kept);
 }
 
 void allocator_set_aside(struct allocator *allocator, uintptr_t word, struct block_list *kept) {
     size_t index = (word - (uintptr_t)allocator->runs.items) / sizeof(run);
-    if (index < allocator->runs.count) set_aside(&VEC_AT(&allocator->runs, run, index), kept);
+    if (index < allocator->runs.count)
+        set_aside(allocator->space, &VEC_AT(&allocator->runs, run, index), kept);
     set_aside_around(allocator, (const char *)word, kept);
     set_aside_around(allocator, (const char *)(word - 1), kept); /* for `end` */
 }
@@ -261,5 +285,8 @@ void allocator_resume(struct allocator *allocator) {
         if (cells->next != cells->end)
             mark_allocated(space->allocated, &size_classes[block->size_class],
                            granule_of(space, cells->next), granule_of(space, cells->end));
+        for (uint32_t rest = cells->holes; rest; rest &= rest - 1)
+            bit_set(space->allocated,
+                    granule_of(space, hole_at(space, cells, __builtin_ctz(rest))));
     }
 }

@@ -1,10 +1,10 @@
 /* The allocator of one thread, or of the collector's copies.
  *
  * For each kind and size class it owns a block, and bumps a pointer through a run of free cells in
- * it. A run is zeroed and marked allocated as a whole, a few KB at a time. Cells that its thread
- * frees, and free cells that lie too scattered for runs, wait on a list beside the run, still
- * marked allocated, until they are used or the world stops. What needs no lock is safe only while
- * the thread cannot be stopped. */
+ * it. A run is zeroed and marked allocated as a whole, a few KB at a time. Where free cells lie too
+ * scattered for runs, a bit mask names the holes in a window of them. Cells that its thread frees
+ * wait on a list beside the run, still marked allocated, until they are used or the world stops.
+ * What needs no lock is safe only while the thread cannot be stopped. */
 #pragma once
 
 #include "heap/block.h"
@@ -22,8 +22,7 @@ struct allocator {
     struct increment *into; /* where copies go */
 };
 
-/* How a cell on a free list starts; the rest is zero. The seal is on those that the program freed.
- */
+/* How a cell on a free list starts; the rest is zero. The seal shows a double free. */
 struct freed_cell {
     struct freed_cell *next;
     uintptr_t seal;
@@ -40,11 +39,22 @@ ALWAYS_INLINE run *allocator_run(const struct allocator *allocator, loam_kind ki
     return index < allocator->runs.count ? &VEC_AT(&allocator->runs, run, index) : NULL;
 }
 
+static inline bool run_is_empty(const run *cells) {
+    return cells->next == cells->end && !cells->holes;
+}
+
+/* The block that a run owns, or NULL. */
+static inline struct block *run_block(const struct space *space, const run *cells) {
+    return cells->block ? &space->blocks[cells->block] : NULL;
+}
+
+/* Just past the last cell that a run gave, or NULL. */
+char *run_frontier(const struct space *space, const run *cells);
+
 /* Makes the table reach a kind. It may move. */
 bool allocator_reach(struct allocator *allocator, loam_kind kind);
 
-/* Gives an empty run, or its empty list, the next free cells of its block, if any. Needs no lock.
- */
+/* Gives an empty run the next free cells of its block, if any. Needs no lock. */
 bool allocator_refill(struct allocator *allocator, run *cells);
 
 /* Gives the cells of a run from `end` on back to its block. Needs no lock. */
@@ -52,13 +62,12 @@ void allocator_cut_run(const struct space *space, run *cells, char *end);
 
 /* Takes a cell from a run, its free list or its block, or returns NULL. Needs no lock. */
 ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
-    if (cells->next == cells->end && !cells->freed && !allocator_refill(allocator, cells))
-        return NULL;
+    if (run_is_empty(cells) && !cells->freed && !allocator_refill(allocator, cells)) return NULL;
     struct freed_cell *cell = cells->freed;
-    if (cells->next != cells->end || !cell) return loam_bump_(cells, cell_size);
+    if (cells->next != cells->end) return loam_bump_(cells, cell_size);
+    if (!cell) return loam_take_hole_(cells, cell_size);
     cells->freed = cell->next;
     *cell = (struct freed_cell){0};
-    loam_prefetch_beyond_((char *)cell); /* lists are mostly in order of address */
     return cell;
 }
 
@@ -95,7 +104,7 @@ void *allocate_large(struct space *space, struct kind *kind, size_t size, size_t
                      struct page_run *pages);
 
 /* At the start of a stop: unused and freed cells stop counting as allocated, and the allocator
- * gives up its blocks. Each run is left empty, with `next` just past the last cell that it gave. */
+ * gives up its blocks. Each run is left empty, and keeps its frontier. */
 void allocator_suspend(struct allocator *allocator);
 
 /* Before that: if the inline allocator could be using a word to take a cell from one of the runs,

@@ -41,7 +41,7 @@ struct kind {
     void *destructor_data;
     struct block_list blocks;
     struct block_list available[CLASS_COUNT]; /* unowned, with free cells worth finding */
-    uint8_t blocks_made[CLASS_COUNT];         /* up to a few: a rare kind starts small */
+    uint8_t blocks_filled[CLASS_COUNT];       /* up to a few: a rare kind starts small */
     size_t old_bytes, block_bytes;
 };
 

@@ -42,6 +42,7 @@ struct block {
         uint32_t cursor; /* the granule at which its owner looks for the next run */
         uint32_t spare;  /* of a large cell: pages at its end that runtime/resize.h holds back */
     };
+    uint32_t holes;       /* as its owner's run had them when it was filled */
     uint32_t young_index; /* its place in space.young plus one, or 0 */
     uint8_t size_class;
     uint8_t epoch;      /* differs from the space's while it holds cells that a cycle found dead */

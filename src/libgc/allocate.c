@@ -110,6 +110,8 @@ ALWAYS_INLINE void *allocate(loam_kind kind, size_t size) {
         if (LIKELY(index < self->fast.run_count)) {
             run *cells = &self->fast.runs[index];
             if (LIKELY(cells->next != cells->end)) return loam_bump_(cells, granules * GRANULE);
+            void *cell = loam_take_hole_(cells, granules * GRANULE);
+            if (cell) return cell;
         }
     }
     return allocate_out_of_line(kind, size);
@@ -190,7 +192,7 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
     size_t size = size_classes[size_class].size, wanted = BATCH_BYTES;
     run *cells = allocator_run(&self->allocator, kind, size_class);
     bool refills = !self->heap->config.sites; /* a run may end at a cell that is to be sampled */
-    while (wanted >= 2 * size && (cells->next != cells->end || cells->freed ||
+    while (wanted >= 2 * size && (!run_is_empty(cells) || cells->freed ||
                                   (refills && allocator_refill(&self->allocator, cells)))) {
         char *cell = cells->next, *end = cells->end;
         for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) {
@@ -198,6 +200,8 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
             last = *last = cell;
         }
         cells->next = cell;
+        for (; cells->holes && wanted >= 2 * size; wanted -= size)
+            last = *last = loam_take_hole_(cells, size);
         struct freed_cell *listed = cells->freed;
         for (; listed && wanted >= 2 * size; listed = listed->next, wanted -= size) {
             listed->seal = 0;

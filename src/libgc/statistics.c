@@ -250,4 +250,6 @@ void GC_print_free_list(int kind, size_t granules) {
         GC_printf("Free object at %p\n", (void *)cell);
     for (struct freed_cell *cell = cells->freed; cell; cell = cell->next)
         GC_printf("Free object at %p\n", (void *)cell);
+    for (run rest = *cells; rest.holes;)
+        GC_printf("Free object at %p\n", loam_take_hole_(&rest, size_classes[size_class].size));
 }

@@ -63,7 +63,7 @@ static void a_damaged_allocator(struct fixture *f) {
     run *cells = allocator_run(allocator, f->nodes, block->size_class);
     char *beyond = block->start + (size_t)block->pages * PAGE + GRANULE;
     EXPECT(allocator_problem(allocator), block->owned, false, "none of its runs");
-    EXPECT(allocator_problem(allocator), cells->block, NULL, "none of its runs");
+    EXPECT(allocator_problem(allocator), cells->block, 0, "none of its runs");
     EXPECT(allocator_problem(allocator), cells->end, beyond, "outside");
     EXPECT(allocator_problem(allocator), cells->next, beyond, "outside");
 }

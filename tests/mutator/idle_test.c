@@ -117,11 +117,39 @@ static void any_word_of_the_inline_allocator_keeps_its_run(struct fixture *f) {
     }
 }
 
+/* Those of the window that it has given stay, and so does its place in it. */
+static void a_window_of_holes_is_kept_or_taken_whole(struct fixture *f) {
+    open_exact(f, "");
+    make_holes(f, f->nodes, sizeof(node));
+    struct allocator *allocator = &f->self->allocator;
+    const struct space *space = allocator->space;
+    run *cells = allocator_run(allocator, f->nodes, 2);
+    char *given = loam_alloc(f->self, f->nodes, sizeof(node));
+    if (space->checker) skip(); /* it takes no holes */
+    run rest = *cells;
+    char *hole = loam_take_hole_(&rest, 32);
+    assert_non_null(hole);
+    assert_true(hole > given + 32 && !hole[0]);
+
+    struct block_list kept = {NULL};
+    allocator_set_aside(allocator, (uintptr_t)cells->end, &kept);
+    allocator_suspend(allocator);
+    allocator_keep(allocator, &kept);
+    assert_true(cell_at(space, given) && !cell_at(space, hole));
+    allocator_resume(allocator);
+    assert_true(cell_at(space, hole) && run_frontier(space, cells) == given + 32);
+
+    allocator_suspend(allocator);
+    assert_true(run_is_empty(cells) && !cell_at(space, hole));
+    assert_ptr_equal(run_frontier(space, cells), given + 32);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(idle_threads_give_up_their_blocks, ANY),
         TEST(a_run_that_is_in_use_is_kept, ANY),
         TEST(any_word_of_the_inline_allocator_keeps_its_run, DEFAULT),
+        TEST_UNDER(a_window_of_holes_is_kept_or_taken_whole, "marksweep"),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

@@ -69,7 +69,7 @@ static void leaving_a_blocking_region_holds_up_no_other_heap(struct fixture *f) 
 
 /* ---- LOAM_INIT, where the stopped thread has no reference to its new object ---- */
 
-enum origin { FROM_RUN, FROM_FREE_LIST, FROM_PAGES };
+enum origin { FROM_RUN, FROM_HOLE, FROM_FREE_LIST, FROM_PAGES };
 
 struct race {
     struct fixture *f;
@@ -80,13 +80,14 @@ struct race {
 };
 
 static NOINLINE void make_object(struct race *race, struct fixture *own) {
+    if (race->origin == FROM_HOLE) make_holes(own, own->arrays, sizeof(array) + sizeof(void *));
     array *spare = new_array(own, 1);
     new_array(own, 1);
     if (race->origin == FROM_FREE_LIST) {
         /* The list is tried once the run is empty, and its cell then lies in no run. */
         const struct loam_run_ *cells =
             &loam_fast_of_(own->self)->runs[own->arrays * LOAM_RUNS_PER_KIND_ + 1];
-        for (void *block = cells->block; cells->block == block || cells->next != cells->end;)
+        for (uint32_t block = cells->block; cells->block == block || cells->next != cells->end;)
             new_array(own, 1);
         loam_free(own->self, spare);
     }

@@ -57,6 +57,17 @@ void assert_list(struct fixture *f, const node *list, long length) {
     assert_null(list);
 }
 
+void make_holes(struct fixture *f, loam_kind kind, size_t size) {
+    for (int i = 0; i < 256; i++) {
+        void *object = memset(loam_alloc(f->self, kind, size), 0, size);
+        if (i % 2)
+            assert_true(loam_pin(f->self, object));
+        else
+            *(char *)object = 1; /* too small for a reference, and has to be zeroed again */
+    }
+    loam_collect(f->self, LOAM_FULL);
+}
+
 void churn(struct fixture *f, size_t bytes) {
     for (size_t done = 0; done < bytes; done += 32) new_node(f, -1);
 }

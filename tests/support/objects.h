@@ -31,6 +31,9 @@ bool list_is_whole(const node *list, long length);
 void assert_list(struct fixture *f, const node *list, long length);
 void assert_node(struct fixture *f, const node *object, intptr_t value);
 
+/* Leaves the next cells of a kind and size to come from holes between pinned ones. */
+void make_holes(struct fixture *f, loam_kind kind, size_t size);
+
 /* Allocates and drops this many bytes of nodes, which overwrite any that were wrongly freed. */
 void churn(struct fixture *f, size_t bytes);
 

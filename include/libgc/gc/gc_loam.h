@@ -19,6 +19,7 @@
 #define loam_alloc_aligned GC_loam_alloc_aligned
 #define loam_alloc_many GC_loam_alloc_many
 #define loam_alloc_slow_ GC_loam_alloc_slow_
+#define loam_refill_ GC_loam_alloc_slow_
 #define loam_attach GC_loam_attach
 #define loam_base GC_loam_base
 #define loam_compare_and_swap GC_loam_compare_and_swap
