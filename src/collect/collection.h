@@ -18,13 +18,15 @@ enum outcome {
     DONE,
     PROMOTED_TO_FULL,     /* some reference into the part that it was for may have gone unnoted */
     ABANDONED,            /* marking passed its limit, so every young cell has been promoted */
+    HANDED_OVER,          /* every young cell has been promoted, for the cycle to judge */
     EVACUATION_POSTPONED, /* it was an ordinary minor collection instead */
 };
 
 struct result {
     enum outcome outcome;
-    bool traced;    /* false if the young cells were promoted unseen */
-    uint64_t start; /* the time */
+    bool traced;             /* false if the young cells were promoted unseen */
+    uint64_t start;          /* the time */
+    uint64_t time_for_young; /* the part of a trace and its sweep that grows with the nursery */
     size_t old_bytes_before;
     size_t condemned_bytes;           /* of old cells */
     size_t survived_bytes;            /* of all that were condemned */
@@ -45,6 +47,8 @@ struct collection {
     struct result result;
     enum scope scope;
     struct allowance allowance;
+    uint64_t
+        roots_scanned; /* the time, put off by that spent on large cells that are traced whole */
     struct marker marker;
     struct weak_pass weak;
     struct crew crew;

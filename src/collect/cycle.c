@@ -3,7 +3,7 @@
 #include "collect/phases.h"
 
 /* Between looks at the clock. Each takes a few microseconds. */
-enum { BLOCKS_BETWEEN_CHECKS = 16, PARTS_BETWEEN_CHECKS = 4 };
+enum { BLOCKS_BETWEEN_CHECKS = 16, BYTES_BETWEEN_CHECKS = 4 * PAGE };
 
 /* Short enough that a thread which only needs an ephemeron does little more than that takes. */
 #define RESURRECTING_SLICE (20 * MICROSECOND)
@@ -62,8 +62,9 @@ void cycle_scan_later(loam_heap *heap, struct extent part) {
         heap->world.log_lost = true;
 }
 
-/* Greys the black cells of the last unseen part again, or scans a page of a large one. */
-static void see_some(struct cycle *cycle) {
+/* Greys the black cells of the last unseen part again, or scans a page of a large one. Returns
+ * how many bytes would take as long to scan. */
+static size_t see_some(struct cycle *cycle) {
     struct marker *marker = &cycle->marker;
     const struct space *space = marker->space;
     struct extent part = VEC_AT(&cycle->unseen, struct extent, --cycle->unseen.count);
@@ -89,11 +90,13 @@ static void see_some(struct cycle *cycle) {
         if (space->checker) os_unmute_checker();
         POKE(marker->work, marker->work + (size_t)(part.high - part.low) / BYTES_OF_WORK);
     }
+    return max_size((size_t)(part.high - part.low), BYTES_OF_WORK);
 }
 
 static bool mark_all(struct cycle *cycle) {
     while (cycle->unseen.count) {
-        for (int i = 0; i < PARTS_BETWEEN_CHECKS && cycle->unseen.count; i++) see_some(cycle);
+        for (size_t bytes = 0; bytes < BYTES_BETWEEN_CHECKS && cycle->unseen.count;)
+            bytes += see_some(cycle);
         if (!marker_drain(&cycle->marker) || !has_time(&cycle->marker)) return false;
     }
     return team_drain(&cycle->team, &cycle->marker) && weak_close(&cycle->weak);

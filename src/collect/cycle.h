@@ -124,7 +124,7 @@ bool settled_roots_grey(loam_heap *heap);
 
 /* ---- collect/tidy.c: with the heap lock held, after a full trace ---- */
 
-bool block_is_sparse(const struct block *block);
+bool block_is_worth_emptying(const struct block *block);
 
 void tidy_begin(loam_heap *heap);
 

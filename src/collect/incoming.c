@@ -45,7 +45,9 @@ static void rescan(loam_heap *heap, const struct block *block, char *cell, size_
     size_t granule = granule_of(&heap->space, cell);
     if (block->condemned || !bit_test(heap->space.old, granule)) return;
     set_greying(&heap->collection.marker, greying_for(heap, granule));
+    uint64_t start = block->size_class == LARGE && block->kind->trace ? os_now() : 0;
     marker_scan(&heap->collection.marker, block, cell, from, to);
+    if (start) heap->collection.roots_scanned += os_now() - start;
 }
 
 static void rescan_granule(loam_heap *heap, const char *address) {
@@ -277,19 +279,23 @@ bool incoming_visit_written(struct collection *c) {
     return finished;
 }
 
-/* Young blocks are passed on whole. */
 static bool pass_on(loam_heap *heap, struct block *block, struct extent part) {
-    if (block->live && !block->young_index) cycle_scan_later(heap, part);
+    if (block->live) cycle_scan_later(heap, part);
     return true;
 }
 
-void incoming_pass_on(struct collection *c) {
+static bool pass_on_if_old(loam_heap *heap, struct block *block, struct extent part) {
+    return block->young_index || pass_on(heap, block, part);
+}
+
+void incoming_pass_on(struct collection *c, bool young_blocks_too) {
     loam_heap *heap = c->heap;
+    part_fn *take = young_blocks_too ? pass_on : pass_on_if_old;
     const loam_thread *thread;
     LIST_FOREACH (thread, &heap->world.threads, link)
         VEC_FOREACH (char *, entry, &thread->log)
-            pass_on(heap, block_of(&heap->space, *entry), logged_extent(*entry));
-    each_unlogged(heap, pass_on);
+            take(heap, block_of(&heap->space, *entry), logged_extent(*entry));
+    each_unlogged(heap, take);
 }
 
 void incoming_forget(loam_heap *heap) {

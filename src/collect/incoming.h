@@ -29,8 +29,8 @@ void incoming_visit_untracked(struct collection *c);
 /* Visits what was written since the last stop. Returns false if the allowance ran out. */
 bool incoming_visit_written(struct collection *c);
 
-/* Leaves that to the cycle instead. */
-void incoming_pass_on(struct collection *c);
+/* Leaves that to the cycle instead. What lies in young blocks may have been passed on already. */
+void incoming_pass_on(struct collection *c, bool young_blocks_too);
 
 /* After the sweep: forgets the stores that have been dealt with. */
 void incoming_forget(loam_heap *heap);

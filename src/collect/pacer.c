@@ -23,10 +23,11 @@ static void note_fruit(struct pacer *pacer, size_t old_before, size_t live) {
     pacer->last_was_fruitful = live < old_before - old_before / 4;
 }
 
-/* What was promoted during the cycle was not traced, and most of it will prove dead. */
+/* What was promoted black during the cycle was not traced, and most of it will prove dead. */
 static void conclude(loam_heap *heap) {
     struct pacer *pacer = &heap->pacer;
-    size_t old = heap->space.old_bytes, promoted = min_size(pacer->promoted, old);
+    size_t old = heap->space.old_bytes, promoted = min_size(pacer->promoted - pacer->handed, old);
+    pacer->work_per_byte = (double)heap->cycle.marker.work / (double)heap->sizing.size;
     sizing_update(heap, old - promoted / 2);
     note_fruit(pacer, pacer->start_bytes, old - promoted);
     pressure_after_collection(heap, true);
@@ -158,11 +159,16 @@ void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_
         pacer->start_time = os_now();
         pacer->start_clock = pacer->last_full = heap_clock(heap);
         pacer->start_bytes = space->old_bytes;
-        pacer->promoted = 0;
+        pacer->promoted = pacer->handed = 0;
         pacer->expected_work =
             min_size(space->old_cells, scanned / GRANULE) + scanned / BYTES_OF_WORK;
+        /* Much of that may be garbage, and the live data grows no faster than the size. */
+        if (pacer->work_per_byte > 0)
+            pacer->expected_work = min_size(
+                pacer->expected_work, (size_t)(pacer->work_per_byte * (double)heap->sizing.size));
     } else if (cycle_is_collecting(&heap->cycle)) {
         pacer->promoted += result->survived_bytes;
+        if (result->outcome == HANDED_OVER) pacer->handed += result->survived_bytes;
     }
     if (cycle_has_work(&heap->cycle)) resume(heap);
 }

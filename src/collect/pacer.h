@@ -21,7 +21,9 @@ struct pacer {
     uint64_t start_time, start_clock;
     size_t start_bytes; /* old when the cycle began */
     size_t promoted;    /* during the cycle, or during the last one */
+    size_t handed;      /* of that, what the cycle was left to judge */
     uint64_t expected_work;
+    double work_per_byte;   /* of the heap's size, in the last cycle */
     uint64_t last_full;     /* the clock when the last full trace began */
     bool last_was_fruitful; /* it freed a quarter of the old cells */
 };

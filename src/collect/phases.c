@@ -50,9 +50,8 @@ static bool close_over_ephemerons(struct collection *c) {
     return closed;
 }
 
-/* Ambiguous roots come first, since what they refer to is marked in place. The limit does not count
- * what the next stop would have to do again. */
-static bool trace_from_roots(struct collection *c, enum trace_mode mode, uint64_t limit) {
+/* Ambiguous roots come first, since what they refer to is marked in place. */
+static void visit_roots(struct collection *c, enum trace_mode mode) {
     loam_heap *heap = c->heap;
     struct marker *marker = &c->marker;
     bool whole = c->scope == WHOLE_HEAP;
@@ -65,6 +64,15 @@ static bool trace_from_roots(struct collection *c, enum trace_mode mode, uint64_
     fibers_gather(&c->weak);
     c->allowance = allowance_of(0);
     if (!whole) incoming_visit_untracked(c);
+    c->roots_scanned = os_now();
+}
+
+/* The limit does not count what the next stop would have to do again. */
+static bool trace_from_roots(struct collection *c, enum trace_mode mode, uint64_t limit) {
+    loam_heap *heap = c->heap;
+    struct marker *marker = &c->marker;
+    bool whole = c->scope == WHOLE_HEAP;
+    visit_roots(c, mode);
     c->allowance = allowance_of(whole ? 0 : limit);
     bool visited = whole || incoming_visit_written(c);
     observers_notify(&heap->observers, PHASE_ROOTS_SCANNED, NULL);
@@ -122,8 +130,37 @@ void promote_young(struct collection *c) {
             bits_find(space->allocated, first, end, true) < end)
             cycle_scan_later(c->heap, block_extent(block));
     }
-    if (marking) incoming_pass_on(c);
+    if (marking) incoming_pass_on(c, false);
     weak_reset(&c->weak);
+}
+
+/* Only uncollectable cells stay in the stop's own white set, for visit_roots() to find. So the
+ * stop takes all else for old, and greys what the roots refer to. Any other reference to a young
+ * cell is in a young cell or in the log. */
+void hand_over_young(struct collection *c, bool begins_cycle) {
+    struct space *space = &c->heap->space;
+    for (size_t index = 0; index < space->young_count; index++) {
+        const struct block *block = space->young[index];
+        uint64_t stays = block->kind->flags & KIND_ROOTED ? UINT64_MAX : 0;
+        size_t end = (block_last_granule(space, block) + 63) / 64;
+        for (size_t word = block_first_granule(space, block) / 64; word < end; word++) {
+            POKE(space->cycle_white[word], space->cycle_white[word] | space->white[word]);
+            space->white[word] &= stays;
+        }
+    }
+    if (begins_cycle) begin_cycle(c);
+    visit_roots(c, MARK);
+    observers_notify(&c->heap->observers, PHASE_ROOTS_SCANNED, NULL);
+    for (size_t index = 0; index < space->young_count; index++) {
+        const struct block *block = space->young[index];
+        if (block->kind->flags & KIND_ROOTED)
+            bits_fill(space->white, block_first_granule(space, block),
+                      block_last_granule(space, block), false);
+    }
+    if (!begins_cycle) incoming_pass_on(c, true);
+    weak_reset(&c->weak);
+    c->result.outcome = HANDED_OVER;
+    observers_notify(&c->heap->observers, PHASE_GAVE_UP, NULL);
 }
 
 /* ---- Sweeping ---- */
@@ -145,8 +182,9 @@ void sweep(struct collection *c) {
     c->result.survived_bytes = space->old_bytes - untouched;
     free_condemned_increments(space);
     /* Nobody has remembered the references of cells that were promoted unseen. */
-    if (!c->result.traced) increments_dissolve(space);
+    if (!c->result.traced && c->result.outcome != HANDED_OVER) increments_dissolve(space);
     incoming_forget(heap);
     if (heap->sticky_marks) settle_roots(heap);
+    c->result.time_for_young = os_now() - max_size(c->roots_scanned, c->result.start);
     observers_notify(&heap->observers, PHASE_FREED, NULL);
 }

@@ -78,6 +78,10 @@ void process_weak_references(struct collection *c);
  * seen the roots, no cycle may be marking. */
 void promote_young(struct collection *c);
 
+/* Instead of tracing, while a cycle marks or to begin one: makes every young cell old, but white to
+ * the cycle, which will free those that it does not reach. */
+void hand_over_young(struct collection *c, bool begins_cycle);
+
 /* Frees the white cells and the condemned increments. What is left is old. */
 void sweep(struct collection *c);
 

@@ -9,8 +9,13 @@ enum {
     BLOCKS_BETWEEN_CHECKS = 64, /* looking at one costs less than reading the clock */
 };
 
-bool block_is_sparse(const struct block *block) {
+static bool block_is_sparse(const struct block *block) {
     return block->available && block->live <= block->cells / SPARSE_DIVISOR;
+}
+
+/* The last on a list stays, since the cells of its kind and size need some block. */
+bool block_is_worth_emptying(const struct block *block) {
+    return block_is_sparse(block) && (block->kind->flags & LOAM_MOVABLE) && LIST_NEXT(block, link);
 }
 
 void tidy_begin(loam_heap *heap) {
@@ -25,7 +30,7 @@ bool tidy(loam_heap *heap, uint64_t deadline) {
         struct block *block = &space->blocks[--cycle->block_cursor];
         bool sparse = block->kind && block_is_sparse(block);
         bool trims = sparse && block->idle == IDLE_BEFORE_TRIM;
-        if (sparse && (block->kind->flags & LOAM_MOVABLE))
+        if (sparse && block_is_worth_emptying(block))
             cycle->sparse_bytes += (block->cells - block->live) * block->cell_size;
         if (trims) block_trim(space, block);
         if ((trims || cycle->block_cursor % BLOCKS_BETWEEN_CHECKS == 0) && deadline != NEVER &&

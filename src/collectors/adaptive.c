@@ -1,7 +1,7 @@
 /* The default collector. It is `concurrent`, but measures what each step costs and drops what does
  * not pay; decide_adaptively() has the choices. It adds three steps of its own:
  *
- * - Where nearly all of a nursery survives, it is promoted without being traced.
+ * - Where tracing a nursery costs more than its garbage would, it is promoted without.
  * - The sparsest blocks are put in increments before a cycle, which remembers the references into
  *   them. After it, each of the next stops evacuates one increment.
  * - A full collection compacts if there are many such blocks, or memory is wanted back. */
@@ -12,21 +12,6 @@ enum {
     BYTES_AS_ONE_CELL = 512,      /* take as long to copy as a small cell takes to move */
     MOST_REFERENCES_PER_CELL = 8, /* with more to follow, an increment would not fit in a pause */
 };
-
-static struct result promote_nursery(loam_heap *heap, loam_thread *self) {
-    static const struct request request = {"minor", .sticky = true};
-    struct collection *c = collection_begin(heap, self, &request);
-    if (!c) return (struct result){.outcome = NOT_BEGUN};
-    condemn_young(c);
-    if (c->result.outcome == PROMOTED_TO_FULL) {
-        mark_from_roots(c);
-        process_weak_references(c);
-    } else {
-        promote_young(c);
-    }
-    sweep(c);
-    return collection_end(c);
-}
 
 /* An evacuation cannot be abandoned, so under a limit it waits while much else has to be scanned.
  */
@@ -62,8 +47,7 @@ static void choose_sparse_blocks(loam_heap *heap) {
     struct increment *increment = NULL;
     size_t cells = 0;
     FOR_EACH_BLOCK (block, space) {
-        if (!block_is_sparse(block) || !block->idle || !(block->kind->flags & LOAM_MOVABLE))
-            continue;
+        if (!block_is_worth_emptying(block) || !block->idle) continue;
         if (!increment || cells > cells_moved_in_a_pause(heap)) {
             increment = increment_new(space, increment ? increment->rank + 1 : 0);
             if (!increment) return;
@@ -107,13 +91,11 @@ static void evacuate_next(loam_heap *heap, loam_thread *self, uint64_t limit) {
 
 static void perform(loam_heap *heap, loam_thread *self, struct job job) {
     switch (job.task) {
-    case PROMOTE_NURSERY:
-        sticky_after_minor(heap, promote_nursery(heap, self), false);
-        break;
     case EVACUATE_INCREMENT:
         evacuate_next(heap, self, job.trace_limit);
         break;
     case BEGIN_CYCLE:
+    case BEGIN_CYCLE_UNTRACED:
         give_up_evacuating(heap);
         if (has_many_holes(heap)) choose_sparse_blocks(heap);
         sticky_perform(heap, self, job);
@@ -145,6 +127,7 @@ static void stress(loam_heap *heap, loam_thread *self) {
 
 static const struct tactics tactics = {
     .worker = THREAD_IF_IT_PAYS,
+    .weighs_tracing = true,
     .decide = decide_adaptively,
     .perform = perform,
 };

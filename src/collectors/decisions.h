@@ -3,9 +3,7 @@
  * nanoseconds. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "collectors/costs.h"
 
 /* The heap as it is now. */
 struct figures {
@@ -14,12 +12,13 @@ struct figures {
     bool has_barriers;       /* some kind of the program's has */
     bool tracks_writes;      /* the kernel does */
     bool has_cycle_thread;
-    bool in_cycle;
-    bool must_trace; /* a cycle, an increment or the verifier has to see the young cells */
+    bool in_cycle, is_marking;
+    bool must_trace;     /* an increment or the verifier has to see the young cells */
+    unsigned allocators; /* threads that can allocate at once */
 
     size_t size, live; /* as sizing has them */
     unsigned trigger;
-    size_t used, old;                            /* of blocks, and of cells */
+    size_t used, old, young;                     /* of blocks, and of cells */
     size_t barriered, unbarriered, conservative; /* of the old cells that hold references */
     size_t sparse;                               /* holes in sparse blocks of movable kinds */
     size_t full_work;                            /* the marker's, for a full trace */
@@ -31,19 +30,17 @@ struct figures {
 
 /* What has been learnt so far. */
 struct history {
-    size_t nursery;
-    double survival;        /* in the last minor collection */
-    unsigned untraced_left; /* nurseries to promote without tracing */
-    unsigned futile_streak; /* grows while nearly all survives */
-    unsigned patience;      /* heaps' worth of allocation before a full trace comes anyway */
-    uint64_t ns_per_work;   /* in the last full collection */
+    struct costs costs;
+    unsigned patience;    /* heaps' worth of allocation before a full trace comes anyway */
+    uint64_t ns_per_work; /* in the last full collection */
 };
 
 enum task {
     NO_TASK,
     COLLECT_MINOR,
-    PROMOTE_NURSERY,
+    PROMOTE_NURSERY, /* without tracing it; a cycle that is marking is handed it */
     BEGIN_CYCLE,
+    BEGIN_CYCLE_UNTRACED,
     ASSIST_CYCLE,
     EVACUATE_INCREMENT,
     COLLECT_FULL,
@@ -51,18 +48,10 @@ enum task {
 
 struct history first_history(uint64_t pause_goal);
 
-struct minor_figures {
-    size_t young, survived;
-    uint64_t pause, since_last; /* its length, and the program's time before it */
-    uint64_t aim;               /* for its length */
-};
-
-void learn_from_minor(struct history *history, struct minor_figures minor);
 void learn_from_full(struct history *history, uint64_t pause, size_t work);
 
-/* The size to use now, given the heap's. */
-size_t nursery_for(const struct history *history, size_t size, size_t live, bool tracks_writes,
-                   bool in_cycle);
+/* How much to allocate between stops. It needs none of the figures that are summed over kinds. */
+size_t nursery_for(const struct figures *now, const struct history *history);
 
 /* Whether so much has no barrier that the kernel should be asked to record writes. */
 bool needs_write_tracking(const struct figures *now);
@@ -75,3 +64,7 @@ bool evacuation_pays(const struct figures *now);
 /* What to do about a full nursery: for `incremental` and `concurrent`, and for `adaptive`. */
 enum task decide_for_cycles(const struct figures *now, struct history *history);
 enum task decide_adaptively(const struct figures *now, struct history *history);
+
+/* What to do when a cycle's marker has run dry, and has been `handed` that many nurseries. */
+enum task decide_for_remark(const struct figures *now, const struct history *history,
+                            unsigned handed);

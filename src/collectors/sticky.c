@@ -12,28 +12,77 @@
 /* In a row, while a cycle waits for one that is not. */
 enum { MOST_ABANDONED = 3 };
 
-/* ---- Measuring ---- */
+/* The cycle's thread costs the program only what it takes of the caches, or of a processor that the
+ * program could have used. Much of that shows in the program's own time. */
+enum { BACKGROUND_DIVISOR = 4 };
 
-static size_t nursery_size(const loam_heap *heap) {
-    const struct sticky *state = heap->state;
-    if (heap->config.nursery) return heap->config.nursery;
-    size_t wanted = nursery_for(&state->history, heap->sizing.size, heap->sizing.live,
-                                heap->space.tracked, cycle_is_tracing(&heap->cycle));
-    wanted = max_size(wanted, sizing_room_for_roots(heap));
-    return min_size(wanted, max_size(heap->space.limit / 8, LEAST_LIMITED_NURSERY));
-}
+/* ---- Measuring ---- */
 
 static size_t young_bytes(const loam_heap *heap) {
     return heap_allocated_since(heap, ((const struct sticky *)heap->state)->last_minor);
 }
 
-/* The young cells that count are large ones, beyond the nursery's size. */
+static unsigned count_allocators(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    unsigned count = 1;
+    while (count < state->processors && world_has_threads(&heap->world, 2 * count)) count *= 2;
+    return count;
+}
+
+static bool wants_short_pauses(const loam_heap *heap) {
+    return heap->config.pause_ns ||
+           ((const struct sticky *)heap->state)->tactics->wants_short_pauses;
+}
+
+/* All but the sums over kinds. */
+static struct figures quick_figures(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    const struct space *space = &heap->space;
+    bool is_marking = cycle_is_marking(&heap->cycle);
+    return (struct figures){
+        .pause_goal = pause_goal(heap),
+        .wants_short_pauses = wants_short_pauses(heap),
+        .tracks_writes = space->tracked,
+        .has_cycle_thread = heap->pacer.worker != ASSISTS_ONLY,
+        .in_cycle = cycle_is_collecting(&heap->cycle),
+        .is_marking = is_marking,
+        .must_trace = (!is_marking && !TAILQ_EMPTY(&space->increments)) || heap->config.verify,
+        .allocators = count_allocators(heap),
+        .size = heap->sizing.size,
+        .live = heap->sizing.live,
+        .trigger = heap->config.trigger,
+        .used = space->used_bytes,
+        .old = space->old_bytes,
+        .young = young_bytes(heap),
+        .sparse = heap->cycle.sparse_bytes,
+        .full_work = max_size(space->old_cells, state->full_work),
+        .since_full = heap_allocated_since(heap, heap->pacer.last_full),
+        .last_promoted = heap->pacer.promoted,
+        .last_was_fruitful = heap->pacer.last_was_fruitful,
+    };
+}
+
+static size_t nursery_size(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    if (heap->config.nursery) return heap->config.nursery;
+    struct figures now = quick_figures(heap);
+    size_t wanted = max_size(nursery_for(&now, &state->history), sizing_room_for_roots(heap));
+    return min_size(wanted, max_size(heap->space.limit / 8, LEAST_LIMITED_NURSERY));
+}
+
+/* The young cells that count are those beyond a nursery that would be traced. They are taken to be
+ * like the old ones. */
 static size_t work_of_full_trace(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    const struct space *space = &heap->space;
     size_t young = young_bytes(heap);
-    size_t large = heap->sticky_marks ? young - min_size(young, nursery_size(heap)) : 0;
-    struct usage scanned = space_usage(&heap->space, KIND_SCANNED, 0);
-    return max_size(heap->space.old_cells,
-                    min_size(scanned.old_bytes + large, scanned.block_bytes) / BYTES_OF_WORK);
+    size_t usual = heap->config.nursery ? heap->config.nursery : state->history.costs.nursery;
+    size_t beyond = heap->sticky_marks ? young - min_size(young, usual) : 0;
+    size_t cells = space->old_cells;
+    if (state->history.costs.untraced) cells += young / (space->old_bytes / (cells + 1) + 1);
+    struct usage scanned = space_usage(space, KIND_SCANNED, 0);
+    return max_size(cells,
+                    min_size(scanned.old_bytes + beyond, scanned.block_bytes) / BYTES_OF_WORK);
 }
 
 static void measure_kinds(const struct space *space, struct figures *now) {
@@ -54,31 +103,11 @@ static void track_writes(loam_heap *heap) {
     heap->inspector.stats.write_tracking_refused = !space->tracked;
 }
 
-static bool wants_short_pauses(const loam_heap *heap) {
-    return heap->config.pause_ns ||
-           ((const struct sticky *)heap->state)->tactics->wants_short_pauses;
-}
-
 struct figures sticky_figures(loam_heap *heap) {
+    struct sticky *state = heap->state;
     const struct space *space = &heap->space;
-    struct figures now = {
-        .pause_goal = pause_goal(heap),
-        .wants_short_pauses = wants_short_pauses(heap),
-        .has_cycle_thread = heap->pacer.worker != ASSISTS_ONLY,
-        .in_cycle = cycle_is_collecting(&heap->cycle),
-        .must_trace = cycle_is_tracing(&heap->cycle) || !TAILQ_EMPTY(&space->increments) ||
-                      heap->config.verify,
-        .size = heap->sizing.size,
-        .live = heap->sizing.live,
-        .trigger = heap->config.trigger,
-        .used = space->used_bytes,
-        .old = space->old_bytes,
-        .sparse = heap->cycle.sparse_bytes,
-        .full_work = work_of_full_trace(heap),
-        .since_full = heap_allocated_since(heap, heap->pacer.last_full),
-        .last_promoted = heap->pacer.promoted,
-        .last_was_fruitful = heap->pacer.last_was_fruitful,
-    };
+    state->full_work = work_of_full_trace(heap);
+    struct figures now = quick_figures(heap);
     measure_kinds(space, &now);
     if (needs_write_tracking(&now)) track_writes(heap);
     now.tracks_writes = space->tracked;
@@ -122,15 +151,36 @@ static struct result mark_young(loam_heap *heap, loam_thread *self, const struct
     return collection_end(c);
 }
 
+/* A cycle that is marking takes the young cells for old ones that it has yet to reach. */
+static struct result skip_young(loam_heap *heap, loam_thread *self, bool begins_cycle) {
+    static const struct request request = {"minor", .sticky = true};
+    struct collection *c = collection_begin(heap, self, &request);
+    if (!c) return (struct result){.outcome = NOT_BEGUN};
+    condemn_young(c);
+    if (c->result.outcome == PROMOTED_TO_FULL) {
+        mark_from_roots(c);
+        process_weak_references(c);
+    } else if (begins_cycle || cycle_is_marking(&heap->cycle)) {
+        hand_over_young(c, begins_cycle);
+    } else {
+        promote_young(c);
+    }
+    sweep(c);
+    advance_cycle(c, pause_goal(heap) / 4);
+    return collection_end(c);
+}
+
 static void begin_nursery(loam_heap *heap) {
     struct sticky *state = heap->state;
     state->last_minor = heap_clock(heap);
     state->last_minor_time = os_now();
+    state->last_paused = heap->inspector.stats.pause_ns;
 }
 
 void sticky_after_minor(loam_heap *heap, struct result result, bool began_cycle) {
     struct sticky *state = heap->state;
     if (result.outcome == NOT_BEGUN) return;
+    state->handed = began_cycle ? 0 : state->handed + (result.outcome == HANDED_OVER);
     bool fell_short = result.outcome == ABANDONED || result.outcome == EVACUATION_POSTPONED;
     state->abandoned = fell_short ? state->abandoned + 1 : 0;
     if (result.outcome == PROMOTED_TO_FULL) {
@@ -142,36 +192,69 @@ void sticky_after_minor(loam_heap *heap, struct result result, bool began_cycle)
     begin_nursery(heap);
 }
 
-static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
+/* Every pause that was not for the young cells was for a full trace. */
+static void account_for_traces(loam_heap *heap) {
     struct sticky *state = heap->state;
+    const loam_stats *stats = &heap->inspector.stats;
+    if (stats->full_collections == state->full_traces) return;
+    uint64_t spent = stats->pause_ns + stats->background_ns / BACKGROUND_DIVISOR;
+    size_t size = heap->sizing.size, room = size - min_size(heap->sizing.live, size);
+    learn_from_trace(&state->history.costs,
+                     (spent - state->accounted) / (stats->full_collections - state->full_traces),
+                     max_size(room, size / 16));
+    state->accounted = spent;
+    state->full_traces = stats->full_collections;
+}
+
+/* `stop` has what was known before it. */
+static void account_for_stop(loam_heap *heap, struct stop_figures stop) {
+    struct sticky *state = heap->state;
+    uint64_t elapsed = os_now() - state->last_minor_time;
+    stop.program = elapsed - min_size(heap->inspector.stats.pause_ns - state->last_paused, elapsed);
+    stop.aim = pause_aim(heap);
+    stop.allocators = count_allocators(heap);
+    state->accounted += stop.pause;
+    account_for_traces(heap);
+    learn_from_stop(&state->history.costs, stop);
+    if (state->tactics->weighs_tracing) weigh_tracing(&state->history.costs);
+}
+
+static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
+    bool begins_cycle = job.task == BEGIN_CYCLE || job.task == BEGIN_CYCLE_UNTRACED;
+    struct stop_figures stop = {.young = young_bytes(heap),
+                                .traced = job.task == COLLECT_MINOR || job.task == BEGIN_CYCLE};
+    uint64_t paused = heap->inspector.stats.pause_ns;
+    stop.is_full = stop.young && stop.young >= nursery_size(heap) / 2;
     /* Abandoning it would dissolve the increments, which only an asked-for goal is worth. */
     bool keeps_increments = !TAILQ_EMPTY(&heap->space.increments) && !heap->config.pause_ns;
     const struct request request = {"minor", .sticky = true,
                                     .trace_limit = keeps_increments ? 0 : job.trace_limit};
-    struct result result = mark_young(heap, self, &request, job.task == BEGIN_CYCLE);
-    size_t young = young_bytes(heap);
-    if (result.outcome != NOT_BEGUN && young && young >= nursery_size(heap) / 2)
-        learn_from_minor(&state->history,
-                         (struct minor_figures){.young = young,
-                                                .survived = result.survived_bytes,
-                                                .pause = os_now() - result.start,
-                                                .since_last = result.start - state->last_minor_time,
-                                                .aim = pause_aim(heap)});
-    sticky_after_minor(heap, result, job.task == BEGIN_CYCLE);
+    struct result result = stop.traced ? mark_young(heap, self, &request, begins_cycle)
+                                       : skip_young(heap, self, begins_cycle);
+    if (result.outcome != NOT_BEGUN && result.outcome != PROMOTED_TO_FULL) {
+        stop.survived = min_size(result.survived_bytes, stop.young);
+        stop.pause = heap->inspector.stats.pause_ns - paused;
+        stop.fixed = stop.pause - min_size(result.time_for_young, stop.pause);
+        account_for_stop(heap, stop);
+    }
+    sticky_after_minor(heap, result, begins_cycle);
 }
 
 void sticky_collect_full(loam_heap *heap, loam_thread *self, full_collection *collect,
                          enum demand demand) {
     struct sticky *state = heap->state;
+    size_t young = young_bytes(heap);
+    if (state->history.costs.untraced)
+        account_for_stop(heap, (struct stop_figures){.young = young, .survived = young});
     struct result result =
         collect(heap, self, FULL_REQUEST(sticky_marks_pay(heap) && cycle_prepare(heap)));
     sizing_after_full(heap, result, demand);
     state->full_due = heap->due;
-    if (result.outcome != NOT_BEGUN) {
-        learn_from_full(&state->history, os_now() - result.start, work_of_full_trace(heap));
-        pacer_after_full(heap, &result);
-    }
+    uint64_t pause = os_now() - result.start;
+    if (result.outcome != NOT_BEGUN) pacer_after_full(heap, &result);
     begin_nursery(heap);
+    state->full_work = work_of_full_trace(heap);
+    if (result.outcome != NOT_BEGUN) learn_from_full(&state->history, pause, state->full_work);
 }
 
 void sticky_perform(loam_heap *heap, loam_thread *self, struct job job) {
@@ -190,7 +273,11 @@ static bool waits_to_evacuate(const loam_heap *heap) {
 
 /* What has been begun comes before anything new, whoever has the time for it. */
 static enum task unfinished_task(const loam_heap *heap) {
-    if (cycle_needs_stop(&heap->cycle)) return COLLECT_MINOR;
+    if (cycle_needs_stop(&heap->cycle)) {
+        const struct sticky *state = heap->state;
+        struct figures now = quick_figures(heap);
+        return decide_for_remark(&now, &state->history, state->handed);
+    }
     if (waits_to_evacuate(heap)) return EVACUATE_INCREMENT;
     return cycle_has_work(&heap->cycle) ? ASSIST_CYCLE : NO_TASK;
 }
@@ -224,6 +311,11 @@ void sticky_schedule(loam_heap *heap) {
     if (unfinished_task(heap) != NO_TASK) heap->due = min_size(heap->due, next);
 }
 
+static size_t likely_survivors(const struct sticky *state, size_t young) {
+    const struct costs *costs = &state->history.costs;
+    return costs->untraced ? young : (size_t)((double)young * costs->survival);
+}
+
 /* An assist never follows a stop at once, which would make one pause of the two. */
 void sticky_advance(loam_heap *heap, loam_thread *self) {
     struct sticky *state = heap->state;
@@ -241,8 +333,7 @@ void sticky_advance(loam_heap *heap, loam_thread *self) {
         if (state->assist_is_next) most = nursery_size(heap) / 2;
     } else {
         state->assist_is_next = false;
-        if (task == ASSIST_CYCLE)
-            most = pacer_assist(heap, self, (size_t)((double)young * state->history.survival));
+        if (task == ASSIST_CYCLE) most = pacer_assist(heap, self, likely_survivors(state, young));
     }
     schedule_within(heap, most);
 }
@@ -250,7 +341,7 @@ void sticky_advance(loam_heap *heap, loam_thread *self) {
 /* A program that asks for many minors never fills the nursery, so a full trace may start here. */
 void sticky_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     struct sticky *state = heap->state;
-    state->history.untraced_left = 0;
+    if (demand == DEMAND_MINOR) state->history.costs.untraced = false;
     if (demand == DEMAND_MINOR && heap->sticky_marks)
         perform(heap, self, task_for_nursery(heap), 0);
     else if (demand == DEMAND_TRACE && heap->sticky_marks)
@@ -275,12 +366,17 @@ bool sticky_step(loam_heap *heap, loam_thread *self, uint64_t deadline) {
     return unfinished_task(heap) != NO_TASK;
 }
 
-/* Cycles follow each other with no rest, and one minor collection in three has no time to trace. */
+/* Cycles follow each other with no rest. Of five minor collections, one has no time to trace, and
+ * one does not try. */
 void sticky_stress(loam_heap *heap, loam_thread *self) {
     struct sticky *state = heap->state;
     if (heap->sticky_marks) {
-        perform(heap, self, cycle_is_collecting(&heap->cycle) ? COLLECT_MINOR : BEGIN_CYCLE,
-                ++state->stressed % 3 == 0);
+        unsigned turn = ++state->stressed % 5;
+        bool begins = !cycle_is_collecting(&heap->cycle);
+        if (turn == 0)
+            perform(heap, self, begins ? BEGIN_CYCLE_UNTRACED : PROMOTE_NURSERY, 0);
+        else
+            perform(heap, self, begins ? BEGIN_CYCLE : COLLECT_MINOR, turn == 3);
         pacer_work(heap, os_now() + STRESS_SLICE);
     } else {
         perform(heap, self, COLLECT_FULL, 0);
@@ -297,7 +393,8 @@ void sticky_retune(loam_heap *heap) {
 
 bool sticky_start(loam_heap *heap, const struct tactics *tactics) {
     struct sticky *state = heap->state;
-    *state = (struct sticky){tactics, first_history(pause_goal(heap)), .full_due = heap->due};
+    *state = (struct sticky){tactics, first_history(pause_goal(heap)), .full_due = heap->due,
+                             .processors = os_processor_count()};
     heap->pacer.worker = tactics->worker;
     heap->sticky_marks = wants_short_pauses(heap) && cycle_prepare(heap);
     begin_nursery(heap);

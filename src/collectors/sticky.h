@@ -20,6 +20,7 @@ struct job {
 struct tactics {
     enum cycle_worker worker;
     bool wants_short_pauses; /* even without the option `pause` */
+    bool weighs_tracing;     /* it leaves nurseries untraced where that costs less */
     enum task (*decide)(const struct figures *now, struct history *history);
     void (*perform)(loam_heap *heap, loam_thread *self, struct job job);
 };
@@ -29,8 +30,14 @@ struct sticky {
     const struct tactics *tactics;
     struct history history;
     uint64_t last_minor, last_minor_time; /* the clock and the time at its end */
+    uint64_t last_paused;                 /* the sum of all pauses then */
+    uint64_t accounted;                   /* what had been spent when the last full trace ended */
+    uint64_t full_traces;                 /* the count of those */
     uint64_t full_due;                    /* the clock, while marks are not sticky */
+    size_t full_work;                     /* as it was last estimated */
     unsigned abandoned;                   /* minor collections in a row */
+    unsigned handed;                      /* nurseries, to the cycle under way */
+    unsigned processors;
     bool assist_is_next;
     unsigned stressed;
 };
@@ -49,7 +56,7 @@ bool sticky_step(loam_heap *heap, loam_thread *self, uint64_t deadline);
         .step = sticky_step, .retune = sticky_retune,                                              \
     }
 
-/* Does COLLECT_MINOR, BEGIN_CYCLE or COLLECT_FULL, moving nothing. */
+/* Does any task but an assist or an evacuation, moving nothing. */
 void sticky_perform(loam_heap *heap, loam_thread *self, struct job job);
 
 /* ---- For a collector that does more ---- */

@@ -7,7 +7,6 @@ enum {
         4, /* blocks looked at for one in the right increment: each look misses the cache */
     GROWING_BLOCKS =
         3, /* double from one page to a full block, so a rare size costs 4 KiB, not 32 */
-    CACHE_LINE = 64,
 };
 
 /* A run of fewer cells and fewer bytes than these costs more to find than a window of holes does.
@@ -152,6 +151,7 @@ static struct block *available_block(struct allocator *allocator, struct kind *k
     if (!block) return NULL;
     block_withdraw(block);
     block_catch_up(space, block);
+    block_stop_logging_holes(space, block);
     block_make_young(space, block);
     return block;
 }

@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+enum { CACHE_LINE = 64 };
+
 typedef struct loam_run_ run;
 
 struct allocator {

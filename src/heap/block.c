@@ -195,7 +195,18 @@ static void forget_annotations(struct space *space, struct block *block) {
 }
 
 /* A cell that starts at bit s covers the bits 2^(s + step) - 2^s, so one long subtraction spreads
- * every start over its cell. */
+ * every start over its cell. `step` is below 64. */
+struct spreading {
+    uint64_t previous, borrow;
+};
+
+ALWAYS_INLINE uint64_t spread(struct spreading *state, uint64_t starts, size_t step) {
+    uint64_t ends = starts << step | state->previous >> (64 - step);
+    uint64_t covered = ends - starts - state->borrow;
+    *state = (struct spreading){starts, ends < starts || (ends == starts && state->borrow)};
+    return covered;
+}
+
 static void unlog_old_cells(struct space *space, struct block *block) {
     size_t step = block->cell_size / GRANULE, first = block_first_granule(space, block);
     if (step >= 64) {
@@ -203,16 +214,30 @@ static void unlog_old_cells(struct space *space, struct block *block) {
         FOR_EACH_CELL (granule, space->old, space, block)
             bits_fill(space->unlogged, granule, granule + step, true);
     } else {
-        uint64_t previous = 0, borrow = 0;
+        struct spreading state = {0};
         size_t end = first / 64 + (size_t)block->pages * PAGE / GRANULE / 64;
-        for (size_t i = first / 64; i < end; i++) {
-            uint64_t starts = space->old[i], ends = starts << step | previous >> (64 - step);
-            space->unlogged[i] = ends - starts - borrow;
-            borrow = ends < starts || (ends == starts && borrow);
-            previous = starts;
-        }
+        for (size_t i = first / 64; i < end; i++)
+            space->unlogged[i] = spread(&state, space->old[i], step);
     }
     block->unlogged = true;
+}
+
+/* Shared, since the barrier may be clearing the bits of a neighbour. */
+static void stop_logging(struct space *space, size_t word, uint64_t granules) {
+    if (PEEK(space->unlogged[word]) & granules)
+        __atomic_fetch_and(&space->unlogged[word], ~granules, __ATOMIC_RELAXED);
+}
+
+void block_stop_logging_holes(struct space *space, const struct block *block) {
+    size_t step = block->cell_size / GRANULE, first = block_first_granule(space, block);
+    size_t end = first + (size_t)block->pages * PAGE / GRANULE;
+    struct spreading state = {0};
+    if (!block->unlogged) return;
+    for (size_t i = first / 64; step < 64 && i < end / 64; i++)
+        stop_logging(space, i, ~spread(&state, space->old[i], step));
+    for (size_t cell = first; step >= 64 && cell + step <= end; cell += step)
+        for (size_t i = cell / 64; !bit_test(space->old, cell) && i * 64 < cell + step; i++)
+            stop_logging(space, i, bits_within(i, cell, cell + step));
 }
 
 static void block_sweep(struct space *space, struct block *block, struct upkeep upkeep) {
@@ -242,8 +267,6 @@ static void block_sweep(struct space *space, struct block *block, struct upkeep 
         clear_unlogged(space, block);
 }
 
-/* A dead cell stays unlogged until the block is next swept in a stop. That only logs a few stores
- * for nothing, and spares this from racing with the barrier. */
 void block_catch_up(struct space *space, struct block *block) {
     if (block->epoch == space->epoch) return;
     struct words words = words_of(space, block);

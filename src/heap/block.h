@@ -38,6 +38,10 @@ void block_whiten(struct space *space, struct block *block, bool all);
  * block must not be owned. */
 void block_catch_up(struct space *space, struct block *block);
 
+/* Before its holes are filled: cells that a cycle found dead, or that lay in a logged card, still
+ * have their unlogged bits, and stores into their successors would be logged for nothing. */
+void block_stop_logging_holes(struct space *space, const struct block *block);
+
 /* What a sweep does for the survivors, which it makes old. */
 struct upkeep {
     bool unlog;  /* sets their unlogged bits, so that the barrier logs stores into them */

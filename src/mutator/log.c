@@ -51,7 +51,7 @@ void thread_log(loam_thread *self, const void *start, const void *end) {
     }
 }
 
-/* A card's free cells come to be unlogged too, which only logs a few stores for nothing. */
+/* A card's free cells come to be unlogged too, until they are handed out. */
 void unlog_again(struct space *space, char *entry) {
     size_t from, to;
     if (!block_of(space, entry)->unlogged) return;

@@ -8,6 +8,7 @@ enum {
     CHUNK_WORDS = CHUNK / 8,
     WORTHWHILE_TRAIL = 12,   /* cells: a shorter mean is no faster than a batch */
     POSTPONED = 64,          /* references from short ranges that are worth claiming together */
+    MOST_PREFETCHED = 512,   /* bytes of a cell: the hardware follows a longer scan by itself */
     LEAST_STACK = 64 * 1024, /* bytes */
 };
 
@@ -203,8 +204,8 @@ static void visit_range(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) 
     size_t offset = (word & view->address_bits) - view->start, count = marker->postponed;
     marker->found.offsets[count] = offset;
     marker->found.slots[count] = (uintptr_t)slot + ambiguous;
-    marker->postponed = count + ((offset < PEEK(marker->space->extent)) &
-                                 (ambiguous | encodes_reference(view->encoding, word)));
+    size_t is_reference = (size_t)ambiguous | encodes_reference(view->encoding, word);
+    marker->postponed = count + (is_reference & (offset < PEEK(marker->space->extent)));
 }
 
 void marker_keep(struct marker *marker, char *cell) {
@@ -291,6 +292,18 @@ static const uintptr_t *pop_batch(struct marker *marker, size_t *count) {
     return &VEC_AT(&marker->stack, uintptr_t, marker->stack.count);
 }
 
+/* An item with no slot mask does not say how long its cell is, so only its start has been fetched.
+ */
+static void prefetch_unmasked(const struct view *view, const struct batch *batch) {
+    for (size_t i = 0; i < batch->unmasked_count; i++) {
+        const char *cell = item_address(batch->unmasked[i]);
+        struct page page = page_at(view->pages, (uintptr_t)cell - view->start);
+        size_t size = min_size(size_classes[page.size_class].size, MOST_PREFETCHED);
+        for (; size > CACHE_LINE / 2; size -= min_size(size, CACHE_LINE))
+            __builtin_prefetch(cell + size - 1);
+    }
+}
+
 /* Returns the work done. */
 static size_t scan_batch(struct marker *marker) {
     const struct view *view = view_for(marker, EXACT);
@@ -309,6 +322,7 @@ static size_t scan_batch(struct marker *marker) {
     work += batch->count;
     claim_found(marker, marker->loops->sift_batch(view, batch, next, count, &marker->found));
     if (!batch->unmasked_count) return work;
+    prefetch_unmasked(view, batch);
     marker->postponing = true;
     for (size_t i = 0; i < batch->unmasked_count; i++)
         work += scan_chunk(marker, item_address(batch->unmasked[i]));

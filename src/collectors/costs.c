@@ -1,0 +1,191 @@
+#include "collectors/costs.h"
+
+#include "os/os.h"
+
+#define LEAST_NURSERY (64 * KIB) /* two blocks */
+#define MOST_NURSERY (24 * MIB)  /* for each thread: beyond the cache, more gains little */
+
+/* Shares of the whole cost. */
+#define NEGLIGIBLE 0.02 /* less is not worth more memory */
+#define NOISE 0.05      /* a step has failed only if it costs this much more */
+#define WORTH_A_TRIAL 0.1
+#define DECISIVE                                                                                   \
+    0.25 /* cold memory is unlikely to undo such a saving, so one stop tells enough                \
+          */
+
+#define FADING 0.7 /* the last three stops count for two thirds */
+
+enum {
+    BYTES_MARKED_PER_NS = 1, /* of small cells that miss the cache */
+    STOPS_IN_TRIAL = 3,
+    FIRST_BACKOFF = 16, /* stops: five times a trial */
+    MOST_FAILURES = 6,
+    STRETCH_IN_PAUSES = 64, /* so that looking again costs less than is negligible */
+};
+
+/* The first is small enough to keep the goal if all of it survives. */
+struct costs first_costs(uint64_t pause_goal) {
+    size_t nursery =
+        min_size(USUAL_NURSERY, max_size(pause_goal * BYTES_MARKED_PER_NS, LEAST_NURSERY));
+    return (struct costs){.nursery = nursery, .skipping.nursery = nursery};
+}
+
+/* ---- Costs and trials ---- */
+
+static void add_stop(struct tally *tally, const struct stop_figures *stop, double fading) {
+    *tally = (struct tally){.young = tally->young * fading + (double)stop->young,
+                            .survived = tally->survived * fading + (double)stop->survived,
+                            .program = tally->program * fading + (double)stop->program,
+                            .pause = tally->pause * fading + (double)stop->pause,
+                            .stops = tally->stops + 1};
+}
+
+static double total_time(const struct costs *costs, const struct tally *tally) {
+    return tally->program + tally->pause + tally->survived * costs->old_cost + 1;
+}
+
+static double cost_of(const struct costs *costs, const struct tally *tally) {
+    return total_time(costs, tally) / (tally->young + 1);
+}
+
+/* Returns whether the step paid. */
+static bool judge(struct backoff *backoff, double before, double after) {
+    if (after <= before * (1 + NOISE)) {
+        backoff->failures -= backoff->failures > 0;
+        return true;
+    }
+    backoff->left = (unsigned)FIRST_BACKOFF << backoff->failures;
+    backoff->failures += backoff->failures < MOST_FAILURES;
+    return false;
+}
+
+static bool is_waiting(struct backoff *backoff) {
+    if (!backoff->left) return false;
+    backoff->left--;
+    return true;
+}
+
+void learn_from_trace(struct costs *costs, uint64_t spent, size_t room) {
+    costs->old_cost = (double)spent / (double)(room + 1);
+}
+
+/* ---- The nursery's size ---- */
+
+/* What is fixed comes off the aim. Where that leaves little, shrinking would only pay the fixed
+ * part more often, so the rest may be half as long again. */
+static uint64_t aim_for_rest(uint64_t aim, uint64_t fixed) {
+    return max_size(aim - min_size(fixed, aim), fixed / 2);
+}
+
+/* By no more than half, in case it was the machine that stalled. */
+static size_t shrunk(size_t size, uint64_t pause, uint64_t aim) {
+    size_t fitting = (size_t)((double)size * (double)aim / (double)pause);
+    return max_size(max_size(min_size(fitting, size / 4 * 3), size / 2), LEAST_NURSERY);
+}
+
+/* The first stop of a trial is left out, since it pays for touching new pages. */
+static void follow_growth(struct costs *costs, const struct stop_figures *stop) {
+    struct tally *tally = &costs->growth.tally;
+    add_stop(tally, stop, tally->stops > 1);
+    if (tally->stops <= STOPS_IN_TRIAL) return;
+    if (!judge(&costs->growth.backoff, costs->growth.cost_before, cost_of(costs, tally)))
+        costs->nursery = costs->growth.from;
+    costs->growth.from = 0;
+}
+
+/* A larger nursery gives cells time to die and makes stops rarer, but its memory is colder. Up to
+ * the usual size it cannot be much colder. */
+static void consider_growing(struct costs *costs, const struct stop_figures *stop) {
+    const struct tally *recent = &costs->recent;
+    double share = 1 - recent->program / total_time(costs, recent);
+    size_t larger = min_size(costs->nursery / 2 * 3, stop->allocators * MOST_NURSERY);
+    if (share < NEGLIGIBLE || larger <= costs->nursery || stop->young < costs->nursery) return;
+    if (larger > USUAL_NURSERY && recent->pause < 2 * DECISIVE * total_time(costs, recent)) {
+        if (recent->stops < STOPS_IN_TRIAL || is_waiting(&costs->growth.backoff)) return;
+        costs->growth.from = costs->nursery;
+        costs->growth.cost_before = cost_of(costs, recent);
+        costs->growth.tally = (struct tally){0};
+    }
+    costs->nursery = larger;
+}
+
+static void resize_traced(struct costs *costs, const struct stop_figures *stop) {
+    uint64_t rest = stop->pause - stop->fixed, aim = aim_for_rest(stop->aim, stop->fixed);
+    if (rest > aim) {
+        costs->nursery = min_size(costs->nursery, shrunk(stop->young, rest, aim));
+        costs->growth.from = 0;
+    } else if (costs->untraced || !stop->is_full) {
+        return;
+    } else if (costs->growth.from) {
+        follow_growth(costs, stop);
+    } else if (rest < aim / 2) {
+        consider_growing(costs, stop);
+    }
+}
+
+static void resize_untraced(struct costs *costs, const struct stop_figures *stop) {
+    uint64_t fixed = min_size(costs->fixed_pause, stop->pause);
+    uint64_t rest = stop->pause - fixed, aim = aim_for_rest(stop->aim, fixed);
+    size_t *nursery = &costs->skipping.nursery;
+    if (rest > aim)
+        *nursery = max_size(min_size(*nursery, shrunk(stop->young, rest, aim)), costs->nursery);
+    else if (rest < aim / 2)
+        *nursery = max_size(*nursery, stop->young / 2 * 3);
+}
+
+void learn_from_stop(struct costs *costs, struct stop_figures stop) {
+    if (costs->untraced)
+        add_stop(&costs->skipping.tally, &stop, 1);
+    else if (stop.is_full)
+        add_stop(&costs->recent, &stop, FADING);
+    if (!stop.traced) {
+        if (stop.pause) resize_untraced(costs, &stop);
+        return;
+    }
+    costs->fixed_pause = min_size(stop.fixed, costs->last_fixed);
+    costs->last_fixed = stop.fixed;
+    if (!stop.is_full && stop.young < costs->nursery / 2) return;
+    costs->survival = (double)stop.survived / (double)(stop.young + 1);
+    resize_traced(costs, &stop);
+}
+
+/* ---- Whether to trace it ---- */
+
+/* Not tracing saves the pause, and leaves the garbage to a full trace. */
+static void consider_skipping(struct costs *costs) {
+    const struct tally *recent = &costs->recent;
+    double garbage = recent->young - recent->survived;
+    double saving = (recent->pause - garbage * costs->old_cost) / total_time(costs, recent);
+    bool has_looked = recent->stops >= STOPS_IN_TRIAL;
+    if (is_waiting(&costs->skipping.backoff)) return;
+    if (saving < (has_looked ? WORTH_A_TRIAL : DECISIVE)) {
+        if (has_looked) costs->skipping.stretch = 0;
+        return;
+    }
+    costs->untraced = true;
+    costs->growth.from = 0;
+    costs->skipping.stretch = max_size(costs->skipping.stretch, 2 * costs->nursery);
+    costs->skipping.cost_before = cost_of(costs, recent);
+    costs->skipping.pause_before =
+        (uint64_t)(recent->pause / recent->young * (double)costs->nursery);
+    costs->skipping.tally = (struct tally){0};
+}
+
+/* A stretch doubles, so the time lost after the program has changed is no more than was saved. */
+static void end_stretch(struct costs *costs) {
+    const struct tally *tally = &costs->skipping.tally;
+    if (!judge(&costs->skipping.backoff, costs->skipping.cost_before, cost_of(costs, tally)))
+        costs->skipping.stretch = 0;
+    else if (total_time(costs, tally) < (double)(costs->skipping.pause_before * STRETCH_IN_PAUSES))
+        costs->skipping.stretch *= 2;
+    costs->untraced = false;
+    costs->recent = (struct tally){0};
+}
+
+void weigh_tracing(struct costs *costs) {
+    if (!costs->untraced) {
+        if (costs->recent.young) consider_skipping(costs);
+    } else if (costs->skipping.tally.young >= (double)costs->skipping.stretch) {
+        end_stretch(costs);
+    }
+}
