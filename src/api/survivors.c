@@ -42,7 +42,7 @@ static char *survivor_of(const loam_heap *heap, const struct marker *marker, cha
     if (!bit_test(space->allocated, granule_of(space, cell)) || marker_is_dead(marker, cell) ||
         cell_is_freed(space, cell))
         return NULL;
-    return marker_has_moved(marker, cell) ? *(char **)cell : cell;
+    return marker_has_moved(marker, cell) ? forwarded(cell) : cell;
 }
 
 void *loam_survivor(loam_heap *heap, const void *object) {

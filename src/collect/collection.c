@@ -11,8 +11,6 @@ enum { WORK_FOR_A_HELPER = 30000 };
 bool collection_init(loam_heap *heap) {
     struct collection *c = &heap->collection;
     c->heap = heap;
-    c->copier = (struct allocator){.space = &heap->space, .copying = true};
-    c->marker.copier = &c->copier;
     c->weak = (struct weak_pass){.marker = &c->marker,
                                  .attachments = &heap->attachments,
                                  .roots = &heap->roots,
@@ -24,14 +22,12 @@ void collection_destroy(struct collection *c) {
     crew_destroy(&c->crew);
     marker_destroy(&c->marker);
     weak_destroy(&c->weak);
-    vec_free(&c->copier.runs);
 }
 
 /* Helpers that have to end with the collection are started again for each, so each of them needs
  * enough work of its own. */
 static unsigned helpers_wanted(const loam_heap *heap) {
     uint64_t shares = heap->collection.result.work / WORK_FOR_A_HELPER;
-    if (heap->collector->copy_reserve) return 0;
     if (!heap->inspector.stats.collections && heap->space.used_bytes > BYTES_FOR_A_CREW)
         return MAX_MARKERS;
     if (heap_may_keep_threads(heap)) return shares ? MAX_MARKERS : 0;

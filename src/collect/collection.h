@@ -10,6 +10,7 @@ struct request {
     /* The survivors' marks stick: they stay old, and the barrier logs stores into them, so that the
      * next collection can condemn young cells alone. Only a full collection can change this. */
     bool sticky;
+    bool spares_dense;    /* an evacuation leaves the dense blocks that are in no increment */
     uint64_t trace_limit; /* nanoseconds that a minor collection may mark, or 0 */
 };
 
@@ -52,7 +53,6 @@ struct collection {
     struct marker marker;
     struct weak_pass weak;
     struct crew crew;
-    struct allocator copier;
     const struct slider *slider; /* during PHASE_MOVED */
 };
 

@@ -11,10 +11,18 @@ static void condemn_block(struct collection *c, struct block *block) {
     block_catch_up(space, block);
     block->condemned = c->scope == WHOLE_HEAP || in_condemned_increment(block);
     block->pinned = block->owned;
+    /* Emptying a block that is more than half full copies more than it frees. */
+    block->spared = c->request->spares_dense && !block->increment && block->live > block->cells / 2;
     if (c->scope == WHOLE_HEAP && block->idle < UINT8_MAX) block->idle++;
     if (block->condemned) c->result.condemned_bytes += block->live * block->cell_size;
     if (in_condemned_increment(block)) block_set_increment(block, block->increment->destination);
-    block_whiten(space, block, block->condemned);
+}
+
+static void whiten(struct marker *marker, size_t from, size_t to, void *unused) {
+    struct block **young = marker->space->young;
+    (void)unused;
+    for (size_t index = from; index < to; index++)
+        block_whiten(marker->space, young[index], young[index]->condemned);
 }
 
 static void condemn(struct collection *c, enum scope scope) {
@@ -32,6 +40,7 @@ static void condemn(struct collection *c, enum scope scope) {
     }
     for (size_t index = 0; index < space->young_count; index++)
         condemn_block(c, space->young[index]);
+    crew_for_each(&c->crew, &c->marker, space->young_count, BITMAPS_AT_A_TIME, whiten, NULL);
 }
 
 /* The trace finds every reference again, so nothing that was noted before is needed. */

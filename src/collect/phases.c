@@ -90,14 +90,8 @@ bool mark_from_roots(struct collection *c) {
 
 /* Once a cell has moved there is no giving up. */
 void evacuate_from_roots(struct collection *c) {
-    struct space *space = &c->heap->space;
-    bool remembers = needs_remembering(space), any = false;
-    for (size_t index = 0; index < space->young_count; index++) {
-        struct block *block = space->young[index];
-        block->evacuating = block->condemned && block_may_move(block);
-        any |= block->evacuating;
-    }
-    if (any) {
+    bool remembers = needs_remembering(&c->heap->space);
+    if (marker_plan_evacuation(&c->marker)) {
         pin_for_evacuation(c->heap);
         trace_from_roots(c, remembers ? EVACUATE_AND_REMEMBER : EVACUATE, 0);
     } else {
@@ -106,14 +100,11 @@ void evacuate_from_roots(struct collection *c) {
 }
 
 void process_weak_references(struct collection *c) {
-    struct increment *increment;
     uint64_t reached = c->marker.work;
     weak_finish(&c->weak);
     c->result.resurrection_work = c->marker.work - reached;
     weak_reset(&c->weak);
-    allocator_suspend(&c->copier);
-    TAILQ_FOREACH (increment, &c->heap->space.increments, link)
-        allocator_suspend(&increment->copier);
+    marker_end_evacuation(&c->marker);
     observers_notify(&c->heap->observers, PHASE_TRACED, &c->marker);
 }
 
@@ -173,12 +164,24 @@ static void free_condemned_increments(struct space *space) {
     }
 }
 
+static void sweep_bitmaps(struct marker *marker, size_t from, size_t to, void *upkeep) {
+    for (size_t index = from; index < to; index++)
+        block_sweep(marker->space, marker->space->young[index], *(struct upkeep *)upkeep);
+}
+
+void sweep_young_blocks(struct collection *c) {
+    struct upkeep upkeep = heap_upkeep(c->heap);
+    crew_for_each(&c->crew, &c->marker, c->heap->space.young_count, BITMAPS_AT_A_TIME,
+                  sweep_bitmaps, &upkeep);
+    blocks_file_swept(&c->heap->space);
+}
+
 void sweep(struct collection *c) {
     loam_heap *heap = c->heap;
     struct space *space = &heap->space;
     size_t untouched = space->old_bytes - c->result.condemned_bytes;
     heap->sticky_marks = c->request->sticky;
-    blocks_sweep_young(space, heap_upkeep(heap));
+    sweep_young_blocks(c);
     c->result.survived_bytes = space->old_bytes - untouched;
     free_condemned_increments(space);
     /* Nobody has remembered the references of cells that were promoted unseen. */

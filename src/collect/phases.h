@@ -12,6 +12,9 @@
 
 #include "runtime/heap.h"
 
+/* Blocks whose bitmaps take about as long to go through as a helper takes to wake. */
+enum { BITMAPS_AT_A_TIME = 128 };
+
 /* ---- collect/collection.c ---- */
 
 /* Between these two, which one function calls, the world may be stopped. `self` is the caller's
@@ -84,6 +87,9 @@ void hand_over_young(struct collection *c, bool begins_cycle);
 
 /* Frees the white cells and the condemned increments. What is left is old. */
 void sweep(struct collection *c);
+
+/* The part of that which deals with the blocks. */
+void sweep_young_blocks(struct collection *c);
 
 /* ---- collect/slide.c ---- */
 

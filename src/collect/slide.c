@@ -2,7 +2,8 @@
  *
  * The blocks of each movable kind and size class form a chain in order of address, leaving out any
  * that hold a pin. A cell's new place is its rank in the chain, which is a count of `old`
- * bits. So every reference is rewritten first, and only then do the cells move.
+ * bits, and a table has the count up to each word of those. So every reference is rewritten first,
+ * and only then do the cells move. A crew shares both, and for it long chains are cut into parts.
  *
  * A new address looks just like an old one, so a slot that is reported twice must be rewritten
  * once. The bitmaps `moved` and `pinned`, which are clear after a sweep, keep track of that. */
@@ -13,12 +14,30 @@ struct route {
     struct block *next; /* in the chain */
     struct block *to;   /* where its first cell goes; NULL if it does not slide */
     size_t index;
+    bool is_surveyed; /* some of its cells have their bits set for that */
+    bool changes;     /* some cell leaves it, or comes to it */
 };
+
+/* Indexed like the words of a bitmap. Zero if no cell that starts there moves. */
+struct signpost {
+    uint64_t cells; /* the old bits */
+    uint64_t way; /* where the first goes, in granules; how many follow it there; the size class */
+};
+
+enum { CLASS_BITS = 8, FITTING_BITS = 8 };
+
+enum {
+    BLOCKS_AT_A_TIME = 8, /* some tens of microseconds of rewriting */
+    PARTS_FOR_EACH = 4,   /* marker, so that they finish at about the same time */
+};
+
+#define LEAST_PART (2 * MIB) /* each ends in a block that is partly empty, which wastes under 1%   \
+                              */
 
 /* Indexed by kind and size class: where the next cell goes. */
 struct chain {
     struct block *last, *to;
-    size_t index;
+    size_t index, bytes;
 };
 
 /* Keyed by a slot outside the heap. */
@@ -33,9 +52,13 @@ struct slider {
     struct space *space;
     const struct registry *initialising;
     struct route *routes;
-    struct registry outside; /* struct outside_slot */
-    struct vec surveyed;     /* size_t: the granules whose bits the survey of one cell has set */
-    char *outermost_frame;   /* those of callbacks lie below it */
+    struct signpost *signposts;
+    struct block **heads; /* of the chains */
+    size_t head_count;
+    bool has_rewritten_in_heap; /* so some of those bits are set */
+    struct registry outside;    /* struct outside_slot */
+    struct vec surveyed;        /* size_t: the granules whose bits the survey of one cell has set */
+    char *outermost_frame;      /* those of callbacks lie below it */
 };
 
 static struct route *route_of(const struct slider *slider, const struct block *block) {
@@ -63,31 +86,62 @@ static void carry(const struct slider *slider, struct block **block, size_t *ind
     }
 }
 
-static void plan_routes(struct slider *slider, struct chain *chains) {
+/* Moves the chain's end past a block's cells. Those of a dense prefix stay where they are. */
+static void route_block(struct slider *slider, struct chain *chain, struct block *block) {
+    const struct space *space = slider->space;
+    size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
+    carry(slider, &chain->to, &chain->index);
+    struct route *route = route_of(slider, block);
+    route->to = chain->to;
+    route->index = chain->index;
+    if (chain->to == block && !chain->index && block->live == block->cells) {
+        chain->index = block->cells;
+        return;
+    }
+    route->changes = route_of(slider, chain->to)->changes = true;
+    for (size_t word = first / 64; word * 64 < end; word++) {
+        if (!space->old[word]) continue;
+        carry(slider, &chain->to, &chain->index);
+        size_t to = granule_of(space, chain->to->start + chain->index * block->cell_size);
+        size_t fitting = min_size(chain->to->cells - chain->index, 64);
+        slider->signposts[word] = (struct signpost){
+            space->old[word], (to << FITTING_BITS | fitting) << CLASS_BITS | block->size_class};
+        chain->index += (size_t)__builtin_popcountll(space->old[word]);
+    }
+}
+
+static void plan_routes(struct slider *slider, struct chain *chains, size_t part_size) {
     size_t page = 0;
     for (struct block *block; (block = next_block(slider->space, &page));) {
         if (!can_slide(block)) continue;
         struct chain *chain = &chains[(size_t)block->kind->id * CLASS_COUNT + block->size_class];
-        if (chain->last)
+        if (chain->last && chain->bytes < part_size)
             route_of(slider, chain->last)->next = block;
         else
-            chain->to = block;
+            *chain = (struct chain){.to = slider->heads[slider->head_count++] = block};
         chain->last = block;
-        carry(slider, &chain->to, &chain->index);
-        *route_of(slider, block) = (struct route){.to = chain->to, .index = chain->index};
-        chain->index += block->live;
+        chain->bytes += block->live * block->cell_size;
+        route_block(slider, chain, block);
     }
 }
 
-static char *new_address(const struct slider *slider, char *cell) {
-    const struct space *space = slider->space;
-    const struct block *block = block_of(space, cell);
-    struct route route = *route_of(slider, block);
-    if (!route.to) return cell;
-    route.index +=
-        bits_count(space->old, block_first_granule(space, block), granule_of(space, cell));
-    carry(slider, &route.to, &route.index);
-    return route.to->start + route.index * block->cell_size;
+static NOINLINE char *place_in_later_block(const struct slider *slider, size_t granule,
+                                           size_t index) {
+    struct block *block = block_of(slider->space, granule_address(slider->space, granule));
+    index += (granule - block_first_granule(slider->space, block)) * GRANULE / block->cell_size;
+    carry(slider, &block, &index);
+    return block->start + index * block->cell_size;
+}
+
+ALWAYS_INLINE char *new_address(const struct slider *slider, char *cell) {
+    size_t granule = granule_of(slider->space, cell);
+    struct signpost post = slider->signposts[granule / 64];
+    if (!post.way) return cell;
+    size_t before = (size_t)__builtin_popcountll(post.cells & (bit_mask(granule) - 1));
+    size_t to = post.way >> (FITTING_BITS + CLASS_BITS);
+    if (UNLIKELY(before >= (uint8_t)(post.way >> CLASS_BITS)))
+        return place_in_later_block(slider, to, before);
+    return granule_address(slider->space, to) + before * size_classes[(uint8_t)post.way].size;
 }
 
 char *slid_to(const struct collection *c, char *cell) {
@@ -125,6 +179,7 @@ static void survey(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
         char *cell = cell_referred_to(space, read_slot(slot), EXACT);
         if (!cell || !block_may_move(block_of(space, cell))) continue;
         size_t granule = granule_of(space, cell);
+        route_of(slider, block_of(space, cell))->is_surveyed = true;
         if (!temporary && !space_holds(space, slot)) survey_outside(slider, slot, cell);
         if (temporary) bit_set(by_temporary, granule);
         if (!bit_test(reported, granule)) {
@@ -147,6 +202,14 @@ static void end_survey_of(struct slider *slider, unsigned kind_flags) {
     slider->surveyed.count = 0;
 }
 
+/* A granule has two slots, and a bit in each bitmap. */
+ALWAYS_INLINE bool claim_slot(const struct space *space, const loam_word_ *slot) {
+    uint64_t *rewritten = (uintptr_t)slot % GRANULE ? space->pinned : space->moved;
+    if (bit_test(rewritten, granule_of(space, slot))) return false;
+    bit_set(rewritten, granule_of(space, slot));
+    return true;
+}
+
 static bool is_first_report(struct slider *slider, loam_word_ *slot, uintptr_t rewritten_word) {
     const struct space *space = slider->space;
     if (!space_holds(space, slot)) {
@@ -155,68 +218,113 @@ static bool is_first_report(struct slider *slider, loam_word_ *slot, uintptr_t r
         if (seen) seen->written = rewritten_word;
         return true;
     }
-    /* A granule has two slots, and a bit in each bitmap. */
-    uint64_t *rewritten = (uintptr_t)slot % GRANULE ? space->pinned : space->moved;
-    if (bit_test(rewritten, granule_of(space, slot))) return false;
-    bit_set(rewritten, granule_of(space, slot));
-    return true;
+    slider->has_rewritten_in_heap = true;
+    return claim_slot(space, slot);
 }
 
-static void clear_bitmaps(const struct space *space) {
-    FOR_EACH_BLOCK (block, space) {
-        size_t first = block_first_granule(space, block),
-               end = granule_of(space, block_extent(block).high);
-        bits_fill(space->moved, first, end, false);
-        bits_fill(space->pinned, first, end, false);
-    }
+static void clear_bitmaps(const struct space *space, const struct block *block) {
+    size_t first = block_first_granule(space, block),
+           end = granule_of(space, block_extent(block).high);
+    bits_fill(space->moved, first, end, false);
+    bits_fill(space->pinned, first, end, false);
 }
 
 /* ---- Rewriting references ---- */
 
-static void rewrite_slots(struct slider *slider, loam_word_ *slot, loam_word_ *end,
-                          bool temporary) {
-    for (; slot < end; slot++) {
-        uintptr_t word = read_slot(slot);
-        char *cell = cell_referred_to(slider->space, word, EXACT);
-        char *moved = cell ? new_address(slider, cell) : NULL;
-        if (moved != cell &&
-            (temporary || is_first_report(slider, slot, word + (uintptr_t)(moved - cell))))
-            *slot = word + (uintptr_t)(moved - cell);
-    }
+/* How far the cell that a word refers to will move. Most references are to the start of one. */
+ALWAYS_INLINE uintptr_t distance_for(const struct slider *slider, uintptr_t word) {
+    const struct space *space = slider->space;
+    char *cell = decode(space, word, EXACT);
+    if (!space_holds(space, cell)) return 0;
+    size_t granule = granule_of(space, cell);
+    bool is_start = slider->signposts[granule / 64].cells >> granule % 64 & 1;
+    if (is_start && !space->displacements)
+        cell = granule_address(space, granule);
+    else if (!(cell = cell_referred_to(space, word, EXACT)))
+        return 0;
+    return (uintptr_t)(new_address(slider, cell) - cell);
 }
 
 static void rewrite(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     struct slider *slider = (struct slider *)tracer;
-    rewrite_slots(slider, slot, end, is_temporary(slider, slot));
+    bool temporary = is_temporary(slider, slot);
+    for (; slot < end; slot++) {
+        uintptr_t word = read_slot(slot), distance = distance_for(slider, word);
+        if (distance && (temporary || is_first_report(slider, slot, word + distance)))
+            *slot = word + distance;
+    }
 }
 
-static void rewrite_listed(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    rewrite_slots((struct slider *)tracer, slot, end, false);
+static void trace_cells(const struct space *space, const struct block *block, loam_tracer *tracer,
+                        struct slider *surveyor) {
+    FOR_EACH_CELL (granule, space->allocated, space, block) {
+        kind_trace(block->kind, granule_address(space, granule), block->cell_size, 0,
+                   block->cell_size, tracer);
+        if (surveyor) end_survey_of(surveyor, block->kind->flags);
+    }
 }
 
-/* Gives `reported` the exact roots and what callbacks report, and `listed`, unless it is NULL, the
- * slots of layouts. */
-static NOINLINE void visit_exact_slots(struct slider *slider, struct roots *roots,
-                                       __typeof__(rewrite) *reported, __typeof__(rewrite) *listed) {
-    const struct space *space = slider->space;
+static bool has_exact_slots(const struct kind *kind) {
+    return kind && (kind->flags & (KIND_SCANNED | LOAM_CONSERVATIVE)) == KIND_SCANNED;
+}
+
+/* Visits the slots that may lie anywhere: the exact roots, and what callbacks report. */
+static NOINLINE void visit_reported(struct slider *slider, struct roots *roots,
+                                    __typeof__(rewrite) *visit) {
     slider->outermost_frame = __builtin_frame_address(0);
-    slider->tracer.visit = reported;
+    slider->tracer.visit = visit;
     roots_visit_exact(roots, &slider->tracer, false);
     roots_visit_owned_fibers(roots, &slider->tracer, EXACT, false);
     end_survey_of(slider, 0);
-    FOR_EACH_BLOCK (block, space) {
-        const struct kind *kind = block->kind;
-        slider->tracer.visit = kind->trace ? reported : listed;
-        if ((kind->flags & (KIND_SCANNED | LOAM_CONSERVATIVE)) != KIND_SCANNED ||
-            !slider->tracer.visit)
-            continue;
-        FOR_EACH_CELL (granule, space->allocated, space, block) {
-            kind_trace(kind, granule_address(space, granule), block->cell_size, 0, block->cell_size,
-                       &slider->tracer);
-            end_survey_of(slider, kind->flags);
-        }
+    FOR_EACH_BLOCK (block, slider->space)
+        if (has_exact_slots(block->kind) && block->kind->trace)
+            trace_cells(slider->space, block, &slider->tracer, slider);
+}
+
+/* The other slots lie in their own cells, so blocks can be rewritten side by side. */
+struct lister {
+    loam_tracer tracer;
+    const struct slider *slider;
+    bool may_repeat;
+};
+
+ALWAYS_INLINE void rewrite_slot(const struct slider *slider, loam_word_ *slot, bool may_repeat) {
+    uintptr_t word = read_slot(slot), distance = distance_for(slider, word);
+    if (distance && (!may_repeat || claim_slot(slider->space, slot))) *slot = word + distance;
+}
+
+static void rewrite_listed(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
+    const struct lister *lister = (struct lister *)tracer;
+    for (; slot < end; slot++) rewrite_slot(lister->slider, slot, lister->may_repeat);
+}
+
+static void rewrite_by_mask(const struct slider *slider, const struct block *block, unsigned mask) {
+    const struct space *space = slider->space;
+    FOR_EACH_CELL (granule, space->allocated, space, block) {
+        loam_word_ *cell = (loam_word_ *)granule_address(space, granule);
+        for (unsigned rest = mask; rest; rest &= rest - 1)
+            rewrite_slot(slider, cell + __builtin_ctz(rest), slider->has_rewritten_in_heap);
     }
-    clear_bitmaps(space);
+}
+
+static void rewrite_blocks(struct marker *marker, size_t from, size_t to, void *data) {
+    const struct slider *slider = data;
+    const struct space *space = marker->space;
+    for (const struct block *block = &space->blocks[from]; block < &space->blocks[to]; block++) {
+        if (!block->kind) continue;
+        bool may_repeat = slider->has_rewritten_in_heap;
+        if (has_exact_slots(block->kind) && !block->kind->trace) {
+            unsigned mask = page_at(space->pages, offset_of(space, block->start)).slot_mask;
+            may_repeat |= !mask && !(block->kind->flags & KIND_EVERY_WORD);
+            if (mask)
+                rewrite_by_mask(slider, block, mask);
+            else
+                trace_cells(space, block,
+                            &(struct lister){{.visit = rewrite_listed}, slider, may_repeat}.tracer,
+                            NULL);
+        }
+        if (may_repeat) clear_bitmaps(space, block);
+    }
 }
 
 static void rekey(const struct slider *slider, struct registry *registry) {
@@ -236,7 +344,7 @@ static void move_bit(const struct space *space, uint64_t *bits, size_t from, con
 }
 
 /* Cells only ever move down, so the bits that are set here have already been passed. */
-static void move_cells(struct slider *slider, struct block *block, uint64_t *moved_bytes) {
+static void move_cells(const struct slider *slider, struct block *block, uint64_t *moved_bytes) {
     struct space *space = slider->space;
     struct route route = *route_of(slider, block);
     uint64_t *annotations[] = ANNOTATIONS(space);
@@ -247,7 +355,7 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
         if (to == from) continue;
         RULE(4, !registry_find(slider->initialising, from));
         if (UNLIKELY(space->checker)) os_allow(to, block->cell_size);
-        memcpy(to, from, block->cell_size);
+        copy_cell(to, from, block->cell_size);
         if (space->poisons) cell_poison(space, from, block->cell_size);
         bit_clear(space->allocated, granule);
         bit_set(space->allocated, granule_of(space, to));
@@ -255,40 +363,60 @@ static void move_cells(struct slider *slider, struct block *block, uint64_t *mov
             move_bit(space, annotations[i], granule, to);
         *moved_bytes += block->cell_size;
     }
-    block_withdraw(block);
-    block_make_young(space, block);
+}
+
+static void move_chains(struct marker *marker, size_t from, size_t to, void *data) {
+    const struct slider *slider = data;
+    for (size_t head = from; head < to; head++)
+        for (struct block *block = slider->heads[head]; block;
+             block = route_of(slider, block)->next)
+            if (route_of(slider, block)->changes) move_cells(slider, block, &marker->moved_bytes);
 }
 
 static void slide_along_routes(struct slider *slider, loam_heap *heap) {
-    visit_exact_slots(slider, &heap->roots, rewrite, rewrite_listed);
+    struct collection *c = &heap->collection;
+    struct space *space = slider->space;
+    visit_reported(slider, &heap->roots, rewrite);
+    crew_for_each(&c->crew, &c->marker, space->block_count, BLOCKS_AT_A_TIME, rewrite_blocks,
+                  slider);
     rekey(slider, &heap->attachments.finalizers);
     rekey(slider, &heap->attachments.identities);
-    size_t page = 0;
-    for (struct block *block; (block = next_block(slider->space, &page));)
-        if (route_of(slider, block)->to)
-            move_cells(slider, block, &heap->collection.marker.moved_bytes);
+    crew_for_each(&c->crew, &c->marker, slider->head_count, 1, move_chains, slider);
+    FOR_EACH_BLOCK (block, space) {
+        if (!route_of(slider, block)->changes) continue;
+        block_withdraw(block);
+        block_make_young(space, block);
+    }
     heap->collection.slider = slider;
     observers_notify(&heap->observers, PHASE_MOVED, NULL);
     heap->collection.slider = NULL;
-    blocks_sweep_young(slider->space, heap_upkeep(heap));
+    sweep_young_blocks(c);
 }
 
 void slide(struct collection *c) {
     loam_heap *heap = c->heap;
     struct space *space = &heap->space;
-    size_t routes_size = space->block_count * sizeof(struct route);
-    size_t size = routes_size + space->kinds.count * CLASS_COUNT * sizeof(struct chain);
+    size_t posts = space->extent / GRANULE / 64, chains = space->kinds.count * CLASS_COUNT;
+    size_t size = posts * sizeof(struct signpost) + chains * sizeof(struct chain) +
+                  space->block_count * (sizeof(struct route) + sizeof(struct block *));
+    size_t movable = space_usage(space, LOAM_MOVABLE, 0).old_bytes;
+    size_t part_size = movable / ((size_t)(c->crew.size + 1) * PARTS_FOR_EACH);
     struct slider slider = {.space = space,
                             .initialising = &heap->incoming.were_initialising,
                             .outside = {.entry_size = sizeof(struct outside_slot)}};
-    if (space_usage(space, LOAM_MOVABLE, 0).block_bytes && (slider.routes = os_map(size))) {
+    if (movable && (slider.signposts = os_map(size))) {
+        slider.routes = (struct route *)(slider.signposts + posts);
+        slider.heads = (struct block **)(slider.routes + space->block_count);
         pin_for_sliding(heap);
-        visit_exact_slots(&slider, &heap->roots, survey, NULL);
-        plan_routes(&slider, (struct chain *)((char *)slider.routes + routes_size));
+        visit_reported(&slider, &heap->roots, survey);
+        FOR_EACH_BLOCK (block, space)
+            if (slider.routes[block - space->blocks].is_surveyed) clear_bitmaps(space, block);
+        plan_routes(&slider, (struct chain *)(slider.heads + space->block_count),
+                    c->crew.size ? max_size(part_size, LEAST_PART) : SIZE_MAX);
         slide_along_routes(&slider, heap);
     }
     registry_free(&slider.outside);
     vec_free(&slider.surveyed);
-    os_unmap(slider.routes, size);
+    os_unmap(slider.signposts, size);
     observers_notify(&heap->observers, PHASE_SLID, NULL);
 }

@@ -1,6 +1,10 @@
 #include "collectors/belts.h"
 
+#define FADING 0.96 /* where all survives, one nursery in ten is still collected alone */
+
 enum {
+    LEAST_BYPASS = 16, /* nurseries: several times as many as it takes to judge a belt again */
+    MOST_BYPASS = 256,
     BELT_SHIFT = 48, /* a rank is the belt, then a serial number */
     REMEMBERED_DIVISOR =
         16, /* of the heap's size: a larger remembered set costs more than it saves */
@@ -44,49 +48,68 @@ static struct increment *youngest_with_room(loam_heap *heap, unsigned belt) {
 
 static struct increment *next_belt(loam_heap *heap, const struct increment *condemned) {
     const struct belts *belts = heap->state;
+    if (belts->bypassing) return NULL;
     return youngest_with_room(heap, (unsigned)min_size(belt_of(condemned) + 1, belts->count - 1));
 }
 
 static void begin_nursery(loam_heap *heap) {
-    struct belts *belts = heap->state;
     if (!heap->space.birthplace) heap->space.birthplace = youngest_with_room(heap, 0);
-    size_t size = copying_room(heap, increment_size(heap, 0));
-    belts->nursery_full = heap_clock(heap) + size;
-    heap->due = belts->nursery_full - (belts->grace_divisor ? size / belts->grace_divisor : 0);
+    heap->due = heap_clock(heap) + copying_room(heap, increment_size(heap, 0));
 }
 
 /* ---- What is collected ---- */
 
-static void collect_all(loam_heap *heap, loam_thread *self, enum demand demand) {
+static void after_full(loam_heap *heap, struct result result, enum demand demand) {
     struct belts *belts = heap->state;
-    copying_after_full(heap, copy_through(heap, self, NULL, next_belt), demand);
+    copying_after_full(heap, result, demand);
     belts->last_full = heap_clock(heap);
+}
+
+static void collect_when_full(loam_heap *heap, loam_thread *self) {
+    after_full(heap, copy_when_full(heap, self, next_belt), DEMAND_FULL);
+}
+
+/* A belt copies its survivors once more, which costs several times what marking them on top would.
+ * If few die on it, it is left out, and for twice as long each time. */
+static void judge_belt(struct belts *belts, size_t bytes, size_t survived) {
+    size_t longer = min_size(max_size(2 * (size_t)belts->last_bypass, LEAST_BYPASS), MOST_BYPASS);
+    belts->bypassing = belts->last_bypass = survived > bytes / 3 ? (unsigned)longer : 0;
 }
 
 static bool collect_through(loam_heap *heap, loam_thread *self, const struct increment *last) {
     struct belts *belts = heap->state;
     unsigned belt = belt_of(last);
     size_t bytes = last->bytes;
+    bool is_nursery = last->nursery;
+    size_t young = heap->space.birthplace ? heap->space.birthplace->bytes : 0;
     struct result result = copy_through(heap, self, last, next_belt);
     if (result.outcome == NOT_BEGUN) return false;
+    if (is_nursery) belts->survival = (double)result.survived_bytes / (double)(bytes + 1);
+    if (belts->bypassing) {
+        belts->bypassing--;
+    } else if (belts->most_increments && !is_nursery) {
+        size_t from_nursery = min_size((size_t)((double)young * belts->survival), result.survived_bytes);
+        judge_belt(belts, result.condemned_bytes, result.survived_bytes - from_nursery);
+    }
     if (belts->resize) belts->resize(belts, belt, bytes, result.survived_bytes);
     return true;
 }
 
 static bool is_overfull(const loam_heap *heap, const struct increment *increment) {
     const struct belts *belts = heap->state;
+    const struct increment *later = increment;
+    for (unsigned i = 0; later && i < belts->most_increments; i++) later = TAILQ_NEXT(later, link);
+    if (belts->bypassing) return true;
+    if (belts->most_increments && later && belt_of(later) == belt_of(increment)) return true;
     return increment->remembered.count * sizeof(char *) > heap->sizing.size / REMEMBERED_DIVISOR ||
            (belts->resize && increment->bytes >= increment_size(heap, belt_of(increment)));
 }
 
-/* The newest increment that has to go now. With `grace`, the youngest of the nursery is left. */
-static struct increment *due_increment(loam_heap *heap, bool grace) {
+/* The newest increment that has to go now. */
+static struct increment *due_increment(loam_heap *heap) {
     struct increment *increment, *due = NULL;
-    TAILQ_FOREACH (increment, &heap->space.increments, link) {
-        bool is_newest = increment == heap->space.birthplace && due;
-        if (increment->nursery ? !(grace && is_newest) : is_overfull(heap, increment))
-            due = increment;
-    }
+    TAILQ_FOREACH (increment, &heap->space.increments, link)
+        if (increment->nursery || is_overfull(heap, increment)) due = increment;
     return due;
 }
 
@@ -99,43 +122,55 @@ static void make_room(loam_heap *heap, loam_thread *self) {
         struct increment *oldest = TAILQ_FIRST(&heap->space.increments);
         while (oldest && (oldest->nursery || (oldest->rank & ~(UINT64_MAX << BELT_SHIFT)) > newest))
             oldest = TAILQ_NEXT(oldest, link);
-        if (!oldest || !collect_through(heap, self, oldest)) {
-            collect_all(heap, self, DEMAND_FULL);
+        if (!oldest || belts->most_increments || !collect_through(heap, self, oldest)) {
+            collect_when_full(heap, self);
             return;
         }
     }
 }
 
+/* A minor collection that copies a share s of the room makes room for 1 - s. A full one copies the
+ * live data, and makes all the room again. What was measured fades, so that it is measured anew. */
+static bool minor_is_futile(loam_heap *heap) {
+    struct belts *belts = heap->state;
+    if (belts->count != 2 || belts->percent[0] < 100 || heap->config.nursery ||
+        !is_unbounded_top(belts, 1))
+        return false;
+    double live = (double)heap->sizing.live, share = belts->survival;
+    double room =
+        (double)(heap->sizing.size / 2 - min_size(heap->sizing.live, heap->sizing.size / 2));
+    belts->survival *= FADING;
+    return share * room > (1 - share) * (live + share * room);
+}
+
 /* With no increment to go, or with a full collection overdue, it collects all. */
-static void collect(loam_heap *heap, loam_thread *self, const struct increment *last,
-                    enum demand demand) {
+static void collect(loam_heap *heap, loam_thread *self, const struct increment *last) {
     const struct belts *belts = heap->state;
     if (last && !copying_full_is_overdue(heap, belts->last_full)) {
         collect_through(heap, self, last);
         make_room(heap, self);
     } else {
-        collect_all(heap, self, demand);
+        collect_when_full(heap, self);
     }
-    begin_nursery(heap);
 }
 
 void belts_advance(loam_heap *heap, loam_thread *self) {
-    struct belts *belts = heap->state;
-    if (heap->due < belts->nursery_full) { /* what is born from now on gets time to die */
-        heap->space.birthplace = open_increment(heap, 0);
-        heap->due = belts->nursery_full;
-        if (heap_clock(heap) + heap->request < heap->due) return;
-    }
-    struct increment *due = due_increment(heap, belts->grace_divisor != 0);
+    const struct belts *belts = heap->state;
+    struct increment *due = due_increment(heap);
     if (!due && belts->count == 1) due = TAILQ_FIRST(&heap->space.increments);
-    collect(heap, self, due, DEMAND_FULL);
+    collect(heap, self, minor_is_futile(heap) ? NULL : due);
+    begin_nursery(heap);
 }
 
 /* A program that asks often never fills the nursery, so older belts get their turn here too. */
 void belts_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
-    struct increment *due = due_increment(heap, false);
+    struct increment *due = due_increment(heap);
     if (!due) due = TAILQ_FIRST(&heap->space.increments);
-    collect(heap, self, demand == DEMAND_MINOR ? due : NULL, demand);
+    if (demand == DEMAND_MINOR && due)
+        collect(heap, self, due);
+    else
+        after_full(heap, copy_through(heap, self, NULL, next_belt), demand);
+    begin_nursery(heap);
 }
 
 /* The minor collection tests the barrier, and the full one moves the rest. */

@@ -10,15 +10,17 @@
 
 /* A collector's state. Its `start` fills in the first part, and calls belts_start(). */
 struct belts {
+    struct copying copying;
     unsigned count, percent[MAX_BELTS];
     /* If set, each belt is one increment that is collected when it is full, and then given to this.
      */
     void (*resize)(struct belts *belts, unsigned belt, size_t bytes, size_t survived);
-    unsigned grace_divisor; /* 0, or the newest share of the nursery that gets time to die */
+    unsigned most_increments; /* 0, or how many a belt below the top may have */
 
     uint64_t serial;
-    uint64_t nursery_full; /* the clock at which it is */
+    unsigned bypassing, last_bypass; /* nurseries whose survivors go straight to the top */
     uint64_t last_full;
+    double survival; /* in the nursery, when it was last collected alone */
 };
 
 bool belts_start(loam_heap *heap);

@@ -1,16 +1,22 @@
 /* Beltway (Blackburn, Jones, McKinley and Moss, PLDI 2002), with the belts that the option `belts`
  * gives. Increments are smaller than generations, so a pause is shorter and the copy reserve less.
- * The cells that were born last are left out of a minor collection, and so get time to die. */
+ * A cell gets time to die as it goes along a belt.
+ *
+ * As published, a top belt of 100% is copied whole. That brings back Appel's reserve and his
+ * longest pause, after the belts below have copied each survivor once more. So here its dense
+ * blocks stay. */
 #include "collectors/belts.h"
 
-/* Most cells that die young die very young, and sparing more would shrink the nursery. */
-enum { GRACE_DIVISOR = 8 };
+/* One that is filling, and one whose cells are getting their time. With more, they would all have
+ * to be copied at once when the heap is full. */
+enum { MOST_INCREMENTS = 2 };
 
 static bool start(loam_heap *heap) {
     struct belts *belts = heap->state;
     belts->count = heap->config.belt_count;
     memcpy(belts->percent, heap->config.belts, sizeof belts->percent);
-    belts->grace_divisor = belts->count > 1 ? GRACE_DIVISOR : 0;
+    belts->copying.marks_top = belts->count > 1 && belts->percent[belts->count - 1] >= 100;
+    belts->most_increments = belts->copying.marks_top ? MOST_INCREMENTS : 0;
     return belts_start(heap);
 }
 

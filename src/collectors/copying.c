@@ -7,13 +7,13 @@ enum {
     PATIENCE = 8, /* heaps' worth of allocation, so that full collections cost little of the time */
 };
 
-struct result copy_through(loam_heap *heap, loam_thread *self, const struct increment *last,
-                           destination_fn *destination) {
-    const struct request request = {.name = !last           ? "full"
-                                            : last->nursery ? "minor"
-                                                            : "increment",
-                                    .sticky = heap->sticky_marks};
-    struct collection *c = collection_begin(heap, self, &request);
+static bool marks_top(const loam_heap *heap) {
+    return ((const struct copying *)heap->state)->marks_top;
+}
+
+static struct result copy(loam_heap *heap, loam_thread *self, const struct request *request,
+                          const struct increment *last, destination_fn *destination) {
+    struct collection *c = collection_begin(heap, self, request);
     struct increment *increment;
     if (!c) return (struct result){.outcome = NOT_BEGUN};
     TAILQ_FOREACH (increment, &heap->space.increments, link)
@@ -30,6 +30,19 @@ struct result copy_through(loam_heap *heap, loam_thread *self, const struct incr
     return collection_end(c);
 }
 
+struct result copy_through(loam_heap *heap, loam_thread *self, const struct increment *last,
+                           destination_fn *destination) {
+    const char *name = !last ? "full" : last->nursery ? "minor" : "increment";
+    const struct request request = {name, .sticky = heap->sticky_marks};
+    return copy(heap, self, &request, last, destination);
+}
+
+struct result copy_when_full(loam_heap *heap, loam_thread *self, destination_fn *destination) {
+    const struct request request = {"full", .sticky = heap->sticky_marks,
+                                    .spares_dense = marks_top(heap)};
+    return copy(heap, self, &request, NULL, destination);
+}
+
 /* ---- Sizes ---- */
 
 /* Room for the largest increment to survive whole. Fixed and large cells need none. */
@@ -40,6 +53,7 @@ static size_t copy_reserve(const loam_heap *heap) {
         largest = max_size(largest, increment->bytes);
         rest -= increment->bytes;
     }
+    if (marks_top(heap)) rest = 0;
     return min_size(max_size(largest, rest), space_usage(&heap->space, LOAM_MOVABLE, 0).old_bytes);
 }
 
@@ -54,8 +68,11 @@ size_t copying_nursery(const loam_heap *heap, unsigned percent) {
     return heap->config.nursery ? heap->config.nursery : copying_share(heap, percent, percent);
 }
 
-/* Holes among fixed cells are free, and those among movable ones are not. */
-static size_t occupied(const struct space *space) {
+/* Holes among fixed cells are free, and those among movable ones are not, unless survivors will
+ * fill them. An increment has few. */
+static size_t occupied(const loam_heap *heap) {
+    const struct space *space = &heap->space;
+    if (marks_top(heap)) return space->old_bytes;
     return space_usage(space, LOAM_MOVABLE, 0).block_bytes +
            space_usage(space, 0, LOAM_MOVABLE).old_bytes;
 }
@@ -63,7 +80,7 @@ static size_t occupied(const struct space *space) {
 /* Half of what is free, since what is allocated may have to be copied too. */
 static size_t safe_room(const loam_heap *heap) {
     size_t size = heap->sizing.size / 100 * heap->config.trigger;
-    size_t taken = occupied(&heap->space) + copy_reserve(heap);
+    size_t taken = occupied(heap) + copy_reserve(heap);
     return (size - min_size(taken, size)) / 2;
 }
 
@@ -88,6 +105,5 @@ bool copying_full_is_overdue(const loam_heap *heap, uint64_t clock_at_last) {
 /* Many kinds and sizes leave many part-filled blocks, which must not count as a full heap. */
 void copying_after_full(loam_heap *heap, struct result result, enum demand demand) {
     sizing_after_full(heap, result, demand);
-    if (occupied(&heap->space) > heap->space.old_bytes / 4 * 5)
-        sizing_update(heap, occupied(&heap->space));
+    if (occupied(heap) > heap->space.old_bytes / 4 * 5) sizing_update(heap, occupied(heap));
 }

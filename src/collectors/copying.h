@@ -4,6 +4,13 @@
 
 #include "collect/phases.h"
 
+/* How the state of each of them begins. */
+struct copying {
+    /* The blocks that are in no increment are marked in place while they are dense, unless the
+     * program asks for the collection. So they need no reserve, and survivors fill their holes. */
+    bool marks_top;
+};
+
 /* Usable memory is what is left beside the copy reserve, which has to hold a full nursery. These
  * give a percentage of it: for an increment, and for the nursery unless the options set its size.
  */
@@ -28,3 +35,6 @@ typedef struct increment *destination_fn(loam_heap *heap, const struct increment
 /* Collects every increment up to and including `last`; with NULL, the whole heap. */
 struct result copy_through(loam_heap *heap, loam_thread *self, const struct increment *last,
                            destination_fn *destination);
+
+/* Collects the whole heap because it is full. */
+struct result copy_when_full(loam_heap *heap, loam_thread *self, destination_fn *destination);

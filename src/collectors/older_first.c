@@ -13,6 +13,7 @@ enum {
 };
 
 struct queue {
+    struct copying copying;
     uint32_t serial;
     uint64_t full_at, last_full; /* values of the clock */
 };

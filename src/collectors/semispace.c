@@ -24,4 +24,4 @@ static void collect(loam_heap *heap, loam_thread *self, enum demand demand) {
 }
 
 const struct collector semispace_collector = {
-    .copy_reserve = 1, .start = schedule, .collect = collect};
+    .copy_reserve = 1, .state_size = sizeof(struct copying), .start = schedule, .collect = collect};

@@ -109,7 +109,7 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     }
     char *start = granule_address(space, from), *stop = granule_address(space, to);
     if (UNLIKELY(space->checker)) os_allow(start, (size_t)(stop - start));
-    if (!block->zeroed && !(block->kind->flags & LOAM_UNZEROED))
+    if (!block->zeroed && !allocator->copying && !(block->kind->flags & LOAM_UNZEROED))
         memset(start, 0, (size_t)(stop - start));
     /* Taking a cell fetches one line of a later run, which is enough only for small ones. */
     if (size_class->size > CACHE_LINE)

@@ -85,6 +85,19 @@ ALWAYS_INLINE void zero_rest(void *cell, size_t cell_size) {
     }
 }
 
+/* Likewise for memcpy(). */
+ALWAYS_INLINE void copy_cell(char *copy, const char *cell, size_t size) {
+    if (size > 16 * (size_t)GRANULE) {
+        memcpy(copy, cell, size);
+        return;
+    }
+    size_t done = 0;
+    do {
+        memcpy(copy + done, cell + done, GRANULE);
+        __asm__("" : "+r"(done)); /* or the compiler would call it after all */
+    } while ((done += GRANULE) < size);
+}
+
 /* Puts a cell of a block on its run's free list. Needs no lock. */
 ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells,
                                   const struct block *block, void *cell) {

@@ -240,11 +240,20 @@ void block_stop_logging_holes(struct space *space, const struct block *block) {
             stop_logging(space, i, bits_within(i, cell, cell + step));
 }
 
-static void block_sweep(struct space *space, struct block *block, struct upkeep upkeep) {
+/* Under verify, cells that were moved away are not reused before the next check, unless the heap
+ * has run out. */
+static bool is_quarantined(const struct space *space, const struct block *block) {
+    if (!block->evacuating || !space->config->verify) return false;
+    size_t end = block_last_granule(space, block);
+    return bits_find(space->moved, block_first_granule(space, block), end, true) < end;
+}
+
+void block_sweep(struct space *space, struct block *block, struct upkeep upkeep) {
     struct words words = words_of(space, block);
     uint64_t *restrict white = space->white, *restrict allocated = space->allocated;
     uint64_t *restrict old = space->old;
     size_t live = 0, bytes = (words.end - words.first) * 8;
+    block->quarantined = is_quarantined(space, block);
     if (space->poisons) poison(space, block, white);
     for (size_t i = words.first; i < words.end; i++) {
         uint64_t kept = allocated[i] & ~white[i];
@@ -259,7 +268,7 @@ static void block_sweep(struct space *space, struct block *block, struct upkeep 
         memset(space->moved + words.first, 0, bytes);
     }
     forget_annotations(space, block);
-    set_live(space, block, live);
+    block->survivors = (uint32_t)live;
     unsigned barriered = KIND_SCANNED | LOAM_BARRIERED;
     if (upkeep.unlog && live && (block->kind->flags & barriered) == barriered)
         unlog_old_cells(space, block);
@@ -284,26 +293,17 @@ void block_catch_up(struct space *space, struct block *block) {
     block->epoch = space->epoch;
 }
 
-/* Under verify, cells that were moved away are not reused before the next check, unless the heap
- * has run out. */
-static bool is_quarantined(const struct space *space, const struct block *block) {
-    if (!block->evacuating || !space->config->verify) return false;
-    size_t end = block_last_granule(space, block);
-    return bits_find(space->moved, block_first_granule(space, block), end, true) < end;
-}
-
 static bool is_in_nursery(const struct block *block) {
     return block->live && block->increment && block->increment->nursery;
 }
 
 /* From the end, so that the blocks are offered in the order in which they were filled. */
-void blocks_sweep_young(struct space *space, struct upkeep upkeep) {
+void blocks_file_swept(struct space *space) {
     for (size_t index = space->young_count; index-- > 0;) {
         struct block *block = space->young[index];
-        bool quarantined = is_quarantined(space, block);
-        block_sweep(space, block, upkeep);
+        set_live(space, block, block->survivors);
         block->condemned = block->evacuating = false;
-        if (block->owned || quarantined || is_in_nursery(block)) continue;
+        if (block->owned || block->quarantined || is_in_nursery(block)) continue;
         leave_young(space, block);
         block_recycle(space, block);
     }

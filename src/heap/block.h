@@ -48,9 +48,12 @@ struct upkeep {
     bool whiten; /* puts them in the white set of the next cycle */
 };
 
-/* In a stop: frees the white cells of every young block, and keeps on that list only the blocks
- * that will be young. */
-void blocks_sweep_young(struct space *space, struct upkeep upkeep);
+/* In a stop: frees a block's white cells. Different blocks may be swept side by side. */
+void block_sweep(struct space *space, struct block *block, struct upkeep upkeep);
+
+/* Once every young block has been swept: counts the survivors, and keeps on that list only the
+ * blocks that will be young. */
+void blocks_file_swept(struct space *space);
 
 /* Offers every unowned block that has a free cell, however few. */
 void blocks_offer_all(struct space *space);

@@ -4,7 +4,6 @@ struct increment *increment_new(struct space *space, uint64_t rank) {
     struct increment *increment = os_map(sizeof *increment);
     if (!increment) return NULL;
     increment->rank = rank;
-    increment->copier = (struct allocator){.space = space, .copying = true, .into = increment};
     struct increment *later = TAILQ_FIRST(&space->increments);
     while (later && later->rank < rank) later = TAILQ_NEXT(later, link);
     if (later)
@@ -18,7 +17,6 @@ void increment_free(struct space *space, struct increment *increment) {
     TAILQ_REMOVE(&space->increments, increment, link);
     if (space->birthplace == increment) space->birthplace = NULL;
     vec_free(&increment->remembered);
-    vec_free(&increment->copier.runs);
     os_unmap(increment, sizeof *increment);
 }
 

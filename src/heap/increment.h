@@ -8,9 +8,8 @@
 
 struct increment {
     uint64_t rank;
-    size_t bytes;          /* of its blocks */
-    struct vec remembered; /* char *: granules elsewhere that may refer into it */
-    struct allocator copier;
+    size_t bytes;                  /* of its blocks */
+    struct vec remembered;         /* char *: granules elsewhere that may refer into it */
     bool nursery;                  /* minor collections condemn it */
     bool closed;                   /* nothing is allocated in it */
     bool condemned;                /* by the collector, for the next stop, which frees it */

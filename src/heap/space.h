@@ -39,23 +39,27 @@ struct block {
     uint32_t pages, cells;
     uint32_t live; /* its old cells */
     union {
-        uint32_t cursor; /* the granule at which its owner looks for the next run */
+        uint32_t survivors;   /* of its sweep, until they are counted in `live` */
+    uint32_t cursor; /* the granule at which its owner looks for the next run */
         uint32_t spare;  /* of a large cell: pages at its end that runtime/resize.h holds back */
     };
     uint32_t holes;       /* as its owner's run had them when it was filled */
     uint32_t young_index; /* its place in space.young plus one, or 0 */
     uint8_t size_class;
-    uint8_t epoch;      /* differs from the space's while it holds cells that a cycle found dead */
-    uint8_t idle;       /* full traces since anybody allocated in it */
-    bool zeroed;        /* from the cursor on */
-    bool owned;         /* by an allocator */
-    bool available;     /* on its kind's list */
-    bool annotated;     /* may have `attached`, `freed` or `finalized` bits */
-    bool unlogged;      /* may have `unlogged` bits */
-    bool suspected;     /* under `refcount`: may have cells with no count */
-    bool condemned;     /* in this stop, its old cells as well as its young ones */
-    bool evacuating;    /* in this stop */
-    bool pinned;        /* in this stop: some of its cells must not move */
+    uint8_t epoch;       /* differs from the space's while it holds cells that a cycle found dead */
+    uint8_t idle;        /* full traces since anybody allocated in it */
+    bool zeroed;         /* from the cursor on */
+    bool owned;          /* by an allocator */
+    bool available;      /* on its kind's list */
+    bool annotated;      /* may have `attached`, `freed` or `finalized` bits */
+    bool unlogged;       /* may have `unlogged` bits */
+    bool suspected;      /* under `refcount`: may have cells with no count */
+    bool condemned;      /* in this stop, its old cells as well as its young ones */
+    bool spared;         /* in this stop: it is not to be evacuated */
+    bool quarantined;   /* by its sweep: its holes must not be filled yet */
+    bool evacuating;     /* in this stop */
+    uint8_t destination; /* if so, which of a marker's copiers takes its cells */
+    bool pinned;         /* in this stop: some of its cells must not move */
     uint8_t overflowed; /* the bit of each marker that dropped some of its cells for want of room */
     struct increment *increment; /* NULL: collected only with the whole heap */
     LIST_ENTRY(block) link;      /* among its owner's, the available or the unused */

@@ -5,8 +5,6 @@ enum {
     AHEAD = 2048, /* bytes by which a trail is fetched in its direction, across pages too */
 };
 
-#define CACHED_HEAP (96 * MIB) /* whose two bitmaps, of 768 KiB each, stay in the cache */
-
 /* ---- Sifting ---- */
 
 /* At least view.extent for a word that does not refer into the heap. */
@@ -108,7 +106,7 @@ ALWAYS_INLINE uintptr_t *claim(struct view view, struct found *all, size_t count
         struct page page = page_at(view.pages, *found);
         size_t granule = *found / GRANULE;
         uint64_t *word = &view.white[granule / 64], white;
-        if (view.mode == MARK_IN_PARALLEL) {
+        if (mode_is_shared(view.mode)) {
             white = bit_clear_shared(view.white, granule);
         } else {
             uint64_t bits = PEEK(*word);
@@ -134,7 +132,7 @@ struct held_word {
 
 ALWAYS_INLINE void write_back(struct view view, const struct held_word *held) {
     if (!held->claimed) return;
-    if (view.mode == MARK_IN_PARALLEL)
+    if (mode_is_shared(view.mode))
         __atomic_fetch_and(&view.white[held->index], ~held->claimed, __ATOMIC_RELAXED);
     else
         POKE(view.white[held->index], held->white & ~held->claimed);
@@ -212,8 +210,8 @@ ALWAYS_INLINE struct view fixed(struct view view, enum trace_mode mode, enum dec
     (mode_needs_slots(view->mode) ? IN_MODE(EVACUATE, loop, __VA_ARGS__)                           \
                                   : IN_MODE(MARK, loop, __VA_ARGS__))
 #define CLAIMING(loop, ...)                                                                        \
-    (view->mode == MARK_IN_PARALLEL ? IN_MODE(MARK_IN_PARALLEL, loop, __VA_ARGS__)                 \
-                                    : IN_MODE(MARK, loop, __VA_ARGS__))
+    (mode_is_shared(view->mode) ? IN_MODE(MARK_IN_PARALLEL, loop, __VA_ARGS__)                     \
+                                : IN_MODE(MARK, loop, __VA_ARGS__))
 
 /* Once each for processors with and without the newer bit instructions. */
 #define DEFINE_LOOPS(name, sift, target)                                                           \

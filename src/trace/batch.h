@@ -17,26 +17,39 @@ enum {
     FEW = 6,                    /* cells that are not worth a batch */
 };
 
-enum trace_mode {
-    MARK,
-    MARK_IN_PARALLEL,  /* others mark from the same white set */
-    MARK_AND_REMEMBER, /* the references into increments of lower rank */
-    EVACUATE,          /* copy the cells of evacuating blocks, and mark the others */
-    EVACUATE_AND_REMEMBER,
+/* A mode is a sum of these. */
+enum {
+    SHARED = 1,      /* others trace from the same white set */
+    REMEMBERING = 2, /* the references into increments of lower rank */
+    COPYING = 4,     /* the cells of evacuating blocks; the others are marked */
 };
 
-ALWAYS_INLINE bool mode_evacuates(enum trace_mode mode) {
-    return mode >= EVACUATE;
+enum trace_mode {
+    MARK = 0,
+    MARK_IN_PARALLEL = SHARED,
+    MARK_AND_REMEMBER = REMEMBERING,
+    EVACUATE = COPYING,
+    EVACUATE_AND_REMEMBER = COPYING | REMEMBERING,
+};
+
+ALWAYS_INLINE bool mode_is_shared(enum trace_mode mode) {
+    return (mode & SHARED) != 0;
 }
 
 ALWAYS_INLINE bool mode_remembers(enum trace_mode mode) {
-    return mode == MARK_AND_REMEMBER || mode == EVACUATE_AND_REMEMBER;
+    return (mode & REMEMBERING) != 0;
+}
+
+ALWAYS_INLINE bool mode_evacuates(enum trace_mode mode) {
+    return (mode & COPYING) != 0;
 }
 
 /* Whether it matters where a reference was found. */
 ALWAYS_INLINE bool mode_needs_slots(enum trace_mode mode) {
     return mode >= MARK_AND_REMEMBER;
 }
+
+#define CACHED_HEAP (96 * MIB) /* whose two bitmaps, of 768 KiB each, stay in the cache */
 
 /* How a slot's word gives an address. */
 enum decoding {
@@ -64,7 +77,7 @@ struct view {
 /* References that have been sifted out, as offsets into the heap. */
 struct found {
     size_t offsets[FOUND + 1];
-    size_t scratch[FOUND + 1];
+    size_t scratch[FOUND + 1], claimed[FOUND + 1];
     uintptr_t slots[FOUND + 1]; /* where the mode needs them; plus one for an ambiguous slot */
 };
 

@@ -3,6 +3,18 @@
 
 /* ---- Remembering ---- */
 
+static void add_memo(struct marker *marker, struct memo memo) {
+    struct vec *remembered = &memo.target->remembered;
+    if (remembered->count && VEC_AT(remembered, char *, remembered->count - 1) == memo.source)
+        return;
+    if (!VEC_PUSH(remembered, char *, memo.source)) marker->forgot = true;
+}
+
+void marker_take_memos(struct marker *marker, struct marker *other) {
+    VEC_FOREACH (struct memo, memo, &other->memos) add_memo(marker, *memo);
+    vec_clear(&other->memos);
+}
+
 static void add_to_remembered(struct marker *marker, char *source, const char *cell) {
     const struct space *space = marker->space;
     /* While the world runs, only the blocks of old cells can be relied on. */
@@ -10,9 +22,10 @@ static void add_to_remembered(struct marker *marker, char *source, const char *c
     if (!space_holds(space, source) || !bit_test(cells, granule_of(space, cell))) return;
     struct increment *target = block_of(space, cell)->increment;
     if (!target || target->rank >= block_rank(block_of(space, source))) return;
-    struct vec *remembered = &target->remembered;
-    if (remembered->count && VEC_AT(remembered, char *, remembered->count - 1) == source) return;
-    if (!VEC_PUSH(remembered, char *, source)) marker->forgot = true;
+    if (!mode_is_shared(marker->view.mode))
+        add_memo(marker, (struct memo){target, source});
+    else if (!VEC_PUSH(&marker->memos, struct memo, target, source))
+        marker->forgot = true;
 }
 
 /* A callback's slots may lie anywhere, so its cell is remembered instead. Otherwise a reference
@@ -33,99 +46,238 @@ void remember_found(struct marker *marker, size_t count) {
     }
 }
 
-/* ---- Copying ---- */
+/* ---- Where copies go ---- */
 
-ALWAYS_INLINE void copy_cell(struct marker *marker, char *cell, char *copy, size_t size) {
-    if (size == GRANULE)
-        memcpy(copy, cell, GRANULE);
-    else if (size == 2 * (size_t)GRANULE)
-        memcpy(copy, cell, 2 * (size_t)GRANULE);
-    else
-        memcpy(copy, cell, size);
-    RULE(7, block_may_move(block_of(marker->space, cell)) &&
-                !bit_test(marker->space->pinned, granule_of(marker->space, cell)));
-    *(char **)cell = copy;
-    bit_set(marker->space->moved, granule_of(marker->space, cell));
-    marker->moved_bytes += size;
+/* A condemned block has already joined the increment that its survivors go to. */
+bool marker_plan_evacuation(struct marker *marker) {
+    const struct space *space = marker->space;
+    uint8_t known = 0;
+    for (size_t index = 0; index < space->young_count; index++) {
+        struct block *block = space->young[index];
+        if (!block->condemned || block->spared || !block_may_move(block)) continue;
+        uint8_t which = 0;
+        while (which < known && marker->copiers[which].into != block->increment) which++;
+        if (which == MOST_DESTINATIONS) continue;
+        if (which == known) marker->copiers[known++].into = block->increment;
+        block->destination = which;
+        block->evacuating = true;
+    }
+    return known != 0;
 }
 
-/* The block has already joined the increment that its survivors go to. */
-static NOINLINE char *evacuate_slowly(struct marker *marker, char *cell) {
-    struct space *space = marker->space;
-    const struct block *block = block_of(space, cell);
-    size_t granule = granule_of(space, cell), size = block->cell_size;
-    if (!block->evacuating || bit_test(space->pinned, granule)) return NULL;
-    struct allocator *copier = block->increment ? &block->increment->copier : marker->copier;
-    marker->shortcut.page = 0;
-    char *copy = allocator_take_anew(copier, block->kind, block->size_class, IN_HOLES_FIRST);
-    if (!copy) return NULL;
-    copy_cell(marker, cell, copy, size);
-    if (!block->annotated && !block->pinned)
-        marker->shortcut =
-            (struct shortcut){offset_of(space, cell) / PAGE, size,
-                              allocator_run(copier, block->kind->id, block->size_class)};
+void marker_end_evacuation(struct marker *marker) {
+    for (int i = 0; i < MOST_DESTINATIONS; i++) allocator_suspend(&marker->copiers[i]);
+}
+
+/* Returns the place for a copy, or NULL if the cell has to stay. */
+static NOINLINE char *place_slowly(struct marker *marker, const struct block *block,
+                                   size_t granule) {
+    const struct space *space = marker->space;
+    struct allocator *copier = &marker->copiers[block->destination];
+    run *cells = allocator_run(copier, block->kind->id, block->size_class);
+    bool shared = mode_is_shared(marker->view.mode);
+    if (block->pinned && bit_test(space->pinned, granule)) return NULL;
+    char *copy = cells ? allocator_take(copier, cells, block->cell_size) : NULL;
+    if (!copy) {
+        if (shared) lock_acquire(marker->blocks_lock);
+        copy = allocator_take_anew(copier, block->kind, block->size_class, IN_HOLES_FIRST);
+        if (shared) lock_release(marker->blocks_lock);
+    }
     uint64_t *annotations[] = ANNOTATIONS(space);
-    for (int i = 0; block->annotated && i < ANNOTATION_COUNT; i++)
+    for (int i = 0; copy && PEEK(block->annotated) && i < ANNOTATION_COUNT; i++)
         if (bit_test(annotations[i], granule)) cell_annotate(space, annotations[i], copy);
     return copy;
 }
 
-/* Copies a white cell if its block is evacuating. Returns NULL if it has to stay. */
-ALWAYS_INLINE char *evacuate(struct marker *marker, char *cell, size_t offset) {
-    struct shortcut shortcut = marker->shortcut;
-    if (offset / PAGE != shortcut.page || shortcut.cells->next == shortcut.cells->end)
-        return evacuate_slowly(marker, cell);
-    char *copy = shortcut.cells->next;
-    shortcut.cells->next += shortcut.size;
-    copy_cell(marker, cell, copy, shortcut.size);
+ALWAYS_INLINE char *place(struct marker *marker, const struct block *block, size_t granule) {
+    run *cells =
+        allocator_run(&marker->copiers[block->destination], block->kind->id, block->size_class);
+    if (UNLIKELY(!cells || cells->next == cells->end || block->pinned || PEEK(block->annotated)))
+        return place_slowly(marker, block, granule);
+    char *copy = cells->next;
+    cells->next += block->cell_size;
+    __builtin_prefetch(copy + 8 * (size_t)CACHE_LINE, 1);
     return copy;
 }
 
-/* Copying reads the cells themselves, so they are all fetched before the first is needed. */
-ALWAYS_INLINE void prefetch_white(const struct view *view, const struct found *found,
-                                  size_t count) {
+/* ---- Copying ----
+ * A batch goes through four passes, so that its misses in the cache overlap, and no atomic claim
+ * waits for a copy's stores: find the white cells, claim them, copy them, and rewrite the slots.
+ *
+ * Among several markers, the one that sets a cell's `moved` bit decides its fate. It either copies
+ * the cell and then writes the forwarding word, or clears first the white bit and then that one.
+ * The others wait for either in the last pass, when they have nothing undecided themselves. A cell
+ * whose data looks like a forwarding word is never claimed so, and stays. See model/copy.pml. */
+
+enum { PATIENT_SPINS = 4000 }; /* about as long as going to sleep and being woken would take */
+
+/* An entry is a cell's offset, and then the index of a reference to it among those found. */
+enum { INDEX_BITS = 10 };
+
+_Static_assert(FOUND < 1 << INDEX_BITS, "an index fits in an entry");
+
+ALWAYS_INLINE size_t entry_index(size_t entry) {
+    return entry & ((1 << INDEX_BITS) - 1);
+}
+
+ALWAYS_INLINE bool is_exact(const struct found *found, size_t entry) {
+    return !(found->slots[entry_index(entry)] & 1);
+}
+
+ALWAYS_INLINE size_t find_white(const struct view *view, const uint64_t *moved, struct found *found,
+                                size_t count) {
+    size_t white = 0;
+    for (size_t i = 0; view->extent > CACHED_HEAP / 2 && count > FEW && i < count; i++) {
+        __builtin_prefetch(&view->pages[found->offsets[i] / PAGE]);
+        __builtin_prefetch(&view->white[found->offsets[i] / GRANULE / 64]);
+    }
     for (size_t i = 0; i < count; i++) {
-        size_t offset = found->offsets[i];
-        __builtin_prefetch(
-            (char *)view->start + (offset & -bit_test(view->white, offset / GRANULE)), 1);
+        size_t start = found->offsets[i];
+        struct page page = page_at(view->pages, start);
+        size_t is_white = resolve(view->displacements, page, &start);
+        is_white &= bit_test(view->white, start / GRANULE);
+        found->scratch[white] = start << INDEX_BITS | i;
+        white += is_white;
+        size_t fetched = start & -is_white;
+        __builtin_prefetch((char *)view->start + fetched, 1);
+        __builtin_prefetch(&moved[fetched / GRANULE / 64], 1);
+    }
+    return white;
+}
+
+ALWAYS_INLINE uintptr_t *push(const struct view *view, size_t start, const char *cell,
+                              uintptr_t *top) {
+    struct page page = page_at(view->pages, start);
+    *top = item_for((uintptr_t)cell, page);
+    return top + (page.flags & PAGE_SCANNED);
+}
+
+/* Both are ordered against what follows, for those who wait. They say if they changed the bit. */
+ALWAYS_INLINE bool set_in_turn(uint64_t *bits, size_t index, bool shared) {
+    uint64_t mask = bit_mask(index);
+    if (shared) return !(__atomic_fetch_or(&bits[index / 64], mask, __ATOMIC_ACQ_REL) & mask);
+    bit_set(bits, index);
+    return true;
+}
+
+ALWAYS_INLINE bool clear_in_turn(uint64_t *bits, size_t index, bool shared) {
+    uint64_t mask = bit_mask(index);
+    if (shared) return (__atomic_fetch_and(&bits[index / 64], ~mask, __ATOMIC_ACQ_REL) & mask) != 0;
+    bool was_set = bit_test(bits, index);
+    bit_clear(bits, index);
+    return was_set;
+}
+
+ALWAYS_INLINE uintptr_t *mark_in_place(const struct view *view, size_t start, uintptr_t *top,
+                                       bool shared) {
+    if (!clear_in_turn(view->white, start / GRANULE, shared)) return top;
+    return push(view, start, (char *)view->start + start, top);
+}
+
+/* Pairs with the store in copy_claimed(). A cell that stays may be written meanwhile. */
+__attribute__((no_sanitize("address"))) static inline bool
+looks_forwarded(const struct space *space, const char *cell) {
+    uintptr_t word = __atomic_load_n((const loam_word_ *)cell, __ATOMIC_ACQUIRE);
+    return word - FORWARDING_TAG - (uintptr_t)space->start < space->reserved;
+}
+
+struct claims {
+    size_t moving, claimed; /* counts of entries, in `scratch` and in `claimed` */
+    uintptr_t *top;
+};
+
+ALWAYS_INLINE struct claims claim_white(struct marker *marker, const struct view *view,
+                                        size_t count, uintptr_t *top, bool shared) {
+    const struct space *space = marker->space;
+    struct found *found = &marker->found;
+    size_t moving = 0, claimed = 0;
+    for (size_t k = 0; k < count; k++) {
+        size_t entry = found->scratch[k], start = entry >> INDEX_BITS, granule = start / GRANULE;
+        char *cell = (char *)view->start + start;
+        if (!bit_test(space->moved, granule)) {
+            if (!block_of(space, cell)->evacuating ||
+                (shared && looks_forwarded(space, cell) && !bit_test(space->moved, granule))) {
+                top = mark_in_place(view, start, top, shared);
+                continue;
+            }
+            found->claimed[claimed] = entry;
+            claimed += set_in_turn(space->moved, granule, shared);
+            __builtin_prefetch(cell + size_classes[page_at(view->pages, start).size_class].size -
+                               1);
+        }
+        found->scratch[moving] = entry;
+        moving += is_exact(found, entry);
+    }
+    return (struct claims){moving, claimed, top};
+}
+
+ALWAYS_INLINE uintptr_t *copy_claimed(struct marker *marker, const struct view *view, size_t count,
+                                      uintptr_t *top, bool shared) {
+    const struct space *space = marker->space;
+    size_t bytes = 0;
+    for (size_t k = 0; k < count; k++) {
+        size_t entry = marker->found.claimed[k], start = entry >> INDEX_BITS;
+        size_t granule = start / GRANULE;
+        char *cell = (char *)view->start + start;
+        const struct block *block = block_of(space, cell);
+        bool may_move = is_exact(&marker->found, entry) && bit_test(view->white, granule);
+        char *copy = LIKELY(may_move) ? place(marker, block, granule) : NULL;
+        if (UNLIKELY(!copy)) {
+            top = mark_in_place(view, start, top, shared);
+            clear_in_turn(space->moved, granule, shared);
+            continue;
+        }
+        RULE(7, block_may_move(block) && !bit_test(space->pinned, granule));
+        copy_cell(copy, cell, block->cell_size);
+        __atomic_store_n((loam_word_ *)cell, (uintptr_t)copy + FORWARDING_TAG, __ATOMIC_RELEASE);
+        bytes += block->cell_size;
+        top = push(view, start, copy, top);
+    }
+    marker->moved_bytes += bytes;
+    return top;
+}
+
+/* Whether a claimed cell has moved, once that is decided. */
+ALWAYS_INLINE bool has_moved(const struct space *space, const struct view *view, size_t start,
+                             bool shared) {
+    for (unsigned spins = 1;; spins++) {
+        bool is_forwarded = !shared || looks_forwarded(space, (char *)view->start + start);
+        if (!bit_test(view->white, start / GRANULE)) return false;
+        if (LIKELY(is_forwarded)) return true;
+        if (spins % PATIENT_SPINS)
+            os_spin();
+        else /* The other marker has lost its processor. */
+            os_wait(&(uint32_t){0}, 0, 50 * MICROSECOND);
     }
 }
 
 /* A slot is rewritten from what was sifted, so one that was reported twice comes to no harm. */
-ALWAYS_INLINE uintptr_t *evacuate_each(struct marker *marker, size_t count, uintptr_t *top,
-                                       enum trace_mode mode) {
-    const struct view view = marker->view;
-    const struct found *found = &marker->found;
-    const uint64_t *moved = marker->space->moved;
-    if (count > FEW) prefetch_white(&view, found, count);
-    for (size_t i = 0; i < count; i++) {
-        size_t offset = found->offsets[i], start = offset;
-        struct page page = page_at(view.pages, offset);
-        bool at_white_start = offset % GRANULE == 0 && bit_test(view.white, offset / GRANULE);
-        if (!at_white_start && !resolve(view.displacements, page, &start)) continue;
-        loam_word_ *slot = found_slot(found, i);
-        bool exact = (uintptr_t)slot == found->slots[i];
-        char *cell = (char *)view.start + start, *copy = NULL;
-        if (at_white_start || bit_test(view.white, start / GRANULE)) {
-            if (bit_test(moved, start / GRANULE)) {
-                copy = *(char **)cell;
-            } else {
-                if (exact) copy = evacuate(marker, cell, start);
-                if (!copy) bit_clear(view.white, start / GRANULE);
-                /* A cell with no slots is written too, but not counted: that costs less than a
-                 * branch. */
-                *top = item_for((uintptr_t)(copy ? copy : cell), page);
-                top += page.flags & PAGE_SCANNED;
-            }
-        }
-        if (copy && exact)
-            *slot = (*slot & ~view.address_bits) | ((uintptr_t)copy + offset - start);
-        if (mode_remembers(mode)) remember(marker, slot, copy ? copy : cell);
+ALWAYS_INLINE void rewrite_slots(struct marker *marker, const struct view *view, size_t count,
+                                 bool shared) {
+    struct found *found = &marker->found;
+    for (size_t k = 0; k < count; k++) {
+        size_t index = entry_index(found->scratch[k]), start = found->scratch[k] >> INDEX_BITS;
+        if (!has_moved(marker->space, view, start, shared)) continue;
+        loam_word_ *slot = found_slot(found, index);
+        uintptr_t address =
+            (uintptr_t)forwarded((char *)view->start + start) + found->offsets[index] - start;
+        POKE(*slot, (PEEK(*slot) & ~view->address_bits) | address);
+        found->offsets[index] = address - view->start;
     }
+}
+
+ALWAYS_INLINE uintptr_t *evacuate(struct marker *marker, size_t count, uintptr_t *top,
+                                  bool shared) {
+    const struct view view = marker->view;
+    size_t white = find_white(&view, marker->space->moved, &marker->found, count);
+    struct claims claims = claim_white(marker, &view, white, top, shared);
+    top = copy_claimed(marker, &view, claims.claimed, claims.top, shared);
+    rewrite_slots(marker, &view, claims.moving, shared);
+    if (mode_remembers(view.mode)) remember_found(marker, count);
     return top;
 }
 
 uintptr_t *evacuate_found(struct marker *marker, size_t count, uintptr_t *top) {
-    return marker->view.mode == EVACUATE ? evacuate_each(marker, count, top, EVACUATE)
-                                         : evacuate_each(marker, count, top, EVACUATE_AND_REMEMBER);
+    return mode_is_shared(marker->view.mode) ? evacuate(marker, count, top, true)
+                                             : evacuate(marker, count, top, false);
 }

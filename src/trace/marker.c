@@ -34,6 +34,8 @@ bool marker_init(struct marker *marker, struct space *space, enum marker_role ro
                                                : DECODE_PLAIN,
     };
     if (!space->encoded) marker->view.encoding.last_box = UINT16_MAX;
+    for (int i = 0; i < MOST_DESTINATIONS; i++)
+        marker->copiers[i].space = space, marker->copiers[i].copying = true;
     marker->may_wait = role == MARKER_OF_CYCLE;
     marker->waiting.entry_size = marker->holders.whole.entry_size = sizeof(struct entry);
     return vec_reserve(&marker->stack, LEAST_STACK);
@@ -42,6 +44,8 @@ bool marker_init(struct marker *marker, struct space *space, enum marker_role ro
 void marker_destroy(struct marker *marker) {
     vec_free(&marker->stack);
     vec_free(&marker->deferred);
+    vec_free(&marker->memos);
+    for (int i = 0; i < MOST_DESTINATIONS; i++) vec_free(&marker->copiers[i].runs);
     vec_free(&marker->discovered);
     vec_free(&marker->waiters);
     registry_free(&marker->waiting);
@@ -66,7 +70,6 @@ void marker_reset(struct marker *marker) {
     marker->may_wait = marker->role == MARKER_OF_CYCLE;
     marker->holders.any_plain = false;
     marker->chained = marker->woken = 0;
-    marker->shortcut.page = 0;
     marker->overflowed = false;
 }
 
@@ -134,7 +137,8 @@ static void claim_own(struct marker *marker, size_t count) {
 static void claim_found(struct marker *marker, size_t count) {
     struct marker *greying = marker->greying;
     if (!count) return;
-    if (marker->view.mode == MARK_AND_REMEMBER) remember_found(marker, count);
+    enum trace_mode mode = marker->view.mode;
+    if (mode_remembers(mode) && !mode_evacuates(mode)) remember_found(marker, count);
     if (greying) {
         memcpy(greying->found.offsets, marker->found.offsets, count * sizeof(size_t));
         greying->view.extent = marker->view.extent;
@@ -380,7 +384,7 @@ static bool drain_deferred(struct marker *marker) {
 static bool drain(struct marker *marker) {
     if (!drain_stack(marker)) return false;
     /* Recovery walks the blocks, so it too waits until this marker has the heap to itself. */
-    if (marker->beside_program || marker->view.mode == MARK_IN_PARALLEL) return true;
+    if (marker->beside_program || mode_is_shared(marker->view.mode)) return true;
     if (!drain_deferred(marker)) return false;
     while (marker->overflowed) recover(marker);
     return true;

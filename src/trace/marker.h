@@ -4,7 +4,7 @@
  *
  * What is not white is not condemned, or is already reached, and costs one lookup. A white cell
  * stays in place, or is copied if its block is evacuating. A copied cell stays white, for the sweep
- * to free, and its first word gives its new address. */
+ * to free, and its first word becomes a forwarding word. */
 #pragma once
 
 #include "heap/increment.h"
@@ -36,11 +36,13 @@ struct weak_holders {
     bool read_plainly;     /* the program could read one without loam_weak_load() */
 };
 
-/* Where the last cell to be copied came from and went, which the next one mostly shares. */
-struct shortcut {
-    size_t page; /* 0, where no cell is, for none */
-    size_t size;
-    run *cells;
+/* Survivors go to one increment of each belt, or to none. */
+enum { MOST_DESTINATIONS = MAX_BELTS + 1 };
+
+/* A reference that has yet to be added to a remembered set. */
+struct memo {
+    struct increment *target;
+    char *source;
 };
 
 struct marker {
@@ -53,8 +55,11 @@ struct marker {
     unsigned resting;    /* batches until the next try at a trail */
     enum marker_role role;
 
-    struct marker *greying;   /* a cycle's marker, which gets every old cell that this one meets */
-    struct allocator *copier; /* for survivors that go to no increment */
+    struct marker *greying; /* a cycle's marker, which gets every old cell that this one meets */
+
+    struct allocator copiers[MOST_DESTINATIONS]; /* by a block's `destination` */
+    struct lock *blocks_lock; /* in a shared mode: taken to give a copier a block */
+    struct vec memos;         /* struct memo, likewise */
 
     /* Called every few microseconds. Returning false makes marker_drain() pause. */
     bool (*proceed)(struct marker *marker);
@@ -78,7 +83,6 @@ struct marker {
     bool postponing;     /* more may join those that are postponed, until marker_catch_up() */
 
     uint64_t work;
-    struct shortcut shortcut;
     uint64_t moved_bytes;
 
     /* Not on the stack, where a later scan would take them for roots. */
@@ -140,6 +144,14 @@ static inline bool marker_has_moved(const struct marker *marker, const char *cel
            bit_test(marker->space->moved, granule_of(marker->space, cell));
 }
 
+/* A forwarding word is the new address under a tag that data seldom has. */
+#define FORWARDING_TAG ((uintptr_t)0xfa5e << BOX_SHIFT)
+
+/* The new address of a cell that has moved. */
+static inline char *forwarded(const char *cell) {
+    return (char *)(*(const loam_word_ *)cell - FORWARDING_TAG);
+}
+
 /* Whether a cell is condemned and has not been reached so far. */
 static inline bool marker_is_dead(const struct marker *marker, const char *cell) {
     return bit_test(marker->view.white, granule_of(marker->space, cell)) &&
@@ -162,13 +174,23 @@ static inline char *marker_dead_key(const struct marker *marker, loam_weak *weak
     return key && marker_is_dead(marker, key) ? key : NULL;
 }
 
-/* ---- trace/evacuate.c: each takes the first `count` of what the marker has found ---- */
+/* ---- trace/evacuate.c ---- */
 
-/* Claims them as `claim` does, but copies those that may move, and rewrites their slots. */
+/* Chooses the blocks to evacuate among those that are condemned, and says if there are any. */
+bool marker_plan_evacuation(struct marker *marker);
+
+/* After a trace: gives up the blocks that it was copying into. */
+void marker_end_evacuation(struct marker *marker);
+
+/* Claims the first `count` of what the marker has found, as `claim` does, but copies those that may
+ * move, and rewrites their slots. */
 uintptr_t *evacuate_found(struct marker *marker, size_t count, uintptr_t *top);
 
-/* Notes each that will be collected before its slot is. */
+/* Notes each of those that will be collected before its slot is. */
 void remember_found(struct marker *marker, size_t count);
+
+/* Adds to the remembered sets what another marker noted in a shared mode. */
+void marker_take_memos(struct marker *marker, struct marker *other);
 
 /* ---- trace/weak_slots.c ---- */
 

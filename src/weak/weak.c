@@ -195,7 +195,7 @@ static void retire_fiber(struct weak_pass *pass, size_t index) {
 static void follow(struct weak_pass *pass, struct registry *registry, size_t index) {
     struct entry *entry = registry_at(registry, index);
     if (marker_has_moved(pass->marker, entry->key))
-        registry_rekey(registry, entry, *(char **)entry->key);
+        registry_rekey(registry, entry, forwarded(entry->key));
     else if (marker_is_dead(pass->marker, entry->key))
         registry_remove(registry, entry);
 }

@@ -1,6 +1,7 @@
 /* The short stop: it finds what uncounted references hold, and frees the other cells that have no
  * count, with all that they alone held. It follows no counted slot of a live cell, so its cost is
  * that of the roots, the uncounted kinds, and the cells that are new or dead. */
+#include "collect/phases.h"
 #include "collectors/refcount/counts.h"
 
 /* ---- What is held ---- */
@@ -326,7 +327,7 @@ void sweep_suspects(loam_heap *heap) {
         settle_all_attached(heap);
         if (heap->config.verify)
             verifier_notice(&heap->inspector.verifier, PHASE_TRACED, &heap->collection.marker);
-        blocks_sweep_young(space, heap_upkeep(heap));
+        sweep_young_blocks(&heap->collection);
     }
     forget_held(heap);
     vec_clear(&refcount_of(heap)->dying);

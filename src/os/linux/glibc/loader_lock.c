@@ -75,13 +75,22 @@ __attribute__((no_sanitize("thread"))) bool os_caller_holds_loader(void) {
     return owner && owner == gettid();
 }
 
+/* ThreadSanitizer does not know the call that takes a clock, and would miss the locking. */
+static int lock_for_a_while(void) {
+    struct timespec deadline;
+    clock_gettime(LOAM_SANITIZED ? CLOCK_REALTIME : CLOCK_MONOTONIC, &deadline);
+    deadline.tv_nsec += (long)(200 * MICROSECOND);
+    deadline.tv_sec += deadline.tv_nsec / 1000000000;
+    deadline.tv_nsec %= 1000000000;
+    return LOAM_SANITIZED ? pthread_mutex_timedlock(lock, &deadline)
+                          : pthread_mutex_clocklock(lock, CLOCK_MONOTONIC, &deadline);
+}
+
 bool os_lock_loader(const bool *lent) {
     if (!lock) return true;
     for (int error = pthread_mutex_trylock(lock); error;) {
         if (orphaned || __atomic_load_n(lent, __ATOMIC_ACQUIRE)) return false; /* with its setter */
-        uint64_t until = os_now() + 200 * MICROSECOND, second = 1000 * MILLISECOND;
-        struct timespec deadline = {(time_t)(until / second), (long)(until % second)};
-        error = pthread_mutex_clocklock(lock, CLOCK_MONOTONIC, &deadline);
+        error = lock_for_a_while();
     }
     return true;
 }
