@@ -16,6 +16,7 @@
  * fails: CELLS=3 NO_LAST_DRAIN
  * fails: CELLS=3 YOUNG_NOT_PASSED_ON
  * fails: CELLS=2 LOG_NOT_PASSED_ON
+ * fails: CELLS=2 LOG_NOT_HANDED_OVER
  */
 
 /* Cell 0 is NULL. A set of cells is a byte, with a bit each. */
@@ -107,6 +108,12 @@ inline free(dead) {
 #define UNSEEN_OLD (old & ~cycle_white & (log | BIT(initialising)))
 #endif
 
+#ifdef LOG_NOT_HANDED_OVER
+#define HANDING_PASSES_LOG false
+#else
+#define HANDING_PASSES_LOG true
+#endif
+
 inline promote_all_but(dead) {
     initialising = (FOUND && (IN(allocated & ~old, LATEST) || initialising == LATEST) -> LATEST : 0);
     free(dead);
@@ -126,6 +133,16 @@ inline minor_that_gives_up(roots_grey) {
     visit(object, roots_grey);
     visit(value, roots_grey);
     grey = grey | (state == CYCLE_MARKING -> UNSEEN_YOUNG | UNSEEN_OLD : 0);
+    promote_all_but(0)
+}
+
+/* hand_over_young(). When it begins the cycle, no cell has been scanned. */
+inline hand_over(passes_log_on) {
+    cycle_white = cycle_white | allocated & ~old;
+    shade(root);
+    shade(object);
+    shade(value);
+    grey = grey | (passes_log_on -> UNSEEN_OLD : 0);
     promote_all_but(0)
 }
 
@@ -180,6 +197,8 @@ active proctype collector() {
     :: d_step {
            state == CYCLE_IDLE -> state = CYCLE_MARKING; minor_that_gives_up(true); reset()
        }
+    :: d_step { state == CYCLE_IDLE -> state = CYCLE_MARKING; hand_over(false); reset() }
+    :: d_step { state == CYCLE_MARKING -> hand_over(HANDING_PASSES_LOG); reset() }
     :: d_step { state == CYCLE_MARKING && !grey -> minor(ROOTS_GREY); end_marking(); reset() }
     :: d_step {
            state == CYCLE_SWEEPING;

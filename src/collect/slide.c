@@ -31,8 +31,9 @@ enum {
     PARTS_FOR_EACH = 4,   /* marker, so that they finish at about the same time */
 };
 
-#define LEAST_PART (2 * MIB) /* each ends in a block that is partly empty, which wastes under 1%   \
-                              */
+#define LEAST_PART                                                                                 \
+    (2 * MIB) /* each ends in a block that is partly empty, which wastes under 1%                  \
+               */
 
 /* Indexed by kind and size class: where the next cell goes. */
 struct chain {

@@ -88,7 +88,8 @@ static bool collect_through(loam_heap *heap, loam_thread *self, const struct inc
     if (belts->bypassing) {
         belts->bypassing--;
     } else if (belts->most_increments && !is_nursery) {
-        size_t from_nursery = min_size((size_t)((double)young * belts->survival), result.survived_bytes);
+        size_t from_nursery =
+            min_size((size_t)((double)young * belts->survival), result.survived_bytes);
         judge_belt(belts, result.condemned_bytes, result.survived_bytes - from_nursery);
     }
     if (belts->resize) belts->resize(belts, belt, bytes, result.survived_bytes);

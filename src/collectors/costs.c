@@ -164,7 +164,8 @@ static void consider_skipping(struct costs *costs) {
     }
     costs->untraced = true;
     costs->growth.from = 0;
-    costs->skipping.stretch = max_size(costs->skipping.stretch, 2 * costs->nursery);
+    if (!costs->skipping.stretch)
+        costs->skipping.stretch = costs->skipping.nursery = 2 * costs->nursery;
     costs->skipping.cost_before = cost_of(costs, recent);
     costs->skipping.pause_before =
         (uint64_t)(recent->pause / recent->young * (double)costs->nursery);

@@ -40,8 +40,9 @@ bool marks_should_stick(const struct figures *now) {
 /* Holes that the program is going to fill do no harm, and then the heap keeps to its size. Every
  * evacuation reads the conservative cells, for their pins. */
 bool evacuation_pays(const struct figures *now) {
+    size_t needed = min_size(now->size, 2 * now->live + USUAL_NURSERY);
     return now->sparse > max_size(now->used / 4, USUAL_NURSERY) &&
-           now->used > now->size + now->size / 4 && now->conservative <= CHEAP_TO_RESCAN;
+           now->used > needed + needed / 4 && now->conservative <= CHEAP_TO_RESCAN;
 }
 
 /* A full collection costs less than a cycle, as long as it keeps the goal by a wide margin. It also

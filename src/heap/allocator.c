@@ -85,7 +85,7 @@ static bool may_take_holes(const struct allocator *allocator) {
     return !allocator->copying && !config->stress && !config->sites && !allocator->space->checker;
 }
 
-bool allocator_refill(struct allocator *allocator, run *cells) {
+static bool refill_from_block(const struct allocator *allocator, run *cells) {
     const struct space *space = allocator->space;
     struct block *block = run_block(space, cells);
     if (!block) return false;
@@ -121,6 +121,16 @@ bool allocator_refill(struct allocator *allocator, run *cells) {
     return true;
 }
 
+/* Only a block that has not been begun has its cursor at 0. */
+bool allocator_refill(struct allocator *allocator, run *cells) {
+    while (!refill_from_block(allocator, cells)) {
+        const struct block *block = run_block(allocator->space, cells);
+        if (!block || allocator->space->blocks[block->fellow].cursor) return false;
+        POKE(cells->block, block->fellow);
+    }
+    return true;
+}
+
 void allocator_cut_run(const struct space *space, run *cells, char *end) {
     struct block *block = run_block(space, cells);
     size_t from = granule_of(space, end);
@@ -129,12 +139,27 @@ void allocator_cut_run(const struct space *space, run *cells, char *end) {
     POKE(cells->end, end);
 }
 
+static void give_up(struct block *block) {
+    LIST_REMOVE(block, link);
+    block->owned = block->zeroed = false;
+}
+
+/* Leaves a block alone in its ring, and returns how many there were. */
+static unsigned give_up_fellows(const struct space *space, struct block *block) {
+    unsigned count = 1;
+    for (struct block *fellow; (fellow = &space->blocks[block->fellow]) != block; count++) {
+        block->fellow = fellow->fellow;
+        give_up(fellow);
+    }
+    return count;
+}
+
 static void disown(const struct space *space, run *cells) {
     struct block *block = run_block(space, cells);
     if (cells->holes) cells->next = run_frontier(space, cells);
     if (block) {
-        LIST_REMOVE(block, link);
-        block->owned = block->zeroed = false;
+        give_up_fellows(space, block);
+        give_up(block);
     }
     cells->block = cells->holes = 0;
     cells->end = cells->next;
@@ -170,6 +195,26 @@ static struct block *fresh_block(struct allocator *allocator, struct kind *kind,
     return block;
 }
 
+/* Adds a block to the ring after `last`, if that is not NULL. */
+static struct block *own_block(struct allocator *allocator, struct kind *kind, unsigned size_class,
+                               enum placement placement, struct block *last) {
+    struct space *space = allocator->space;
+    struct block *block =
+        placement == IN_HOLES_FIRST ? available_block(allocator, kind, size_class) : NULL;
+    if (!block) block = fresh_block(allocator, kind, size_class);
+    if (!block) return NULL;
+    uint32_t id = (uint32_t)(block - space->blocks);
+    block->owned = true;
+    block->cursor = 0;
+    block->idle = 0;
+    block->fellow = last ? last->fellow : id;
+    if (last) last->fellow = id;
+    LIST_INSERT_HEAD(&allocator->owned, block, link);
+    if (!allocator->copying)
+        space->allocated_bytes += (block->cells - block->live) * block->cell_size;
+    return block;
+}
+
 void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsigned size_class,
                           enum placement placement) {
     if (!allocator_run(allocator, kind->id, size_class) && !allocator_reach(allocator, kind->id))
@@ -180,18 +225,15 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
         if (cell) return cell;
         if (cells->block && kind->blocks_filled[size_class] < GROWING_BLOCKS)
             kind->blocks_filled[size_class]++;
-        disown(allocator->space, cells);
-        struct block *block =
-            placement == IN_HOLES_FIRST ? available_block(allocator, kind, size_class) : NULL;
-        if (!block) block = fresh_block(allocator, kind, size_class);
+        struct space *space = allocator->space;
+        size_t filled = cells->block ? give_up_fellows(space, run_block(space, cells)) : 0;
+        disown(space, cells);
+        struct block *block = own_block(allocator, kind, size_class, placement, NULL);
         if (!block) return NULL;
-        block->owned = true;
-        block->cursor = 0;
-        block->idle = 0;
-        LIST_INSERT_HEAD(&allocator->owned, block, link);
-        cells->block = (uint32_t)(block - allocator->space->blocks);
-        if (!allocator->copying)
-            allocator->space->allocated_bytes += (block->cells - block->live) * block->cell_size;
+        cells->block = (uint32_t)(block - space->blocks);
+        size_t wanted = min_size(filled + (filled + 1) / 2, allocator->most_blocks);
+        for (size_t count = 1; block && count < wanted; count++)
+            block = own_block(allocator, kind, size_class, placement, block);
     }
 }
 
@@ -246,6 +288,7 @@ void allocator_suspend(struct allocator *allocator) {
 static void set_aside(const struct space *space, const run *cells, struct block_list *kept) {
     struct block *block = run_block(space, cells);
     if (run_is_empty(cells) || block->cell_size > LOAM_INLINE_MAX_) return;
+    give_up_fellows(space, block);
     LIST_REMOVE(block, link);
     LIST_INSERT_HEAD(kept, block, link);
 }

@@ -13,12 +13,18 @@
 
 enum { CACHE_LINE = 64 };
 
+/* Blocks for a run: taking the lock then costs under a thousandth of filling them. */
+enum { MOST_OWNED = 8 };
+
 typedef struct loam_run_ run;
 
 struct allocator {
     struct space *space;
     struct vec runs; /* run, LOAM_RUNS_PER_KIND_ for each kind */
     struct block_list owned;
+    /* A run that has filled its blocks gets half as many again, up to this, and goes through them
+     * with no lock. A stop puts it back to one. */
+    unsigned most_blocks;
     bool has_freed;
     bool copying;
     struct increment *into; /* where copies go */

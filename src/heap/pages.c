@@ -1,6 +1,11 @@
 #include "heap/pages.h"
 
+#include "heap/free_runs.h"
+
 #define MAX_RELEASE (4 * MIB) /* in one system call, to keep to deadlines */
+
+/* Looking at this many runs, or words of the bitmap, takes about as long as asking the tree. */
+enum { MOST_RUNS_TRIED = 16, MOST_PAGES_PASSED = 256 * 64 };
 
 static void refresh_hints(struct space *space) {
     if (space->lowest_freed == SIZE_MAX) return;
@@ -22,8 +27,14 @@ static size_t find_page(const struct space *space, size_t first, size_t end, boo
 static size_t find_run(struct space *space, size_t count, size_t alignment) {
     size_t total = space->reserved / PAGE, *hint = &space->hints[min_size(count, PAGE_HINTS - 1)];
     refresh_hints(space);
-    for (size_t first = *hint;;) {
-        first = find_page(space, first, total, false);
+    for (size_t first = *hint, tried = 0;; tried++) {
+        size_t near = min_size(first + MOST_PAGES_PASSED, total);
+        first = find_page(space, first, near, false);
+        if (first == near || tried == MOST_RUNS_TRIED) {
+            size_t slack = alignment > PAGE ? alignment / PAGE - 1 : 0;
+            size_t found = free_runs_find(space, count + slack);
+            if (found + count + slack <= total || !slack) first = max_size(first, found);
+        }
         if (alignment > PAGE)
             first = offset_of(space,
                               (void *)round_up((uintptr_t)space->start + first * PAGE, alignment)) /
@@ -35,6 +46,7 @@ static size_t find_run(struct space *space, size_t count, size_t alignment) {
             return first;
         }
         first = obstacle;
+        space->runs_tried++;
     }
 }
 
@@ -63,6 +75,7 @@ bool pages_take(struct space *space, size_t count, size_t alignment, struct page
     *taken = (struct page_run){first, space->start + dirty * PAGE, space->start + dirty_end * PAGE};
 
     bits_fill(space->used_pages, first, end, true);
+    free_runs_change(space, first, end);
     space->used_bytes += count * PAGE;
     make_resident(space, first, end);
     if (space->resident_bytes > space->limit)
@@ -73,6 +86,7 @@ bool pages_take(struct space *space, size_t count, size_t alignment, struct page
 
 void pages_return(struct space *space, size_t first, size_t count) {
     bits_fill(space->used_pages, first, first + count, false);
+    free_runs_change(space, first, first + count);
     space->used_bytes -= count * PAGE;
     space->lowest_freed = min_size(space->lowest_freed, first);
 }

@@ -208,6 +208,7 @@ void space_destroy(struct space *space) {
     while (!TAILQ_EMPTY(&space->increments)) increment_free(space, TAILQ_FIRST(&space->increments));
     VEC_FOREACH (struct kind *, kind, &space->kinds) kind_free(*kind);
     vec_free(&space->kinds);
+    vec_free(&space->free_runs);
     if (space->start) os_remove_leak_roots(space->start, space->reserved);
     /* What AddressSanitizer knows of a range outlasts the mapping. */
     if (space->checker) os_allow(space->start, space->extent);

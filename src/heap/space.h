@@ -39,11 +39,12 @@ struct block {
     uint32_t pages, cells;
     uint32_t live; /* its old cells */
     union {
-        uint32_t survivors;   /* of its sweep, until they are counted in `live` */
-    uint32_t cursor; /* the granule at which its owner looks for the next run */
-        uint32_t spare;  /* of a large cell: pages at its end that runtime/resize.h holds back */
+        uint32_t survivors; /* of its sweep, until they are counted in `live` */
+        uint32_t cursor;    /* the granule at which its owner looks for the next run */
+        uint32_t spare;     /* of a large cell: pages at its end that runtime/resize.h holds back */
     };
     uint32_t holes;       /* as its owner's run had them when it was filled */
+    uint32_t fellow;      /* the next in the ring of those that its owner's run has */
     uint32_t young_index; /* its place in space.young plus one, or 0 */
     uint8_t size_class;
     uint8_t epoch;       /* differs from the space's while it holds cells that a cycle found dead */
@@ -56,7 +57,7 @@ struct block {
     bool suspected;      /* under `refcount`: may have cells with no count */
     bool condemned;      /* in this stop, its old cells as well as its young ones */
     bool spared;         /* in this stop: it is not to be evacuated */
-    bool quarantined;   /* by its sweep: its holes must not be filled yet */
+    bool quarantined;    /* by its sweep: its holes must not be filled yet */
     bool evacuating;     /* in this stop */
     uint8_t destination; /* if so, which of a marker's copiers takes its cells */
     bool pinned;         /* in this stop: some of its cells must not move */
@@ -112,6 +113,8 @@ struct space {
     uint64_t *used_pages, *resident_pages; /* a bit a page; the others read as zero */
     size_t hints[PAGE_HINTS];              /* no run of that many free pages starts earlier */
     size_t lowest_freed;                   /* page; the hints have yet to allow for it */
+    struct vec free_runs;                  /* see heap/free_runs.h */
+    uint64_t runs_tried;                   /* ever, and found too short */
     size_t used_bytes, resident_bytes, peak_resident_bytes;
     size_t limit; /* on used_bytes */
 

@@ -98,9 +98,10 @@ struct stopper {
 
 struct world {
     struct lock lock;
-    void *holder;     /* the thread pointer of whoever has the lock */
-    bool wanted;      /* somebody is asleep for the lock */
-    bool loader_lent; /* that thread holds the loader's lock, which a stop so need not take */
+    void *holder;          /* the thread pointer of whoever has the lock */
+    uint64_t acquisitions; /* of the lock, ever */
+    bool wanted;           /* somebody is asleep for the lock */
+    bool loader_lent;      /* that thread holds the loader's lock, which a stop so need not take */
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
     loam_thread *next_for_cycle; /* where a cycle has come to in that list */
@@ -187,6 +188,7 @@ static inline bool world_is_locked_by_caller(const struct world *world) {
 
 static inline void world_lock(struct world *world, loam_thread *at_point) {
     if (UNLIKELY(!lock_try(&world->lock))) CALL_WIPED(world_await_lock, world, at_point);
+    world->acquisitions++;
     POKE(world->holder, os_thread_pointer());
 }
 

@@ -17,9 +17,16 @@ struct order {
     struct page_run pages; /* of a large cell */
 };
 
+/* Blocks that wait for their turn must not fill a heap that is near its limit. */
+static unsigned blocks_at_a_time(const loam_heap *heap) {
+    bool has_room = heap->space.used_bytes < heap->space.limit / 2;
+    return has_room && world_has_threads(&heap->world, 2) ? MOST_OWNED : 1;
+}
+
 static void *try_to_place(loam_thread *self, struct order *order, enum placement placement) {
     if (order->kind->flags & KIND_UNCOUNTED) heap_note_unbarriered(self->heap);
     RULE(13, order->size_class == LARGE || order->size <= size_classes[order->size_class].size);
+    self->allocator.most_blocks = blocks_at_a_time(self->heap);
     self->made_large = order->size_class == LARGE;
     void *cell = self->made_large ? allocate_large(self->allocator.space, order->kind, order->size,
                                                    order->alignment, &order->pages)

@@ -34,8 +34,10 @@ bool marker_init(struct marker *marker, struct space *space, enum marker_role ro
                                                : DECODE_PLAIN,
     };
     if (!space->encoded) marker->view.encoding.last_box = UINT16_MAX;
-    for (int i = 0; i < MOST_DESTINATIONS; i++)
-        marker->copiers[i].space = space, marker->copiers[i].copying = true;
+    for (int i = 0; i < MOST_DESTINATIONS; i++) {
+        marker->copiers[i].space = space;
+        marker->copiers[i].copying = true;
+    }
     marker->may_wait = role == MARKER_OF_CYCLE;
     marker->waiting.entry_size = marker->holders.whole.entry_size = sizeof(struct entry);
     return vec_reserve(&marker->stack, LEAST_STACK);

@@ -185,6 +185,24 @@ static void increments_are_collected_oldest_first(struct fixture *f) {
     assert_int_equal(stats_of(f).full_collections, 0);
 }
 
+/* Returns how many times over it has been copied. */
+static double copies_of_a_growing_list(struct fixture *f) {
+    open_exact(f, "");
+    node *list = new_list(f, NODES_IN(24 * MIB));
+    assert_true(list_is_whole(list, NODES_IN(24 * MIB)));
+    return (double)stats_of(f).moved_bytes / (24 * MIB);
+}
+
+static void a_dense_top_belt_stays_and_a_futile_belt_is_left_out(struct fixture *f) {
+    assert_true(copies_of_a_growing_list(f) < 1.3);
+    assert_int_not_equal(stats_of(f).full_collections, 0);
+}
+
+static void a_nursery_that_all_survives_is_not_copied_twice(struct fixture *f) {
+    copies_of_a_growing_list(f);
+    assert_in_range(stats_of(f).collections - stats_of(f).full_collections, 0, 1);
+}
+
 /* Each node lives while a few kilobytes are allocated, so one that is copied had no time to die. */
 static void the_newest_objects_get_time_to_die(struct fixture *f) {
     open_exact(f, "min-heap=8m,max-heap=8m");
@@ -255,7 +273,8 @@ int main(void) {
         TEST(a_minor_leaves_old_objects_untraced, GENERATIONS),
         TEST(tenured_objects_are_born_old, GENERATIONS),
         TEST_UNDER(increments_are_collected_oldest_first, "beltway"),
-        TEST_UNDER(the_newest_objects_get_time_to_die, "beltway"),
+        TEST_UNDER(a_dense_top_belt_stays_and_a_futile_belt_is_left_out, "beltway"),
+        TEST_UNDER(a_nursery_that_all_survives_is_not_copied_twice, "appel"),
         TEST_UNDER(a_cycle_that_spans_increments_is_reclaimed_unprompted, "beltway"),
         TEST_UNDER(the_window_takes_the_oldest_and_spares_the_youngest, "older-first"),
         TEST_UNDER(the_newest_objects_get_time_to_die, "older-first"),
