@@ -18,11 +18,11 @@ endfunction()
 
 foreach(source IN LISTS workloads)
   cmake_path(GET source STEM name)
-  # Start-up includes loading the library, as it does for the peer.
-  loam_bench_program(${name} ${source} $<IF:$<STREQUAL:${name},startup>,loam,loam_static>)
+  loam_bench_program(${name} ${source} loam) # a shared library, as the peers are
   loam_bench_backend(${name} loam)
 endforeach()
-loam_bench_program(trees-counted trees_counted.c loam_static)
+loam_bench_program(trees-counted trees_counted.c loam)
+loam_bench_program(scaling scaling.c loam_internal)
 
 # These have no peer.
 loam_bench_program(interpreter interpreter.c loam_static)

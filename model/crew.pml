@@ -110,6 +110,6 @@ end:
 #endif
        atomic { rounds != seen -> seen = 0 }
     od;
-    d_step { running[_pid] = false; seen = 0 };
+    atomic { running[_pid] = false; seen = 0 };
     goto end
 }

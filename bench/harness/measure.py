@@ -37,10 +37,10 @@ def start_time(case: Case) -> float:
 
 
 def run(case: Case, limit_s: float = LIMIT_S) -> Figures:
-    """Returns `seconds`, `peak_mib`, and each NAME=NUMBER that the program printed."""
+    """Returns `seconds`, `processor_s`, `peak_mib`, and each NAME=NUMBER that the program printed."""
     # GNU time reads the peak, because a direct child's would start at this interpreter's size.
     with tempfile.NamedTemporaryFile("r") as peak:
-        command = ["time", "-f%M", "-o", peak.name, *case.command]
+        command = ["time", "-f%M %U %S", "-o", peak.name, *case.command]
         start = time.perf_counter()
         done = subprocess.run(["timeout", "-sKILL", str(limit_s), *command],
                               env=environment(case.env), stdin=subprocess.DEVNULL,
@@ -50,7 +50,7 @@ def run(case: Case, limit_s: float = LIMIT_S) -> Figures:
             raise Wrong(f"no result after {limit_s:.0f} s")
         if done.returncode:
             raise Wrong(f"exit {done.returncode}: {done.stderr.strip()[-200:]}")
-        peak_mib = int(peak.read()) / 1024
+        peak_kib, user, system = map(float, peak.read().split())
 
     printed = dict(line.split("=") for line in done.stdout.split() if line.count("=") == 1)
     checksum = printed.pop("checksum", "missing")
@@ -59,9 +59,12 @@ def run(case: Case, limit_s: float = LIMIT_S) -> Figures:
     figures = {name: float(value) for name, value in printed.items()}
     if "gc1_ns" in figures:
         figures["gc_ns"] = (figures["gc1_ns"] + figures["gc2_ns"]) / 2
+    if "max_ms" in figures:
+        figures["median_max_ms"] = figures["max_ms"]
     if case.workload == "startup":
         seconds = start_time(case)
-    return figures | {"seconds": seconds, "peak_mib": peak_mib}
+    return figures | {"seconds": seconds, "processor_s": user + system,
+                      "peak_mib": peak_kib / 1024}
 
 
 @dataclass

@@ -4,9 +4,12 @@ its default options, and `drop-in` is the binary of `boehm` on Loam's libgc.so.1
 from dataclasses import dataclass, field
 from pathlib import Path
 
-COLLECTORS = ("marksweep compact semispace appel generational beltway incremental concurrent "
-              "refcount").split()
+COLLECTORS = ("marksweep compact semispace appel generational beltway older-first incremental "
+              "concurrent refcount").split()
 WORKLOADS = ["trees", "cache", "graph", "frag", "mixed", "relay"]
+APPLICATIONS = ["splay", "hamt", "buffers", "documents", "requests"]
+FREED_BY_HAND = [name for name in APPLICATIONS if name != "hamt"]  # whose versions share nodes
+SCALES = ("0.1", "4")
 
 # What the builds that free by hand print. `-x10` is a workload at ten times its live data.
 CHECKSUMS = {
@@ -17,6 +20,7 @@ CHECKSUMS = {
     "mixed": "73efae59e5ba2809", "mixed-x10": "d517d76da5076131",
     "relay": "f7a43f0d270609ea", "relay-x10": "d4826f2b024c8288",
     "trees-2": "95404294feb55093",
+@@SUMS@@    "scaling": "cbf29ce484222325",
     "startup": "cbf29ce484222325",
 }
 
@@ -85,6 +89,23 @@ def cases(build: Path, java: Path) -> list[Case]:
                 f"-XX:+Use{collector}GC", *(sizes if heap else []),
                 "-cp", str(folder / "java"), name.title())
 
+    for name in APPLICATIONS:
+        for workload, scale in (name, "1"), *((f"{name}-x{scale}", scale) for scale in SCALES):
+            add(workload, "loam", name, BENCH_SCALE=scale, BENCH_PAUSES="1")
+            add(workload, "marksweep", name, BENCH_SCALE=scale, LOAM_OPTIONS="collector=marksweep")
+            add(workload, "boehm", f"{name}.boehm", BENCH_SCALE=scale)
+            add(workload, "drop-in", f"{name}.boehm", BENCH_SCALE=scale, **drop_in)
+        if name in FREED_BY_HAND:
+            add(name, "mimalloc", f"{name}.mimalloc")
+        for collector in "adaptive", "marksweep":
+            found.append(Case(f"{name}-one-core", collector,
+                              ["/usr/bin/taskset", "1", str(folder / name)], CHECKSUMS[name],
+                              {"LOAM_OPTIONS": f"collector={collector}"}))
+
+    add("scaling", "loam", "scaling")
+    add("graph", "tagged", "graph", BENCH_ENCODING="tags=0")
+    add("graph", "boxed", "graph", BENCH_ENCODING="boxes=0x0-0x0")
+    add("graph", "one-marker", "graph", LOAM_OPTIONS="markers=1,huge-pages=off")
     add("trees", "counted", "trees-counted", LOAM_OPTIONS="collector=refcount")
     for peer in ("floor", "new", "shared"):
         add("trees", peer, f"trees.{peer}")

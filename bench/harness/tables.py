@@ -3,8 +3,10 @@
 from harness.measure import Results
 from harness.targets import Target
 
-COLUMNS = {"seconds": "seconds", "peak_mib": "peak MiB", "max_ms": "worst ms",
-           "gc_ns": "ns/object", "step_ns": "ns/step", "rss_release": "MiB at end"}
+COLUMNS = {"seconds": "seconds", "processor_s": "processor", "peak_mib": "peak MiB",
+           "median_max_ms": "worst ms", "max_ms": "at best", "gc_ns": "ns/object",
+           "step_ns": "ns/step", "rss_release": "MiB at end", "locks_per_mib": "locks/MiB",
+           "serial_percent": "% serial"}
 
 
 def number(value: float) -> str:
@@ -22,7 +24,7 @@ def print_workload(results: Results, workload: str) -> None:
         row = f"  {case.partition('/')[2]:20}"
         for name in names:
             value, first = results.figure(case, name), results.figure(cases[0], name)
-            row += f"{number(value):>11}{value / first:8.2f}"
+            row += f"{number(value):>11}{value / first if first else 1:8.2f}"
         print(row)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.measure import Results
+from harness.plan import APPLICATIONS, FREED_BY_HAND, SCALES, WORKLOADS
 
 AT_LEAST, AT_MOST = "at least", "at most"
 FIVE_PROGRAMS = ("guile", "nix", "crystal", "w3m", "poke")
@@ -61,6 +62,33 @@ class Targets:
         return [self.figure(f"clients/{client}", name) for client in self.clients
                 if client.startswith(only)]
 
+    def _ratios(self, workloads: list[str], peer: str, other: str, suffix: str = "",
+                name: str = "seconds") -> list[float]:
+        return [self.figure(f"{workload}{suffix}/{peer}", name)
+                / self.figure(f"{workload}{suffix}/{other}", name) for workload in workloads]
+
+    def applications(self) -> Iterator[Target]:
+        mean, ratios, each = statistics.geometric_mean, self._ratios, APPLICATIONS
+        yield target("mean time over marksweep's", AT_MOST, 1,
+                     lambda: mean(ratios(each, "loam", "marksweep")))
+        yield target("most time over marksweep's", AT_MOST, 1.15,
+                     lambda: max(ratios(each, "loam", "marksweep")))
+        yield target("mean time over marksweep's, on one core", AT_MOST, 1.1,
+                     lambda: mean(ratios(each, "adaptive", "marksweep", "-one-core")))
+        yield target("mean speed over Boehm's", AT_LEAST, 2.3,
+                     lambda: mean(ratios(each, "boehm", "loam")))
+        yield target("mean time over mimalloc's", AT_MOST, 1.1,
+                     lambda: mean(ratios(FREED_BY_HAND, "loam", "mimalloc")))
+        for scale in SCALES:
+            for other, bound in ("boehm", 1), ("marksweep", 1.25):
+                yield target(f"most time over {other}'s, at scale {scale}", AT_MOST, bound,
+                             lambda: max(ratios(each, "loam", other, f"-x{scale}")))
+        for peer, bound in ("loam", 0.95), ("drop-in", 1):
+            yield target(f"mean peak memory of {peer} over Boehm's", AT_MOST, bound,
+                         lambda: mean(ratios(each, peer, "boehm", name="peak_mib")))
+        yield target("most peak memory of drop-in over Boehm's, at scale 0.1", AT_MOST, 1.3,
+                     lambda: max(ratios(each, "drop-in", "boehm", "-x0.1", "peak_mib")))
+
     def drop_in(self) -> Iterator[Target]:
         for workload, bound, name in (("trees", 2.5, "seconds"), ("cache", 1.8, "seconds"),
                                       ("graph", 6, "gc_ns")):
@@ -80,6 +108,12 @@ class Targets:
 
     def moving(self) -> Iterator[Target]:
         figure = self.figure
+        for collector, bound in ("appel", 2), ("compact", 2.5):
+            yield target(f"most time of {collector} over marksweep's", AT_MOST, bound,
+                         lambda: max(self._ratios(WORKLOADS, collector, "marksweep")))
+        yield target("mean time of beltway over appel's", AT_MOST, 1,
+                     lambda: statistics.geometric_mean(self._ratios(WORKLOADS, "beltway", "appel")))
+        yield self._within("cache", "beltway", "appel", 0.5, "max_ms")
         yield self._faster("trees", "appel", "mimalloc", 1)
         yield self._faster("trees", "appel", "new", 4)
         yield target("frag: memory of compact after release, over live data", AT_MOST, 1.3,
@@ -115,9 +149,13 @@ class Targets:
         yield target("trees: speed of loam over the JVM's best", AT_LEAST, 2,
                      lambda: min(map(figure, jvms)) / figure("trees/loam"))
         yield target("trees: peak MiB", AT_MOST, 64, lambda: figure("trees/loam", "peak_mib"))
-        yield target("trees: speed of two threads over one", AT_LEAST, 1.4,
+        yield target("trees: speed of two threads over one", AT_LEAST, 1.6,
                      lambda: figure("trees/loam") / figure("trees-2/loam"))
         yield self._within("graph", "loam", "floor", 1.25, "gc_ns")
+        for peer in "tagged", "boxed":
+            yield self._within("graph", peer, "loam", 1.15, "gc_ns")
+        yield target("64 threads: serial percentage of a full collection", AT_MOST, 10,
+                     lambda: figure("scaling/loam", "serial_percent"))
         yield self._within("cache", "loam", "glibc", 1, "seconds")
         yield self._faster("frag", "loam", "jvm-shenandoah-3x", 1)
         yield target("frag: peak MiB", AT_MOST, 900, lambda: figure("frag/loam", "peak_mib"))
@@ -137,6 +175,7 @@ class Targets:
 def all_targets(results: Results, clients: list[str]) -> dict[str, list[Target]]:
     of = Targets(results, clients)
     return {"The drop-in, against Debian's libgc": list(of.drop_in()),
+            "Applications, under the default collector": list(of.applications()),
             "Moving collectors": list(of.moving()),
             "Short pauses": list(of.pauses()),
             "Reference counting": list(of.counting()),

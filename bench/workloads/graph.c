@@ -1,5 +1,7 @@
 /* graph: how fast a random graph of 198 MiB is marked, with no locality to help. The backends that
  * free by hand never free a node, so they show only the program's own share of the time. */
+#define MEM_OPTIONS getenv("BENCH_ENCODING") /* such as tags=0, to time the decoding */
+
 #include "mem.h"
 
 enum { NODES = 1 << 22, COLLECTIONS = 2, REWIRES = 1000000, CHECK_STEPS = 250000 };

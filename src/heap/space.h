@@ -37,11 +37,11 @@ struct block {
     char *start;
     size_t cell_size;
     uint32_t pages, cells;
-    uint32_t live; /* its old cells */
+    uint32_t live;      /* its old cells */
+    uint32_t survivors; /* of its sweep, until they are counted in `live` */
     union {
-        uint32_t survivors; /* of its sweep, until they are counted in `live` */
-        uint32_t cursor;    /* the granule at which its owner looks for the next run */
-        uint32_t spare;     /* of a large cell: pages at its end that runtime/resize.h holds back */
+        uint32_t cursor; /* the granule at which its owner looks for the next run */
+        uint32_t spare;  /* of a large cell: pages at its end that runtime/resize.h holds back */
     };
     uint32_t holes;       /* as its owner's run had them when it was filled */
     uint32_t fellow;      /* the next in the ring of those that its owner's run has */

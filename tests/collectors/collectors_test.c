@@ -166,7 +166,7 @@ static void promote_garbage(struct fixture *f) {
 }
 
 static void increments_are_collected_oldest_first(struct fixture *f) {
-    open_exact(f, "min-heap=8m,max-heap=8m,belts=10.10.100");
+    open_exact(f, "min-heap=8m,max-heap=8m,belts=10.10.90");
     enum { MARKS = 3 };
     node *marks[MARKS] = {0}, *promoted_to[MARKS];
     assert_true(loam_add_roots(f->self, marks, sizeof marks, 0));
