@@ -22,6 +22,7 @@ void collection_destroy(struct collection *c) {
     crew_destroy(&c->crew);
     marker_destroy(&c->marker);
     weak_destroy(&c->weak);
+    vec_free(&c->ranges);
 }
 
 /* Helpers that have to end with the collection are started again for each, so each of them needs

@@ -53,6 +53,7 @@ struct collection {
     struct marker marker;
     struct weak_pass weak;
     struct crew crew;
+    struct vec ranges;           /* of roots, for the crew */
     const struct slider *slider; /* during PHASE_MOVED */
 };
 

@@ -9,6 +9,9 @@
 /* Between looks at the allowance: either takes about ten microseconds. */
 enum { GRANULES_AT_A_TIME = 256, BYTES_AT_A_TIME = 32 * 1024 };
 
+enum { AHEAD = 16 };          /* entries between a prefetch and its use */
+enum { MANY_ENTRIES = 4096 }; /* fewer are scanned before a helper has woken */
+
 /* Scanning this many takes about a millisecond. */
 enum { MANY_CARDS = 4096 };
 
@@ -41,34 +44,35 @@ static void set_greying(struct marker *marker, struct marker *greying) {
 }
 
 /* A condemned cell is scanned if it is reached. */
-static void rescan(loam_heap *heap, const struct block *block, char *cell, size_t from, size_t to) {
+static void rescan(loam_heap *heap, struct marker *marker, const struct block *block, char *cell,
+                   size_t from, size_t to) {
     size_t granule = granule_of(&heap->space, cell);
     if (block->condemned || !bit_test(heap->space.old, granule)) return;
-    set_greying(&heap->collection.marker, greying_for(heap, granule));
+    set_greying(marker, greying_for(heap, granule));
     uint64_t start = block->size_class == LARGE && block->kind->trace ? os_now() : 0;
-    marker_scan(&heap->collection.marker, block, cell, from, to);
+    marker_scan(marker, block, cell, from, to);
     if (start) heap->collection.roots_scanned += os_now() - start;
 }
 
-static void rescan_granule(loam_heap *heap, const char *address) {
+static void rescan_granule(loam_heap *heap, struct marker *marker, const char *address) {
     char *cell = cell_at(&heap->space, address);
     if (!cell || cycle_found_dead(&heap->cycle, cell)) return;
     size_t from = (size_t)(address - cell);
-    rescan(heap, block_of(&heap->space, cell), cell, from, from + GRANULE);
+    rescan(heap, marker, block_of(&heap->space, cell), cell, from, from + GRANULE);
 }
 
 /* Where every word is a slot, neighbouring cells are one range. Those that the cycle has passed go
  * together, and then the others, so that their references are claimed in full batches. */
-static void rescan_words(loam_heap *heap, const struct block *block, struct extent part,
-                         size_t first, size_t end, struct marker *greying) {
-    loam_tracer *tracer = &heap->collection.marker.tracer;
+static void rescan_words(loam_heap *heap, struct marker *marker, const struct block *block,
+                         struct extent part, size_t first, size_t end, struct marker *greying) {
+    loam_tracer *tracer = &marker->tracer;
     char *from = NULL, *to = NULL;
     FOR_EACH_BIT (granule, heap->space.old, first, end) {
         char *cell = granule_address(&heap->space, granule);
         if (greying_for(heap, granule) != greying) continue;
         if (cell != to) {
             tracer_visit(tracer, from, to);
-            set_greying(&heap->collection.marker, greying);
+            set_greying(marker, greying);
             tracer->strength = block->kind->flags & LOAM_CONSERVATIVE ? AMBIGUOUS : EXACT;
             from = cell < part.low ? part.low : cell;
         }
@@ -77,21 +81,22 @@ static void rescan_words(loam_heap *heap, const struct block *block, struct exte
     tracer_visit(tracer, from, to);
 }
 
-static void rescan_block(loam_heap *heap, struct block *block, struct extent part) {
+static void rescan_block(loam_heap *heap, struct marker *marker, struct block *block,
+                         struct extent part) {
     struct space *space = &heap->space;
     if (block->condemned) return;
     block_catch_up(space, block);
     size_t first, end;
     granules_around(space, block, part, &first, &end);
     if (block->kind->flags & KIND_EVERY_WORD) {
-        rescan_words(heap, block, part, first, end, NULL);
+        rescan_words(heap, marker, block, part, first, end, NULL);
         if (cycle_is_marking(&heap->cycle))
-            rescan_words(heap, block, part, first, end, &heap->cycle.marker);
+            rescan_words(heap, marker, block, part, first, end, &heap->cycle.marker);
         return;
     }
     FOR_EACH_BIT (granule, space->old, first, end) {
         char *cell = granule_address(space, granule);
-        rescan(heap, block, cell, cell < part.low ? (size_t)(part.low - cell) : 0,
+        rescan(heap, marker, block, cell, cell < part.low ? (size_t)(part.low - cell) : 0,
                (size_t)(part.high - cell));
     }
 }
@@ -102,29 +107,70 @@ static bool rescan_in_pieces(loam_heap *heap, struct block *block, struct extent
         if (!allowance_lasts(&heap->collection.allowance)) return false;
         size_t size = (size_t)(rest.high - rest.low);
         if (!block->kind->trace) size = min_size(size, BYTES_AT_A_TIME);
-        rescan_block(heap, block, (struct extent){rest.low, rest.low + size});
+        rescan_block(heap, &heap->collection.marker, block,
+                     (struct extent){rest.low, rest.low + size});
         rest.low += size;
     }
     return true;
 }
 
+/* Returns how many granules would have cost as much. */
+static size_t rescan_entry(loam_heap *heap, struct marker *marker, char *entry) {
+    enum { GRANULES_IN_A_CARD = 16 };
+    struct extent logged = logged_extent(entry);
+    if (logged.high - logged.low == GRANULE) {
+        rescan_granule(heap, marker, logged.low);
+        return 1;
+    }
+    struct block *block = block_of(&heap->space, logged.low);
+    if (block->live) rescan_block(heap, marker, block, logged);
+    return GRANULES_IN_A_CARD;
+}
+
+/* An entry that the crew has dealt with is NULL. */
 static bool rescan_log(loam_heap *heap, const struct vec *log) {
-    enum { AHEAD = 16, GRANULES_IN_A_CARD = 16 /* by what they cost */ };
-    for (size_t index = 0, done = GRANULES_AT_A_TIME; index < log->count; index++, done++) {
+    for (size_t index = 0, done = GRANULES_AT_A_TIME; index < log->count; index++) {
         if (done >= GRANULES_AT_A_TIME) {
             if (!allowance_lasts(&heap->collection.allowance)) return false;
             done = 0;
         }
         if (index + AHEAD < log->count) __builtin_prefetch(VEC_AT(log, char *, index + AHEAD));
-        struct extent logged = logged_extent(VEC_AT(log, char *, index));
-        if (logged.high - logged.low == GRANULE) {
-            rescan_granule(heap, logged.low);
-        } else if (block_of(&heap->space, logged.low)->live) {
-            rescan_block(heap, block_of(&heap->space, logged.low), logged);
-            done += GRANULES_IN_A_CARD;
-        }
+        char *entry = VEC_AT(log, char *, index);
+        if (entry) done += rescan_entry(heap, &heap->collection.marker, entry);
     }
     return true;
+}
+
+/* The indices run through all the threads' logs. It leaves the entries that cannot be scanned side
+ * by side: a callback may write to its cell, and a block may have yet to be swept. */
+static void rescan_part_of_logs(struct marker *marker, size_t from, size_t to, void *data) {
+    loam_heap *heap = data;
+    const loam_thread *thread = LIST_FIRST(&heap->world.threads);
+    if (!allowance_lasts(&heap->collection.allowance)) return;
+    marker->postponing = true;
+    for (size_t index = from, left = to - from; left; index++, left--) {
+        for (; index >= thread->log.count; thread = LIST_NEXT(thread, link))
+            index -= thread->log.count;
+        char **entry = &VEC_AT(&thread->log, char *, index);
+        if (left > AHEAD && index + AHEAD < thread->log.count) __builtin_prefetch(entry[AHEAD]);
+        const struct block *block = block_of(&heap->space, *entry);
+        if (!block->kind || block->kind->trace || block->epoch != heap->space.epoch) continue;
+        rescan_entry(heap, marker, *entry);
+        *entry = NULL;
+    }
+    marker->postponing = false;
+    marker_catch_up(marker);
+}
+
+/* Only one marker can grey cells for a cycle, and a copier may take a block that a log names. */
+static void share_logs(struct collection *c) {
+    const loam_thread *thread;
+    size_t entries = 0;
+    LIST_FOREACH (thread, &c->heap->world.threads, link) entries += thread->log.count;
+    if (c->crew.size && entries >= MANY_ENTRIES && !c->marker.greying &&
+        !mode_evacuates(c->marker.view.mode) && !c->heap->space.checker)
+        crew_for_each(&c->crew, &c->marker, entries, GRANULES_AT_A_TIME, rescan_part_of_logs,
+                      c->heap);
 }
 
 /* ---- Kinds with no barrier ---- */
@@ -266,13 +312,14 @@ void incoming_visit_untracked(struct collection *c) {
     VEC_FOREACH (struct kind *, kind, &heap->space.kinds) {
         if (!has_no_barrier(*kind) || (heap->incoming.written_known && is_tracked(*kind))) continue;
         LIST_FOREACH (block, &(*kind)->blocks, kind_link)
-            rescan_block(heap, block, block_extent(block));
+            rescan_block(heap, &heap->collection.marker, block, block_extent(block));
     }
     end_rescanning(&c->marker, greying);
 }
 
 bool incoming_visit_written(struct collection *c) {
     loam_heap *heap = c->heap;
+    share_logs(c);
     struct marker *greying = begin_rescanning(&c->marker);
     bool finished = rescan_written(heap);
     end_rescanning(&c->marker, greying);

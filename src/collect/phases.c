@@ -57,7 +57,7 @@ static void visit_roots(struct collection *c, enum trace_mode mode) {
     bool whole = c->scope == WHOLE_HEAP;
     marker->view.mode = mode;
     marker->greying = cycle_is_marking(&heap->cycle) ? &heap->cycle.marker : NULL;
-    roots_visit_ambiguous(&heap->roots, &marker->tracer, c->scope == NURSERY);
+    visit_ambiguous_roots(c);
     finalizers_visit(&heap->attachments, &marker->tracer, c->scope == NURSERY);
     keep_rooted_cells(marker);
     roots_visit_exact(&heap->roots, &marker->tracer, c->scope == NURSERY);

@@ -91,6 +91,11 @@ void sweep(struct collection *c);
 /* The part of that which deals with the blocks. */
 void sweep_young_blocks(struct collection *c);
 
+/* ---- collect/ambiguous.c ---- */
+
+/* The first step of a trace. */
+void visit_ambiguous_roots(struct collection *c);
+
 /* ---- collect/slide.c ---- */
 
 /* After a full collection's sweep: slides the movable cells together. Without memory it does

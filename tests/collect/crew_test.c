@@ -3,6 +3,7 @@
 #include "support/objects.h"
 
 #include <sched.h>
+#include <stdlib.h>
 
 enum { SHARED_CELLS = 20000, HOLDERS = 4 };
 
@@ -114,6 +115,33 @@ static void the_parts_of_a_long_chain_slide_side_by_side(struct fixture *f) {
     assert_in_range(f->heap->space.used_bytes, 7 * MIB, 7 * MIB + 256 * KIB);
 }
 
+static void long_logs_and_root_ranges_are_shared(struct fixture *f) {
+    enum { SLOTS = 1 << 19, STRIDE = 64 };
+    open_exact(f, "markers=3,min-heap=64m,nursery=32m");
+    struct crew *crew = &f->heap->collection.crew;
+    array *table = new_array(f, SLOTS);
+    void **words = calloc(SLOTS, sizeof *words);
+    assert_true(LOAM_GLOBAL(f->self, table));
+    for (int i = 0; i < 2; i++) loam_collect(f->self, LOAM_FULL);
+    crew_start(crew, &f->heap->space, MAX_MARKERS);
+    for (size_t i = 0; i < SLOTS; i += STRIDE) /* too scattered for cards */
+        LOAM_STORE(f->self, table, at[i * 4099 % SLOTS], new_node(f, (long)(i * 4099 % SLOTS)));
+    loam_collect(f->self, LOAM_MINOR);
+    assert_true(crew->job_size >= SLOTS / STRIDE || f->heap->collector->copy_reserve);
+
+    assert_true(loam_add_roots(f->self, words, SLOTS * sizeof *words, LOAM_CONSERVATIVE));
+    for (size_t i = 0; i < SLOTS; i += STRIDE) words[i] = new_node(f, (long)i);
+    crew->job_size = 0;
+    loam_collect(f->self, LOAM_MINOR);
+    assert_int_not_equal(crew->job_size, 0);
+    for (size_t i = 0; i < SLOTS; i += STRIDE) {
+        assert_node(f, table->at[i], (long)i);
+        assert_node(f, words[i], (long)i);
+    }
+    close_heap(f);
+    free(words);
+}
+
 static void count_indices(struct marker *marker, size_t from, size_t to, void *counts) {
     (void)marker;
     for (size_t index = from; index < to; index++) ((char *)counts)[index]++;
@@ -150,6 +178,8 @@ int main(void) {
         TEST_UNDER(markers_that_race_for_a_cell_agree_on_its_place, "compact"),
         TEST(they_agree_when_there_is_no_room_for_every_copy, COPIES),
         TEST_UNDER(the_parts_of_a_long_chain_slide_side_by_side, "compact"),
+        TEST_UNDER(long_logs_and_root_ranges_are_shared, "incremental"),
+        TEST_UNDER(long_logs_and_root_ranges_are_shared, "appel"),
         TEST(a_job_does_each_index_once, DEFAULT),
         TEST_UNDER(threads_take_several_blocks_for_each_turn_of_the_lock, "marksweep"),
     };
