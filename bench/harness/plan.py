@@ -12,6 +12,7 @@ FREED_BY_HAND = [name for name in APPLICATIONS if name != "hamt"]  # whose versi
 SCALES = ("0.1", "4")
 
 # What the builds that free by hand print. `-x10` is a workload at ten times its live data.
+# Those of `hamt` are from Boehm's.
 CHECKSUMS = {
     "trees": "95404294feb55093", "trees-x10": "8fd6cf0cf55c9e31",
     "cache": "d5d9198460975392", "cache-x10": "0a3adfbaca46c4c7",
@@ -20,7 +21,17 @@ CHECKSUMS = {
     "mixed": "73efae59e5ba2809", "mixed-x10": "d517d76da5076131",
     "relay": "f7a43f0d270609ea", "relay-x10": "d4826f2b024c8288",
     "trees-2": "95404294feb55093",
-@@SUMS@@    "scaling": "cbf29ce484222325",
+    "splay": "36540a04bf3b4104", "splay-x0.1": "1ba1075d6a0bf3c2",
+    "splay-x4": "e78a93100c3deda6",
+    "hamt": "df382098b529bbc3", "hamt-x0.1": "376c8f236093a5f6",
+    "hamt-x4": "7a6d9ef306ecb6b4",
+    "buffers": "9cb059e416deee32", "buffers-x0.1": "d7b385ea43b1883e",
+    "buffers-x4": "27b7f067482fefd2",
+    "documents": "4e00b37a54964e85", "documents-x0.1": "aa290b37de4d04fa",
+    "documents-x4": "53a4e63aae51edd5",
+    "requests": "55728769eddd33b0", "requests-x0.1": "418ec0afb0eff673",
+    "requests-x4": "ade58c2cf5ba6259",
+    "scaling": "cbf29ce484222325",
     "startup": "cbf29ce484222325",
 }
 

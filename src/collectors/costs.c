@@ -27,7 +27,7 @@ enum {
 struct costs first_costs(uint64_t pause_goal) {
     size_t nursery =
         min_size(USUAL_NURSERY, max_size(pause_goal * BYTES_MARKED_PER_NS, LEAST_NURSERY));
-    return (struct costs){.nursery = nursery, .skipping.nursery = nursery};
+    return (struct costs){.nursery = nursery, .old_cost = 1.0 / BYTES_MARKED_PER_NS};
 }
 
 /* ---- Costs and trials ---- */

@@ -73,7 +73,8 @@ class PlantedLeak(InFolder):
         self.serve([LISP], "snapshot=app.heapsnapshot, snapshot-signal=USR2", SERVER.read_text())
         grown = self.findings("app.1.heapsnapshot", "app.2.heapsnapshot")
         [leak] = grown["holders"]
-        self.assertEqual((leak["root"], leak["path"][0]["field"]), ("registered roots", "symbols"))
+        self.assertEqual((leak["root"], leak["path"][0]["field"]),
+                         ("registered roots", "kept_symbols"))
         self.assertEqual(leak["path"][-1],
                          {"field": "global", "name": "pair", "times": 1, "conservative": False})
         self.assertIn({"name": "pair", "objects": 40000, "bytes": 640000}, leak["names"])

@@ -1,7 +1,7 @@
 """examples.py SOURCE LIBRARIES COMPILER [FLAG...]: checks each C block in the README and docs/.
 
 A block is one of three things:
-- a quotation from a file in examples/ or include/, which the build compiles;
+- a quotation from a file in examples/, include/ or src/, which the build compiles;
 - a program, if it defines main();
 - statements, which run inside a main() that has made `heap` and `self`.
 The last two, and programs in C++, must compile without a warning and succeed under every collector.
@@ -74,7 +74,8 @@ def main() -> int:
     root, libraries = Path(sys.argv[1]), Path(sys.argv[2])
     compiler = [*sys.argv[3:], "-O2", "-Wall", "-Wextra", "-Werror", f"-I{root / 'include'}"]
     quotable = [squeezed(path.read_text(encoding="utf-8"))
-                for folder in ("examples", "include") for path in (root / folder).rglob("*.[ch]")]
+                for folder in ("examples", "include", "src")
+                for path in (root / folder).rglob("*.[ch]")]
     blocks = faults = 0
     for page in sorted([*root.glob("README.md"), *root.glob("docs/**/*.md")]):
         text = page.read_text(encoding="utf-8")

@@ -128,7 +128,10 @@ static void increments_of_a_full_heap_lose_nothing(struct fixture *f) {
     plan.steps /= 3;
     plan.population /= 5;
     plan.check_interval /= 10;
-    prove(f, small_increments(f), plan);
+    char options[64];
+    const char *increments = small_increments(f);
+    (void)snprintf(options, sizeof options, "growth=2%s%s", *increments ? "," : "", increments);
+    prove(f, options, plan);
 }
 
 int main(void) {

@@ -167,7 +167,10 @@ static void a_corrected_stack_pointer_adds_roots(void) {
     start_other((void *)(slots + N));
     GC_word before = GC_get_gc_no();
     assert_all_kept();
-    assert_int_equal(of_other, GC_get_gc_no() - before);
+    assert_in_range(of_other, 1, GC_get_gc_no() - before); /* some collections scan no stack */
+    int so_far = of_other;
+    GC_gcollect();
+    assert_int_equal(of_other, so_far + 1);
     assert_int_equal(corrections, 2 * of_other);
     GC_set_sp_corrector(NULL);
     GC_gcollect();
