@@ -53,35 +53,34 @@ static void trace_part_of_tail(loam_tracer *tracer, void *object, size_t size, s
 static const loam_field tagged_pair = {
     .offset = WORD, .tag_mask = 0xc0, .first_tag = 0x80, .last_tag = 0x80};
 
-enum speciality { NO_SPECIALITY, RANGED, TAGGED, DESTRUCTIBLE };
+enum speciality { USUAL, RANGED, TAGGED, DESTRUCTIBLE };
 
 static const struct shape {
     const char *name;
     unsigned flags;
+    enum speciality speciality;
     const loam_layout *layout;
     loam_trace_fn *trace;
     size_t first, stride, most, least_size;
-    enum speciality speciality;
 } shapes[] = {
-    {"array", 0, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
-    {"fields", 0, &two_fields, NULL, 0, 2, 2, 3 * WORD, NO_SPECIALITY},
-    {"pairs", 0, &field_and_pairs, NULL, 0, 2, SIZE_MAX, WORD, NO_SPECIALITY},
-    {"bytes", 0, NULL, NULL, 0, 1, 0, 1, NO_SPECIALITY},
-    {"unzeroed", LOAM_UNZEROED, NULL, NULL, 0, 1, 0, 1, NO_SPECIALITY},
-    {"words", LOAM_CONSERVATIVE, NULL, NULL, 1, 1, SIZE_MAX, 1, NO_SPECIALITY},
-    {"ambiguous fields", LOAM_CONSERVATIVE, &two_fields, NULL, 0, 2, 2, 3 * WORD, NO_SPECIALITY},
-    {"typed fields", LOAM_TYPED, &typed_fields, NULL, 1, 2, 2, 4 * WORD, NO_SPECIALITY},
-    {"typed array", LOAM_TYPED, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
-    {"callback", 0, NULL, trace_odd_words, 1, 2, SIZE_MAX, 1, NO_SPECIALITY},
-    {"concurrent callback", LOAM_CONCURRENT, NULL, trace_tail, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
-    {"typed union", LOAM_TYPED, &typed_union, NULL, 1, 2, 2, 4 * WORD, NO_SPECIALITY},
-    {"typed array of unions", LOAM_TYPED, &tail_of_unions, NULL, 1, 1, SIZE_MAX, WORD,
-     NO_SPECIALITY},
-    {"repeating callback", 0, NULL, trace_repeatedly, 1, 1, SIZE_MAX, WORD, NO_SPECIALITY},
-    {"ranges", 0, NULL, NULL, 1, 1, SIZE_MAX, WORD, RANGED},
-    {"concurrent ranges", LOAM_CONCURRENT, NULL, NULL, 1, 1, SIZE_MAX, WORD, RANGED},
-    {"tagged pairs", 0, NULL, NULL, 1, 2, SIZE_MAX, WORD, TAGGED},
-    {"destructible", 0, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD, DESTRUCTIBLE},
+    {"array", 0, USUAL, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
+    {"fields", 0, USUAL, &two_fields, NULL, 0, 2, 2, 3 * WORD},
+    {"pairs", 0, USUAL, &field_and_pairs, NULL, 0, 2, SIZE_MAX, WORD},
+    {"bytes", 0, USUAL, NULL, NULL, 0, 1, 0, 1},
+    {"unzeroed", LOAM_UNZEROED, USUAL, NULL, NULL, 0, 1, 0, 1},
+    {"words", LOAM_CONSERVATIVE, USUAL, NULL, NULL, 1, 1, SIZE_MAX, 1},
+    {"ambiguous fields", LOAM_CONSERVATIVE, USUAL, &two_fields, NULL, 0, 2, 2, 3 * WORD},
+    {"typed fields", LOAM_TYPED, USUAL, &typed_fields, NULL, 1, 2, 2, 4 * WORD},
+    {"typed array", LOAM_TYPED, USUAL, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
+    {"callback", 0, USUAL, NULL, trace_odd_words, 1, 2, SIZE_MAX, 1},
+    {"concurrent callback", LOAM_CONCURRENT, USUAL, NULL, trace_tail, 1, 1, SIZE_MAX, WORD},
+    {"typed union", LOAM_TYPED, USUAL, &typed_union, NULL, 1, 2, 2, 4 * WORD},
+    {"typed array of unions", LOAM_TYPED, USUAL, &tail_of_unions, NULL, 1, 1, SIZE_MAX, WORD},
+    {"repeating callback", 0, USUAL, NULL, trace_repeatedly, 1, 1, SIZE_MAX, WORD},
+    {"ranges", 0, RANGED, NULL, NULL, 1, 1, SIZE_MAX, WORD},
+    {"concurrent ranges", LOAM_CONCURRENT, RANGED, NULL, NULL, 1, 1, SIZE_MAX, WORD},
+    {"tagged pairs", 0, TAGGED, NULL, NULL, 1, 2, SIZE_MAX, WORD},
+    {"destructible", 0, DESTRUCTIBLE, &plain_tail, NULL, 1, 1, SIZE_MAX, WORD},
 };
 
 /* The first is the commonest, as in a runtime that has told Loam everything. */

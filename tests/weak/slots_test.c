@@ -206,7 +206,8 @@ static void a_table_that_only_a_finalizer_reaches_is_cleared(struct fixture *f) 
         table = NULL;
         loam_collect(f->self, LOAM_FULL);
         assert_int_equal(loam_run_finalizers(f->self), 1);
-        for (long i = 0; i < 10; i++) assert_entry(f, &table[i], i, i % 2 == 0);
+        assert_non_null(table);
+        for (long i = 0; table && i < 10; i++) assert_entry(f, &table[i], i, i % 2 == 0);
     }
 }
 
