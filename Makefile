@@ -7,6 +7,7 @@
 #   make test-tsan           the same under ThreadSanitizer
 #   make test-aarch64        the same cross-compiled, under qemu-user
 #   make test-musl           the same with musl, linked dynamically and statically
+#   make test-windows        the same cross-compiled with MinGW-w64, under Wine
 #   make fuzz                fuzz the option parser and the API; SECONDS=600
 #   make soak                run the random mutator; TIME=1h, and perhaps SEED=7 and JOBS=1
 #   make models              check the models of the concurrent protocols with Spin
@@ -31,13 +32,15 @@ TEST_PACKAGES  = $(BUILD_PACKAGES) libgc-dev pkg-config libcmocka-dev python3 gu
 BENCH_PACKAGES = $(BUILD_PACKAGES) libgc-dev libmimalloc-dev python3 time
 CLANG_PACKAGES = clang libclang-rt-dev llvm
 CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64 libgc-dev
-LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy
+MINGW_PACKAGES = gcc-mingw-w64-x86-64-win32 wine64 clang xz-utils
+LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy \
+                 mingw-w64-x86-64-dev
 
 MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(OPTIONS)
 build     = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test test-asan test-tsan test-aarch64 test-musl fuzz soak models
+.PHONY: all demo test test-asan test-tsan test-aarch64 test-musl test-windows fuzz soak models
 .PHONY: bench peers lint check-install install package clean
 .NOTPARALLEL:
 
@@ -53,7 +56,7 @@ test:
 	@scripts/need $(TEST_PACKAGES)
 	@$(configure) -DLOAM_TESTS=ON
 	@$(build) $(or $(ONLY),all tests)
-	@LOAM_TEST_THIN='$(THIN)' ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure \
+	@LOAM_TEST_THIN='$(THIN)' $(AROUND) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure \
 		--no-tests=error --timeout 300 $(if $(ONLY),-R '^($(subst $() ,|,$(strip $(ONLY))))')
 
 test-asan:
@@ -72,9 +75,17 @@ test-aarch64:
 
 test-musl:
 	@scripts/need $(TEST_PACKAGES) musl-tools xz-utils
-	@scripts/musl-sysroot $(BUILD)-musl/sysroot
+	@scripts/sysroot $(BUILD)-musl/sysroot musl
 	@$(MAKE) test BUILD=$(BUILD)-musl \
 		OPTIONS='--toolchain cmake/musl.cmake -DLOAM_DROP_IN_CXX=OFF $(OPTIONS)'
+
+# The command, which is Linux's, reads the files that a test writes.
+test-windows:
+	@scripts/need $(TEST_PACKAGES) $(MINGW_PACKAGES)
+	@scripts/sysroot $(BUILD)-windows/sysroot windows
+	@$(MAKE) TARGET=loam_cli OPTIONS=
+	@$(MAKE) test BUILD=$(BUILD)-windows AROUND='scripts/wine $(BUILD)-windows --serve' \
+		OPTIONS='--toolchain cmake/windows.cmake -DLOAM_DROP_IN_CXX=OFF -DLOAM_HOST_COMMAND=$(abspath $(BUILD))/bin/loam $(OPTIONS)'
 
 fuzz:
 	@scripts/need $(TEST_PACKAGES) $(CLANG_PACKAGES)

@@ -26,7 +26,9 @@ loam_bench_program(scaling scaling.c loam_internal)
 
 # These have no peer.
 loam_bench_program(interpreter interpreter.c loam_static)
-loam_bench_program(hostile_shapes "shapes/main.c;shapes/shapes.c" loam_static)
+if(NOT LOAM_ON_WINDOWS) # each runs in a forked child
+  loam_bench_program(hostile_shapes "shapes/main.c;shapes/shapes.c" loam_static)
+endif()
 
 # Latency among many fibers, threads and entries of tables.
 include(CheckFunctionExists)

@@ -22,9 +22,13 @@ function(loam_drop_in_library name)
     target_include_directories(${target} PRIVATE ${LOAM_GC_HEADERS})
     set_target_properties(${target} PROPERTIES
       OUTPUT_NAME ${name} EXPORT_NAME ${name}${suffix} SOVERSION 1 POSITION_INDEPENDENT_CODE ON
-      LIBRARY_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR} ARCHIVE_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR})
+      LIBRARY_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR} ARCHIVE_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR}
+      RUNTIME_OUTPUT_DIRECTORY ${LOAM_DROP_IN_DIR})
+    if(LOAM_ON_WINDOWS AND NOT suffix)
+      set_target_properties(${target} PROPERTIES SUFFIX -1.dll) # as libgc's own build names it
+    endif()
     if(name STREQUAL "gc")
-      target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+      target_link_libraries(${target} PUBLIC ${LOAM_OS_LIBRARIES})
     else()
       target_link_libraries(${target} PUBLIC loam_gc${suffix})
       # A program's run path does not apply to what its libraries need.
@@ -36,23 +40,23 @@ function(loam_drop_in_library name)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS src/libgc/*.c)
-list(FILTER sources EXCLUDE REGEX "/dlopen.c$")
 add_library(loam_adaptor OBJECT ${sources})
 loam_collector_code(loam_adaptor)
 target_include_directories(loam_adaptor PRIVATE ${LOAM_GC_HEADERS})
 
 # One object in which only the interface is global, so nothing else can clash with a program's names.
-set(whole ${PROJECT_BINARY_DIR}/libgc.o)
+set(whole ${PROJECT_BINARY_DIR}/libgc${CMAKE_C_OUTPUT_EXTENSION})
 set(script ${PROJECT_SOURCE_DIR}/cmake/libgc.ld)
 set(objects $<TARGET_OBJECTS:loam_adaptor> $<TARGET_OBJECTS:loam_objects>)
 add_custom_command(OUTPUT ${whole}
-  COMMAND ${CMAKE_LINKER} -r -T ${script} -o ${whole} ${objects}
+  COMMAND ${CMAKE_LINKER} -r ${object_format} -T ${script} -o ${whole} ${objects}
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=GC_* ${whole}
   DEPENDS loam_adaptor loam_objects ${objects} ${script}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(loam_gc_object DEPENDS ${whole}) # or two targets would make it at once
 
-loam_drop_in_library(gc ${whole} src/libgc/dlopen.c)
+loam_drop_in_library(gc ${whole} ${LOAM_OS_DROP_IN_APART})
+set_target_properties(loam_gc loam_gc_static PROPERTIES LINKER_LANGUAGE C)
 add_dependencies(loam_gc loam_gc_object)
 add_dependencies(loam_gc_static loam_gc_object)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libgc.map)

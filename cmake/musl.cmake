@@ -1,4 +1,4 @@
-# A toolchain file for `make test-musl`: Debian's musl-gcc, and what scripts/musl-sysroot has put
+# A toolchain file for `make test-musl`: Debian's musl-gcc, and what scripts/sysroot has put
 # in the build folder. It counts as cross-compiling, since the machine's libraries are of no use.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR x86_64)

@@ -13,9 +13,17 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   add_compile_definitions(EMULATED)
 endif()
 
+if(LOAM_ON_WINDOWS)
+  add_library(loam_replay STATIC support/windows/replay.c)
+  target_include_directories(loam_replay SYSTEM PRIVATE ${cmocka_INCLUDE_DIRS})
+  target_link_libraries(loam_replay PUBLIC ${cmocka_LINK_LIBRARIES})
+  set_property(TARGET PkgConfig::cmocka PROPERTY INTERFACE_LINK_LIBRARIES loam_replay)
+endif()
+
 # The library once more, with its invariants executed.
 get_target_property(sources loam_objects SOURCES)
 add_library(loam_checked STATIC ${sources})
+set_property(TARGET loam_checked PROPERTY LINK_LIBRARIES "") # nothing that the tests are given
 loam_collector_code(loam_checked)
 loam_public_interface(loam_checked)
 target_include_directories(loam_checked PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
@@ -23,6 +31,10 @@ target_compile_definitions(loam_checked PUBLIC LOAM_CHECKS=1)
 
 # Both are archives, so a test links only the parts that it uses.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
+if(LOAM_ON_WINDOWS)
+  list(FILTER support EXCLUDE REGEX "/shell.c$")
+  add_compile_options(-Wno-format) # cmocka declares an older dialect than it takes
+endif()
 add_library(loam_test_support STATIC ${support})
 target_include_directories(loam_test_support PUBLIC .)
 target_link_libraries(loam_test_support PUBLIC loam_checked PkgConfig::cmocka m)
@@ -49,6 +61,11 @@ file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
 if(LOAM_ON_MUSL)
   list(FILTER folders EXCLUDE REGEX "/soak$") # which needs argp
+endif()
+if(LOAM_ON_WINDOWS) # tests/windows stands in for these
+  list(FILTER folders EXCLUDE REGEX "/(soak|os|faults|lisp|interface|fuzz)$")
+else()
+  list(FILTER folders EXCLUDE REGEX "/windows$")
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})

@@ -17,7 +17,7 @@ static void announce_threads(GC_EventType event) {
     if (!gc.on_thread_event) return;
     LIST_FOREACH (thread, &gc.heap->world.threads, link)
         if (thread != own_threads && !thread->gone)
-            gc.on_thread_event(event, (void *)thread->pthread);
+            gc.on_thread_event(event, (void *)(uintptr_t)thread->pthread);
 }
 
 static void before_stop(void) {

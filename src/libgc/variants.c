@@ -56,8 +56,7 @@ void *GC_debug_generic_malloc(size_t size, int kind, const char *file, int line)
 
 void GC_freezero(void *object, size_t size) {
     if (!object || gc_cell(object) != object || gc_is_freed(object)) return;
-    memset(object, 0, min_size(size, GC_size(object)));
-    __asm__ volatile("" : : "r"(object) : "memory"); /* so that the stores are made */
+    explicit_bzero(object, min_size(size, GC_size(object)));
     GC_free(object);
 }
 

@@ -11,8 +11,10 @@ void thread_hold_from_outside(loam_thread *thread) {
     enum interrupt_outcome outcome = os_suspend(thread->id, &hold->suspension);
     if (outcome == THREAD_IS_GONE) thread->gone = true;
     if (outcome != INTERRUPT_SENT) return;
-    if (thread->busy) thread->deferred = 1;
-    if (thread->busy || PEEK(thread->state) != RUNNING) {
+    bool running = PEEK(thread->state) == RUNNING;
+    bool busy = thread->busy || (running && thread->parker); /* which is parking, or coming back */
+    if (busy) thread->deferred = 1;
+    if (busy || !running) {
         os_resume(&hold->suspension);
         return;
     }

@@ -1,6 +1,5 @@
 /* All that Loam needs of an operating system. A port implements this header and nothing else.
  *
- *   os/          checker.c, which serves every platform
  *   os/fallback/ headers that only some C libraries have
  *   os/posix/    what any Unix can share
  *   os/linux/    the rest for Linux, with glibc/ and musl/ for what differs between its C libraries

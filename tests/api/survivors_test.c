@@ -7,7 +7,7 @@ enum { MOST = 1500 };
 
 /* A table that the collector knows nothing of. Each entry points into the object of its number. */
 static struct side_table {
-    long *values[MOST];
+    intptr_t *values[MOST];
     size_t count, swept; /* those below `swept` were there at the hook's last call */
     size_t calls, minors;
     uintptr_t tag;
@@ -21,7 +21,7 @@ static void sweep_side(loam_heap *heap, loam_collection what, void *data) {
         if (!side.values[i]) continue;
         uintptr_t now = (uintptr_t)loam_survivor(heap, (char *)side.values[i] + side.tag);
         if (!now) assert_int_equal(*side.values[i], i); /* the dead are intact */
-        side.values[i] = now ? (long *)(now - side.tag) : NULL;
+        side.values[i] = now ? (intptr_t *)(now - side.tag) : NULL;
     }
     side.swept = side.count;
     assert_ptr_equal(loam_survivor(heap, &side), &side);
@@ -85,7 +85,7 @@ static void what_a_finalizer_or_a_pin_keeps_survives(struct fixture *f) {
     node *object = new_node(f, 0);
     side.values[0] = &object->value;
     assert_true(loam_set_finalizer(f->self, object, count_finalized, &finalized, LOAM_UNORDERED));
-    long *bytes = loam_alloc(f->self, LOAM_BYTES, 32);
+    intptr_t *bytes = loam_alloc(f->self, LOAM_BYTES, 32);
     side.values[1] = &bytes[2];
     assert_true(loam_pin(f->self, bytes));
     *side.values[1] = 1;

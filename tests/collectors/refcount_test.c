@@ -1,5 +1,5 @@
 /* Retaining and releasing under every collector, and what `refcount` promises beyond that. */
-#include "os/checker.h"
+#include "os/os.h"
 #include "support/objects.h"
 
 /* For tests that are about size alone, and that a sanitizer makes slow. */

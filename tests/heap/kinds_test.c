@@ -137,13 +137,13 @@ static void a_moved_reference_keeps_its_tag(struct fixture *f) {
 static void a_moved_reference_keeps_its_nan_box(struct fixture *f) {
     open_exact(f, "stress=1,boxes=0xfff9-0xfffc");
     assert_encoding(f, 0xfff9ULL << 48, 0xfff8ULL << 48);
-    assert_encoding(f, 0xfffcUL << 48, 0xfffdUL << 48);
+    assert_encoding(f, 0xfffcULL << 48, 0xfffdULL << 48);
 }
 
 static void a_nan_box_is_a_conservative_reference_too(struct fixture *f) {
     open_exact(f, "boxes=0xfff9-0xfffc");
     node *object = new_node(f, 7);
-    uintptr_t boxed = (uintptr_t)object + (0xfffaUL << 48);
+    uintptr_t boxed = (uintptr_t)object + (0xfffaULL << 48);
     assert_true(loam_add_roots(f->self, &boxed, sizeof boxed, LOAM_CONSERVATIVE));
     collect_every_way(f);
     assert_node(f, object, 7);

@@ -1,5 +1,5 @@
 /* Mistakes are found, not suffered: misuse fails with a message, and `verify` names the culprit. */
-#include "os/checker.h"
+#include "os/os.h"
 #include "support/objects.h"
 
 #include <signal.h>

@@ -11,8 +11,13 @@ if(NOT CMAKE_CROSSCOMPILING)
   find_library(LOAM_DEBIAN_GCCPP_ARCHIVE libgccpp.a REQUIRED) # or the drop-in's own would be loaded
   cmake_path(GET LOAM_DEBIAN_GC PARENT_PATH debian_folder)
 endif()
-# A run path, unlike the older sort, yields to LD_LIBRARY_PATH.
-add_link_options(LINKER:--enable-new-dtags)
+if(LOAM_ON_WINDOWS) # which has no libgc but Loam's
+  link_libraries(loam_gc_headers)
+  add_compile_definitions(GC_NO_THREAD_REDIRECTS) # or <windows.h> would take their names
+else()
+  # A run path, unlike the older sort, yields to LD_LIBRARY_PATH.
+  add_link_options(LINKER:--enable-new-dtags)
+endif()
 
 # add_libgc_test(NAME VARIABLE=VALUE COMMAND...)
 function(add_libgc_test name setting)
@@ -69,6 +74,9 @@ file(GLOB sources CONFIGURE_DEPENDS cases/*.c)
 # A sanitizer's shadow memory does not fit, and qemu does not let a program set the limit.
 if(LOAM_SANITIZE OR CMAKE_CROSSCOMPILING)
   list(FILTER sources EXCLUDE REGEX "address_space_limit")
+endif()
+if(LOAM_ON_WINDOWS) # signal stacks, fork and /proc
+  list(FILTER sources EXCLUDE REGEX "altstack_roots|fork_while|rss_unmap")
 endif()
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

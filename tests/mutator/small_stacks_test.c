@@ -119,9 +119,12 @@ static void so_do_they_while_the_heap_is_watched(struct fixture *f) {
         asprintf(&more, "log,stats,verify,sites=64k,trace=%s/t,snapshot=%s/s", folder, folder) > 0);
     measure_under(f, more);
     free(more);
-    int directory = open(folder, O_RDONLY);
-    assert_int_equal(unlinkat(directory, "t", 0) | unlinkat(directory, "s", 0) | rmdir(folder), 0);
-    close(directory);
+    for (const char *name = "ts"; *name; name++) {
+        char path[sizeof folder + 2];
+        (void)snprintf(path, sizeof path, "%s/%c", folder, *name);
+        assert_int_equal(unlink(path), 0);
+    }
+    assert_int_equal(rmdir(folder), 0);
 }
 
 static int turn;

@@ -62,7 +62,7 @@ struct ref follow(const struct actor *actor, const struct record *holder, void *
     char *word = *slot;
     if (!edge.target) {
         if ((uintptr_t)word != edge.bits)
-            diverged(actor, holder, "slot %p holds %p, not %#lx", (void *)slot, (void *)word,
+            diverged(actor, holder, "slot %p holds %p, not %#zx", (void *)slot, (void *)word,
                      edge.bits);
         return (struct ref){0};
     }
@@ -70,7 +70,7 @@ struct ref follow(const struct actor *actor, const struct record *holder, void *
     uintptr_t address = (uintptr_t)target.address;
     if (!word || (address & (edge.target->alignment - 1)) || address >> 48 ||
         (edge.target->fixed_at && edge.target->fixed_at != address))
-        diverged(actor, edge.target, "slot %p holds %p, which is not this object (%#lx) plus %#lx",
+        diverged(actor, edge.target, "slot %p holds %p, which is not this object (%#zx) plus %#zx",
                  (void *)slot, (void *)word, edge.target->fixed_at, edge.bits);
     return target;
 }

@@ -250,7 +250,7 @@ static void store_immediate(struct graph *graph, struct actor *actor) {
                         : !graph->root_is_conservative[place.index];
     uintptr_t decoy = (uintptr_t)pick_object(graph, actor).address, bits = (uintptr_t)graph;
     if (exact && actor->plan->encoding == TAGGED_REFERENCES) bits = decoy + 1;
-    if (exact && actor->plan->encoding == BOXED_REFERENCES) bits = decoy + (0x4010UL << 48);
+    if (exact && actor->plan->encoding == BOXED_REFERENCES) bits = decoy + (0x4010ULL << 48);
     write_slot(graph, actor, place, (void *)bits);
     set_edge(edge_at(graph, place), (struct edge){NULL, bits});
 }

@@ -257,7 +257,7 @@ void pattern_check(const struct actor *actor, struct ref object, size_t size) {
         else
             memcpy(&found, object.address + at, size - at);
         if (found != expected)
-            diverged(actor, object.record, "%p holds %#lx at offset %zu, not %#lx",
+            diverged(actor, object.record, "%p holds %#zx at offset %zu, not %#zx",
                      (void *)object.address, found, at, expected);
     }
 }

@@ -18,7 +18,10 @@
 /* ---- Threads: any one of these names asks for them ---- */
 
 #ifdef _WIN32
-#if defined(GC_THREADS) || defined(GC_WIN32_THREADS) || defined(GC_WIN32_PTHREADS)
+#ifdef GC_WIN32_PTHREADS
+#error "Loam has no GC_pthread_ calls on Windows: use GC_THREADS and GC_use_threads_discovery()"
+#endif
+#if defined(GC_THREADS) || defined(GC_WIN32_THREADS)
 #ifndef GC_THREADS
 #define GC_THREADS
 #endif

@@ -32,6 +32,7 @@
     struct {                                                                                       \
         struct type *next, **from;                                                                 \
     }
+#define LIST_INIT(head) ((void)((head)->first = NULL))
 #define LIST_FIRST(head) ((head)->first)
 #define LIST_NEXT(item, link) ((item)->link.next)
 #define LIST_EMPTY(head) (!(head)->first)

@@ -1,2 +1,0 @@
-/* Include os/os.h instead. */
-#include "os/os.h"

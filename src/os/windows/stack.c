@@ -1,0 +1,42 @@
+/* A thread's or a fiber's stack is one allocation. Its lower part is only reserved, and a guard
+ * page lies between that and the part in use. */
+#include "os/windows/win32.h"
+
+char *os_stack_low_water(struct extent stack) {
+    char *lowest = stack.low;
+    for (char *at = stack.low; at < stack.high;) {
+        struct region region = region_at(at);
+        at = region.high < stack.high ? region.high : stack.high;
+        if (!region.readable) lowest = at;
+    }
+    return lowest;
+}
+
+void os_each_used_range(char *in_use, char *guess, range_fn *report, void *arg) {
+    struct region region = region_at(in_use);
+    const void *allocation = region.allocation;
+    char *end = in_use;
+    for (; region.readable && region.allocation == allocation; region = region_at(end))
+        end = region.high;
+    if (guess > in_use && guess < end) end = guess;
+    if (end > in_use) report(arg, in_use, end);
+}
+
+/* Neither a signal nor the system's fibers ever put one stack inside another. */
+
+struct extent os_active_signal_stack(void) {
+    return (struct extent){0};
+}
+
+void os_learn_frames(void) {}
+
+struct stack_base os_find_stack_base(struct extent range, const char *floor, const char *in_use) {
+    (void)range, (void)floor, (void)in_use;
+    return (struct stack_base){0};
+}
+
+static void do_nothing(void) {}
+
+void os_wipe_stack(void) {
+    CALL_WIPED(do_nothing, 0);
+}
