@@ -18,10 +18,14 @@ struct gathering {
     void (*visit)(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end);
 };
 
-/* What a callback reports may be gone when it returns. */
+/* What a callback reports may be gone when it returns, and thread data may be a passing copy. */
+static bool lasts(enum root_type root) {
+    return root == ROOT_STACK || root == ROOT_FIBER || root == ROOT_STATIC || root == ROOT_RANGE;
+}
+
 static void gather(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     const struct gathering *gathering = ((struct marker *)tracer)->context;
-    while (tracer->root != ROOT_CALLBACK && end - slot >= LEAST_WORDS) {
+    while (lasts(tracer->root) && end - slot >= LEAST_WORDS) {
         loam_word_ *next = slot + min_size((size_t)(end - slot), MOST_WORDS);
         if (!VEC_PUSH(gathering->ranges, struct range, slot, next, tracer->strength)) break;
         slot = next;

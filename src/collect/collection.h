@@ -10,7 +10,7 @@ struct request {
     /* The survivors' marks stick: they stay old, and the barrier logs stores into them, so that the
      * next collection can condemn young cells alone. Only a full collection can change this. */
     bool sticky;
-    bool spares_dense;    /* an evacuation leaves the dense blocks that are in no increment */
+    bool spares_dense;    /* an evacuation leaves the blocks that old cells fill densely */
     uint64_t trace_limit; /* nanoseconds that a minor collection may mark, or 0 */
 };
 

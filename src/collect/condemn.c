@@ -12,7 +12,7 @@ static void condemn_block(struct collection *c, struct block *block) {
     block->condemned = c->scope == WHOLE_HEAP || in_condemned_increment(block);
     block->pinned = block->owned;
     /* Emptying a block that is more than half full copies more than it frees. */
-    block->spared = c->request->spares_dense && !block->increment && block->live > block->cells / 2;
+    block->spared = c->request->spares_dense && block->live > block->cells / 2;
     if (c->scope == WHOLE_HEAP && block->idle < UINT8_MAX) block->idle++;
     if (block->condemned) c->result.condemned_bytes += block->live * block->cell_size;
     if (in_condemned_increment(block)) block_set_increment(block, block->increment->destination);

@@ -1,6 +1,7 @@
 #include "collectors/belts.h"
 
-#define FADING 0.96 /* where all survives, one nursery in ten is still collected alone */
+#define MOST_SURVIVE 0.75 /* copying would then free a third of what it copies, at most */
+#define FADING 0.96       /* where all survives, one nursery in ten is still collected alone */
 
 enum {
     LEAST_BYPASS = 16, /* nurseries: several times as many as it takes to judge a belt again */
@@ -59,21 +60,45 @@ static void begin_nursery(loam_heap *heap) {
 
 /* ---- What is collected ---- */
 
+/* A belt copies its survivors once more, which costs several times what marking them on top would.
+ * If few die on it, it is left out, and for twice as long each time. */
+static void judge_belt(struct belts *belts, bool has_paid) {
+    size_t longer = min_size(max_size(2 * (size_t)belts->last_bypass, LEAST_BYPASS), MOST_BYPASS);
+    belts->bypassing = belts->last_bypass = has_paid ? 0 : (unsigned)longer;
+    belts->has_paid = has_paid;
+}
+
+static struct increment *to_the_top(loam_heap *heap, const struct increment *condemned) {
+    (void)heap, (void)condemned;
+    return NULL;
+}
+
+/* A trace of the top belt shows what lives, so the belts below have no more to tell. */
+static destination_fn *after_whole_trace(const loam_heap *heap) {
+    return ((const struct belts *)heap->state)->copying.marks_top ? to_the_top : next_belt;
+}
+
 static void after_full(loam_heap *heap, struct result result, enum demand demand) {
     struct belts *belts = heap->state;
     copying_after_full(heap, result, demand);
     belts->last_full = heap_clock(heap);
 }
 
+/* A belt that the heap has no room to run does not pay either. */
 static void collect_when_full(loam_heap *heap, loam_thread *self) {
-    after_full(heap, copy_when_full(heap, self, next_belt), DEMAND_FULL);
+    struct belts *belts = heap->state;
+    if (belts->most_increments && !belts->bypassing && !belts->has_paid) judge_belt(belts, false);
+    belts->has_paid = false;
+    after_full(heap, copy_when_full(heap, self, after_whole_trace(heap)), DEMAND_FULL);
 }
 
-/* A belt copies its survivors once more, which costs several times what marking them on top would.
- * If few die on it, it is left out, and for twice as long each time. */
-static void judge_belt(struct belts *belts, size_t bytes, size_t survived) {
-    size_t longer = min_size(max_size(2 * (size_t)belts->last_bypass, LEAST_BYPASS), MOST_BYPASS);
-    belts->bypassing = belts->last_bypass = survived > bytes / 3 ? (unsigned)longer : 0;
+/* Copying a nursery that nearly all survives frees little, unless it fills holes on top. One that
+ * the program asks for is copied all the same. */
+static bool nursery_may_stay(const loam_heap *heap, const struct increment *nursery) {
+    const struct belts *belts = heap->state;
+    size_t filled = heap->space.old_bytes + nursery->bytes;
+    return belts->bypassing && belts->survival > MOST_SURVIVE && heap->due <= heap_clock(heap) &&
+           heap->space.used_bytes < filled + heap->sizing.size / 8;
 }
 
 static bool collect_through(loam_heap *heap, loam_thread *self, const struct increment *last) {
@@ -82,7 +107,8 @@ static bool collect_through(loam_heap *heap, loam_thread *self, const struct inc
     size_t bytes = last->bytes;
     bool is_nursery = last->nursery;
     size_t young = heap->space.birthplace ? heap->space.birthplace->bytes : 0;
-    struct result result = copy_through(heap, self, last, next_belt);
+    bool stays = is_nursery && nursery_may_stay(heap, last);
+    struct result result = (stays ? promote_in_place : copy_through)(heap, self, last, next_belt);
     if (result.outcome == NOT_BEGUN) return false;
     if (is_nursery) belts->survival = (double)result.survived_bytes / (double)(bytes + 1);
     if (belts->bypassing) {
@@ -90,7 +116,7 @@ static bool collect_through(loam_heap *heap, loam_thread *self, const struct inc
     } else if (belts->most_increments && !is_nursery) {
         size_t from_nursery =
             min_size((size_t)((double)young * belts->survival), result.survived_bytes);
-        judge_belt(belts, result.condemned_bytes, result.survived_bytes - from_nursery);
+        judge_belt(belts, result.survived_bytes - from_nursery <= result.condemned_bytes / 3);
     }
     if (belts->resize) belts->resize(belts, belt, bytes, result.survived_bytes);
     return true;
@@ -170,7 +196,7 @@ void belts_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     if (demand == DEMAND_MINOR && due)
         collect(heap, self, due);
     else
-        after_full(heap, copy_through(heap, self, NULL, next_belt), demand);
+        after_full(heap, copy_through(heap, self, NULL, after_whole_trace(heap)), demand);
     begin_nursery(heap);
 }
 

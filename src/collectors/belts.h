@@ -19,6 +19,7 @@ struct belts {
 
     uint64_t serial;
     unsigned bypassing, last_bypass; /* nurseries whose survivors go straight to the top */
+    bool has_paid;                   /* a belt below the top has, since the last full collection */
     uint64_t last_full;
     double survival; /* in the nursery, when it was last collected alone */
 };

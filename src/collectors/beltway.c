@@ -4,7 +4,7 @@
  *
  * As published, a top belt of 100% is copied whole. That brings back Appel's reserve and his
  * longest pause, after the belts below have copied each survivor once more. So here its dense
- * blocks stay. */
+ * blocks stay, and a belt or a copy that does not pay is left out. */
 #include "collectors/belts.h"
 
 /* One that is filling, and one whose cells are getting their time. With more, they would all have

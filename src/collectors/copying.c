@@ -12,7 +12,7 @@ static bool marks_top(const loam_heap *heap) {
 }
 
 static struct result copy(loam_heap *heap, loam_thread *self, const struct request *request,
-                          const struct increment *last, destination_fn *destination) {
+                          const struct increment *last, destination_fn *destination, bool moves) {
     struct collection *c = collection_begin(heap, self, request);
     struct increment *increment;
     if (!c) return (struct result){.outcome = NOT_BEGUN};
@@ -24,7 +24,10 @@ static struct result copy(loam_heap *heap, loam_thread *self, const struct reque
         condemn_increments(c);
     else
         condemn_all(c);
-    evacuate_from_roots(c);
+    if (moves)
+        evacuate_from_roots(c);
+    else
+        mark_from_roots(c);
     process_weak_references(c);
     sweep(c);
     return collection_end(c);
@@ -34,13 +37,19 @@ struct result copy_through(loam_heap *heap, loam_thread *self, const struct incr
                            destination_fn *destination) {
     const char *name = !last ? "full" : last->nursery ? "minor" : "increment";
     const struct request request = {name, .sticky = heap->sticky_marks};
-    return copy(heap, self, &request, last, destination);
+    return copy(heap, self, &request, last, destination, true);
 }
 
 struct result copy_when_full(loam_heap *heap, loam_thread *self, destination_fn *destination) {
     const struct request request = {"full", .sticky = heap->sticky_marks,
                                     .spares_dense = marks_top(heap)};
-    return copy(heap, self, &request, NULL, destination);
+    return copy(heap, self, &request, NULL, destination, true);
+}
+
+struct result promote_in_place(loam_heap *heap, loam_thread *self, const struct increment *last,
+                               destination_fn *destination) {
+    const struct request request = {"minor", .sticky = heap->sticky_marks};
+    return copy(heap, self, &request, last, destination, false);
 }
 
 /* ---- Sizes ---- */

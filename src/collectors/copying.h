@@ -38,3 +38,7 @@ struct result copy_through(loam_heap *heap, loam_thread *self, const struct incr
 
 /* Collects the whole heap because it is full. */
 struct result copy_when_full(loam_heap *heap, loam_thread *self, destination_fn *destination);
+
+/* Like copy_through() for a nursery, but its blocks join their destination as they are. */
+struct result promote_in_place(loam_heap *heap, loam_thread *self, const struct increment *last,
+                               destination_fn *destination);

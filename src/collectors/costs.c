@@ -7,8 +7,7 @@
 
 /* Shares of the whole cost. */
 #define NEGLIGIBLE 0.02 /* less is not worth more memory */
-#define NOISE 0.05      /* a step has failed only if it costs this much more */
-#define WORTH_A_TRIAL 0.1
+#define NOISE 0.05      /* a smaller saving is not tried, and a smaller loss is not believed */
 #define DECISIVE                                                                                   \
     0.25 /* cold memory is unlikely to undo such a saving, so one stop tells enough                \
           */
@@ -158,7 +157,7 @@ static void consider_skipping(struct costs *costs) {
     double saving = (recent->pause - garbage * costs->old_cost) / total_time(costs, recent);
     bool has_looked = recent->stops >= STOPS_IN_TRIAL;
     if (is_waiting(&costs->skipping.backoff)) return;
-    if (saving < (has_looked ? WORTH_A_TRIAL : DECISIVE)) {
+    if (saving < (has_looked ? NOISE : DECISIVE)) {
         if (has_looked) costs->skipping.stretch = 0;
         return;
     }

@@ -14,7 +14,8 @@ enum {
 enum { SHORT_RUN_CELLS = 8, SHORT_RUN_BYTES = 1024 };
 
 bool allocator_reach(struct allocator *allocator, loam_kind kind) {
-    size_t count = ((size_t)kind + 1) * LOAM_RUNS_PER_KIND_;
+    size_t kinds = allocator->copying ? allocator->space->kinds.count : (size_t)kind + 1;
+    size_t count = kinds * LOAM_RUNS_PER_KIND_;
     if (!vec_reserve(&allocator->runs, max_size(count * sizeof(run), 64 * KIB))) return false;
     allocator->runs.count = allocator->runs.mapped / sizeof(run);
     return true;

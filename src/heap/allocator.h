@@ -40,10 +40,12 @@ static inline uintptr_t freed_seal(const void *cell) {
     return (uintptr_t)cell ^ UINT64_C(0xf4eed0c3115ea1ed);
 }
 
-/* The run for a kind and class, or NULL if the table does not reach it yet. */
+/* The run for a kind and class, or NULL if the table does not reach it yet. A copier's runs are
+ * all empty between stops, so they can lie by class, and many kinds then touch few pages. */
 ALWAYS_INLINE run *allocator_run(const struct allocator *allocator, loam_kind kind,
                                  unsigned size_class) {
-    size_t index = (size_t)kind * LOAM_RUNS_PER_KIND_ + size_class;
+    size_t index = allocator->copying ? size_class * allocator->space->kinds.count + kind
+                                      : (size_t)kind * LOAM_RUNS_PER_KIND_ + size_class;
     return index < allocator->runs.count ? &VEC_AT(&allocator->runs, run, index) : NULL;
 }
 

@@ -130,6 +130,7 @@ ALWAYS_INLINE size_t find_white(const struct view *view, const uint64_t *moved, 
     for (size_t i = 0; view->extent > CACHED_HEAP / 2 && count > FEW && i < count; i++) {
         __builtin_prefetch(&view->pages[found->offsets[i] / PAGE]);
         __builtin_prefetch(&view->white[found->offsets[i] / GRANULE / 64]);
+        __builtin_prefetch(&moved[found->offsets[i] / GRANULE / 64]);
     }
     for (size_t i = 0; i < count; i++) {
         size_t start = found->offsets[i];
@@ -138,9 +139,11 @@ ALWAYS_INLINE size_t find_white(const struct view *view, const uint64_t *moved, 
         is_white &= bit_test(view->white, start / GRANULE);
         found->scratch[white] = start << INDEX_BITS | i;
         white += is_white;
-        size_t fetched = start & -is_white;
-        __builtin_prefetch((char *)view->start + fetched, 1);
-        __builtin_prefetch(&moved[fetched / GRANULE / 64], 1);
+        /* Both ends at once share a walk of the page tables. Of a copied cell one word is read. */
+        size_t last = size_classes[page.size_class].size - 1;
+        last &= (size_t)bit_test(moved, start / GRANULE) - 1;
+        __builtin_prefetch((char *)view->start + (start & -is_white));
+        __builtin_prefetch((char *)view->start + ((start + last) & -is_white));
     }
     return white;
 }
@@ -202,8 +205,6 @@ ALWAYS_INLINE struct claims claim_white(struct marker *marker, const struct view
             }
             found->claimed[claimed] = entry;
             claimed += set_in_turn(space->moved, granule, shared);
-            __builtin_prefetch(cell + size_classes[page_at(view->pages, start).size_class].size -
-                               1);
         }
         found->scratch[moving] = entry;
         moving += is_exact(found, entry);

@@ -364,6 +364,8 @@ static void recover(struct marker *marker) {
     FOR_EACH_BLOCK (block, space) {
         if (!(block->overflowed & marker->role)) continue;
         block->overflowed &= (uint8_t)~marker->role;
+        /* The unused cells of a copier's run would pass for reached ones. */
+        if (block->owned) marker_end_evacuation(marker);
         FOR_EACH_CELL (granule, cells, space, block) {
             if (bit_test(marker->view.white, granule)) continue;
             marker_push(marker, (uintptr_t)granule_address(space, granule));

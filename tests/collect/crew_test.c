@@ -142,6 +142,23 @@ static void long_logs_and_root_ranges_are_shared(struct fixture *f) {
     free(words);
 }
 
+/* The C library keeps the values of later keys apart, and Loam reads those through a buffer. */
+static void thread_data_is_scanned_while_it_is_there(struct fixture *f) {
+    pthread_key_t keys[100];
+    open_scanned(f, "markers=2");
+    crew_start(&f->heap->collection.crew, &f->heap->space, MAX_MARKERS);
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        assert_int_equal(pthread_key_create(&keys[i], NULL), 0);
+        pthread_setspecific(keys[i], new_node(f, (long)i));
+    }
+    scrub_stack();
+    loam_collect(f->self, LOAM_FULL);
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        assert_node(f, pthread_getspecific(keys[i]), (long)i);
+        pthread_key_delete(keys[i]);
+    }
+}
+
 static void count_indices(struct marker *marker, size_t from, size_t to, void *counts) {
     (void)marker;
     for (size_t index = from; index < to; index++) ((char *)counts)[index]++;
@@ -180,6 +197,7 @@ int main(void) {
         TEST_UNDER(the_parts_of_a_long_chain_slide_side_by_side, "compact"),
         TEST_UNDER(long_logs_and_root_ranges_are_shared, "incremental"),
         TEST_UNDER(long_logs_and_root_ranges_are_shared, "appel"),
+        TEST(thread_data_is_scanned_while_it_is_there, DEFAULT),
         TEST(a_job_does_each_index_once, DEFAULT),
         TEST_UNDER(threads_take_several_blocks_for_each_turn_of_the_lock, "marksweep"),
     };

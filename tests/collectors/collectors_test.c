@@ -203,6 +203,21 @@ static void a_nursery_that_all_survives_is_not_copied_twice(struct fixture *f) {
     assert_in_range(stats_of(f).collections - stats_of(f).full_collections, 0, 1);
 }
 
+static void many_kinds_with_one_object_each_keep_to_a_page_each(struct fixture *f) {
+    enum { KINDS = 1200 };
+    open_exact(f, "");
+    array *kept = new_array(f, KINDS);
+    LOAM_LOCAL(f->self, kept);
+    for (long i = 0; i < KINDS; i++) {
+        loam_kind kind = LOAM_KIND(f->heap, LOAM_BARRIERED | LOAM_MOVABLE, node, next);
+        LOAM_STORE(f->self, kept, at[i], new_node_of(f, kind, i));
+    }
+    for (int i = 0; i < 4; i++) loam_collect(f->self, LOAM_FULL);
+    loam_collect(f->self, LOAM_RELEASE);
+    assert_in_range(stats_of(f).heap_bytes, 0, KINDS * (6 * KIB));
+    for (long i = 0; i < KINDS; i++) assert_node(f, kept->at[i], i);
+}
+
 /* Each node lives while a few kilobytes are allocated, so one that is copied had no time to die. */
 static void the_newest_objects_get_time_to_die(struct fixture *f) {
     open_exact(f, "min-heap=8m,max-heap=8m");
@@ -269,6 +284,7 @@ int main(void) {
         TEST(fixed_and_large_objects_stay_in_place, MOVES),
         TEST_UNDER(compaction_slides_down_and_keeps_order, "compact"),
         TEST_UNDER(compaction_needs_no_copy_reserve, "compact"),
+        TEST(many_kinds_with_one_object_each_keep_to_a_page_each, MOVES),
         TEST(release_packs_a_sparse_heap, MOVES),
         TEST(a_minor_leaves_old_objects_untraced, GENERATIONS),
         TEST(tenured_objects_are_born_old, GENERATIONS),

@@ -289,6 +289,7 @@ static void assert_comb(struct fixture *f, const array *comb, size_t teeth) {
 /* However little memory there is, a callback waits for a stop. */
 static void trace_in_a_stop(loam_tracer *tracer, void *object, size_t size, void *heap) {
     assert_true(PEEK(((loam_heap *)heap)->world.stopped));
+    assert_in_range(((node *)object)->value, 0, 2); /* and is given no cell that nobody uses */
     trace_node(tracer, object, size, NULL);
 }
 
@@ -310,6 +311,21 @@ static void mark_comb(struct fixture *f, bool by_callback, void (*collect)(struc
 
 SCARCELY(a_stop_outlasts_its_mark_stack) {
     mark_comb(f, false, collect_minor);
+}
+
+/* Copies then go to pages that held something else. */
+static void collect_onto_dirty_pages(struct fixture *f) {
+    struct space *space = &f->heap->space;
+    struct page_run dirty;
+    if (pages_take(space, 256, PAGE, &dirty)) {
+        if (!space->checker) memset(space->start + dirty.first * PAGE, 0x55, 256 * (size_t)PAGE);
+        pages_return(space, dirty.first, 256);
+    }
+    collect_full(f);
+}
+
+SCARCELY(an_evacuation_outlasts_its_mark_stack) {
+    mark_comb(f, true, collect_onto_dirty_pages);
 }
 
 SCARCELY(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks) {
@@ -450,6 +466,7 @@ int main(void) {
         TEST(sparse_blocks_are_emptied_or_left, DEFAULT),
         TEST(sparse_blocks_stay_if_their_cycle_cannot_begin, DEFAULT),
         TEST(a_stop_outlasts_its_mark_stack, ANY),
+        TEST_UNDER(an_evacuation_outlasts_its_mark_stack, "semispace"),
         TEST(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks, STEPS),
         TEST_UNDER(marking_goes_on_with_fewer_threads, "marksweep"),
         TEST(marking_goes_on_with_fewer_threads, DEFAULT),
