@@ -10,6 +10,7 @@ WORKLOADS = ["trees", "cache", "graph", "frag", "mixed", "relay"]
 APPLICATIONS = ["splay", "hamt", "buffers", "documents", "requests"]
 FREED_BY_HAND = [name for name in APPLICATIONS if name != "hamt"]  # whose versions share nodes
 SCALES = ("0.1", "4")
+HOLDINGS = ["pins", "ephemerons", "weak-slots", "finalizers", "threads", "shared-threads"]
 
 # What the builds that free by hand print. `-x10` is a workload at ten times its live data.
 # Those of `hamt` are from Boehm's.
@@ -32,6 +33,8 @@ CHECKSUMS = {
     "requests": "55728769eddd33b0", "requests-x0.1": "418ec0afb0eff673",
     "requests-x4": "ade58c2cf5ba6259",
     "scaling": "cbf29ce484222325",
+    "tasks": "57d4bbdb84e14ca5", "tasks-500": "24dc878863fd9105",
+    "holdings": "f6a6cdb8f010e6b9", "empty-loop": "cbf29ce484222325",
     "startup": "cbf29ce484222325",
 }
 
@@ -68,7 +71,7 @@ class Case:
 
 def default_runs(workload: str) -> int:
     """The worst request is the best of five, and the large heaps take long."""
-    return 1 if workload.endswith("-x10") else 5 if workload == "cache" else 3
+    return 1 if workload.endswith("-x10") else 5 if workload in ("cache", "tasks", "empty-loop") else 3
 
 
 def cases(build: Path, java: Path) -> list[Case]:
@@ -128,6 +131,14 @@ def cases(build: Path, java: Path) -> list[Case]:
         for collector in ("marksweep", "appel"):
             add(f"interpreter-{shape}", collector, "interpreter", shape,
                 LOAM_OPTIONS=f"collector={collector}")
+    add("cache", "pause-500us", "cache", LOAM_OPTIONS="pause=500us", BENCH_PAUSES="1")
+    add("tasks", "loam", "tasks")
+    add("tasks", "shared", "tasks", "50000", "shared")
+    add("tasks", "go", "go-peers", "tasks")
+    found.append(Case("tasks", "few", [str(folder / "tasks"), "500"], CHECKSUMS["tasks-500"]))
+    add("empty-loop", "loam", "holdings", "idle")
+    for held in HOLDINGS:
+        add("holdings", held, "holdings", held)
     add_c("trees-2", "trees", "2")
     add_c("startup", "startup")
     for name in WORKLOADS:

@@ -137,6 +137,20 @@ class Targets:
         yield self._within("cache", "drop-in-incremental", "boehm", 0.1, "max_ms")
         yield self._within("cache", "drop-in-incremental", "boehm", 1, "seconds")
 
+    def holdings(self) -> Iterator[Target]:
+        figure = self.figure
+        yield self._within("tasks", "loam", "go", 0.5, "max_ms")
+        yield self._within("tasks", "loam", "few", 4, "max_ms")
+        yield target("tasks: peak MiB", AT_MOST, 350, lambda: figure("tasks/loam", "peak_mib"))
+        for name, bound in (("max_ms", 0.2), ("seconds", 1), ("peak_mib", 1)):
+            yield self._within("cache", "pause-500us", "go", bound, name)
+        for held in ("pins", "ephemerons", "weak-slots", "threads"):
+            case = f"holdings/{held}"
+            yield target(f"{held}: percentage of pauses within pause=1ms", AT_LEAST, 99.9,
+                         lambda: 100 * figure(case, "pauses_within_1ms") / figure(case, "pauses"))
+            yield target(f"{held}: most processor time in a pause, ms", AT_MOST, 2,
+                         lambda: figure(case, "busiest_pause_ms"))
+
     def counting(self) -> Iterator[Target]:
         yield self._faster("trees", "counted", "shared", 1.5)
         yield self._within("trees", "counted", "shared", 0.5, "peak_mib")
@@ -178,5 +192,6 @@ def all_targets(results: Results, clients: list[str]) -> dict[str, list[Target]]
             "Applications, under the default collector": list(of.applications()),
             "Moving collectors": list(of.moving()),
             "Short pauses": list(of.pauses()),
+            "Short pauses, whatever the program holds": list(of.holdings()),
             "Reference counting": list(of.counting()),
             "The default collector": list(of.default())}

@@ -1,11 +1,18 @@
-/* holdings WHAT: pauses while a program holds a great many of one thing. Each request replaces one
- * of a million nodes, along with what goes with it. `idle` is an empty loop, which shows how long
- * the machine itself stalls a thread. */
+/* holdings WHAT: pauses while a program holds a great many of one thing. Each request makes a few
+ * nodes that die young, and replaces one of a million along with what goes with it. `idle` is an
+ * empty loop, which shows how long the machine itself stalls a thread. */
 #include "latency.h"
 
 #include <pthread.h>
 
-enum { LIVE = 1000003, STEP = 7919, ROUNDS = 4, THREADS = 1000, THREAD_STACK = 256 << 10 };
+enum {
+    LIVE = 1000003,
+    STEP = 7919,
+    ROUNDS = 4,
+    TEMPS = 7,
+    THREADS = 1000,
+    THREAD_STACK = 256 << 10
+};
 
 struct node {
     struct node *other;
@@ -117,6 +124,7 @@ static uint64_t run(void (*attach)(struct node *made, size_t slot)) {
         size_t slot = i * STEP % LIVE;
         if (i == LIVE) latency_begin(heap);
         if (i >= LIVE) hash = mix(hash, strong->at[slot]->number);
+        for (int temp = 0; temp < TEMPS; temp++) new_node(self, 0);
         struct node *made = new_node(self, i);
         attach(made, slot);
         LOAM_STORE(self, strong, at[slot], made);

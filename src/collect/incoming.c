@@ -145,11 +145,11 @@ static bool rescan_log(loam_heap *heap, const struct vec *log) {
  * by side: a callback may write to its cell, and a block may have yet to be swept. */
 static void rescan_part_of_logs(struct marker *marker, size_t from, size_t to, void *data) {
     loam_heap *heap = data;
-    const loam_thread *thread = LIST_FIRST(&heap->world.threads);
+    const loam_thread *thread = LIST_FIRST(&heap->world.awake);
     if (!allowance_lasts(&heap->collection.allowance)) return;
     marker->postponing = true;
     for (size_t index = from, left = to - from; left; index++, left--) {
-        for (; index >= thread->log.count; thread = LIST_NEXT(thread, link))
+        for (; index >= thread->log.count; thread = LIST_NEXT(thread, awake_link))
             index -= thread->log.count;
         char **entry = &VEC_AT(&thread->log, char *, index);
         if (left > AHEAD && index + AHEAD < thread->log.count) __builtin_prefetch(entry[AHEAD]);
@@ -166,7 +166,7 @@ static void rescan_part_of_logs(struct marker *marker, size_t from, size_t to, v
 static void share_logs(struct collection *c) {
     const loam_thread *thread;
     size_t entries = 0;
-    LIST_FOREACH (thread, &c->heap->world.threads, link) entries += thread->log.count;
+    LIST_FOREACH (thread, &c->heap->world.awake, awake_link) entries += thread->log.count;
     if (c->crew.size && entries >= MANY_ENTRIES && !c->marker.greying &&
         !mode_evacuates(c->marker.view.mode) && !c->heap->space.checker)
         crew_for_each(&c->crew, &c->marker, entries, GRANULES_AT_A_TIME, rescan_part_of_logs,
@@ -221,7 +221,7 @@ static void protect_written(loam_heap *heap) {
 bool incoming_is_much(const loam_heap *heap) {
     const loam_thread *thread;
     size_t cards = 0;
-    LIST_FOREACH (thread, &heap->world.threads, link) cards += thread->log.count;
+    LIST_FOREACH (thread, &heap->world.awake, awake_link) cards += thread->log.count;
     for (size_t index = 0; index < heap->space.young_count; index++) {
         const struct block *block = heap->space.young[index];
         if (block->size_class == LARGE && (block->kind->flags & KIND_SCANNED))
@@ -242,7 +242,7 @@ void incoming_prepare(struct collection *c) {
     struct space *space = &heap->space;
     bool finds = initialising_matters(c);
     loam_thread *thread;
-    LIST_FOREACH (thread, &heap->world.threads, link) {
+    LIST_FOREACH (thread, &heap->world.awake, awake_link) {
         VEC_FOREACH (char *, entry, &thread->log) unlog_again(space, *entry);
         if (!thread->interrupted) thread->latest = NULL;
         if (thread->interrupted && !thread->gone && finds) find_initialising(heap, thread);
@@ -286,7 +286,7 @@ static bool each_unlogged(loam_heap *heap, part_fn *take) {
 static bool rescan_written(loam_heap *heap) {
     const struct increment *increment;
     const loam_thread *thread;
-    LIST_FOREACH (thread, &heap->world.threads, link)
+    LIST_FOREACH (thread, &heap->world.awake, awake_link)
         if (!rescan_log(heap, &thread->log)) return false;
     TAILQ_FOREACH (increment, &heap->space.increments, link)
         if (increment->condemned && !rescan_log(heap, &increment->remembered)) return false;
@@ -339,7 +339,7 @@ void incoming_pass_on(struct collection *c, bool young_blocks_too) {
     loam_heap *heap = c->heap;
     part_fn *take = young_blocks_too ? pass_on : pass_on_if_old;
     const loam_thread *thread;
-    LIST_FOREACH (thread, &heap->world.threads, link)
+    LIST_FOREACH (thread, &heap->world.awake, awake_link)
         VEC_FOREACH (char *, entry, &thread->log)
             take(heap, block_of(&heap->space, *entry), logged_extent(*entry));
     each_unlogged(heap, take);
@@ -347,7 +347,7 @@ void incoming_pass_on(struct collection *c, bool young_blocks_too) {
 
 void incoming_forget(loam_heap *heap) {
     loam_thread *thread;
-    LIST_FOREACH (thread, &heap->world.threads, link) vec_clear(&thread->log);
+    LIST_FOREACH (thread, &heap->world.awake, awake_link) vec_clear(&thread->log);
     struct registry spent = heap->incoming.were_initialising;
     heap->incoming.were_initialising = heap->incoming.initialising;
     heap->incoming.initialising = spent;

@@ -8,13 +8,27 @@
 #define QUANTUM (256 * KIB) /* of allocation between looks: about as long as an assist takes */
 
 enum {
-    CATCH_UP = 16384, /* work in each assist once the room is gone, however slow the machine is */
+    /* Once the room is gone, an assist does some work however slow the machine is: what a slow
+     * one does in a quarter of the goal, within these bounds. */
+    LEAST_CATCH_UP = 2048,
+    MOST_CATCH_UP = 16384,
+    SLOW_WORK_NS = 128,
     MARKERS_FOR_A_THREAD = 3, /* of those that a stop has: a cycle leaves the rest to the program */
     ASSISTS_IN_GOAL = 6,      /* so that a request which meets several still keeps the goal */
 };
 
 uint64_t pause_goal(const loam_heap *heap) {
     return heap->config.pause_ns ? heap->config.pause_ns : DEFAULT_GOAL;
+}
+
+/* About two bytes are read in a nanosecond, and a stop has more to do. */
+bool roots_exceed_goal(const loam_heap *heap, size_t cost) {
+    return cost > pause_goal(heap);
+}
+
+bool roots_defeat_goal(const loam_heap *heap) {
+    return roots_exceed_goal(heap, heap->roots.cost) &&
+           heap->roots.cost > space_usage(&heap->space, KIND_SCANNED, 0).old_bytes;
 }
 
 /* ---- The work ---- */
@@ -233,10 +247,12 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     bool behind = pacer->has_thread ? spent > 1 || (marking && done < spent * 1.5 - 0.5)
                                     : spent > 0.75 || !marking || done < spent * 1.5;
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
+    uint64_t catch_up =
+        min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
     uint64_t start = os_now(), work = PEEK(cycle->marker.work), waited = 0;
     do assist(heap, self, spent > 1, &waited);
     while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING &&
-           PEEK(cycle->marker.work) - work < CATCH_UP);
+           PEEK(cycle->marker.work) - work < catch_up);
     /* Time that another thread's pause has been noted for is not counted again. */
     inspector_note_pause(&heap->inspector, "slice",
                          max_size(start + waited, heap->inspector.pause_ended));

@@ -31,6 +31,14 @@ struct pacer {
 /* The longest that a pause should be. */
 uint64_t pause_goal(const loam_heap *heap);
 
+/* Whether reading roots of this cost, as `struct roots` counts it, leaves no hope of keeping that.
+ */
+bool roots_exceed_goal(const loam_heap *heap, size_t cost);
+
+/* Whether those that every stop reads do, and are most of a full collection too. Then short pauses
+ * would be no shorter, and only more frequent. */
+bool roots_defeat_goal(const loam_heap *heap);
+
 /* One of these follows each collection. */
 void pacer_after_full(loam_heap *heap, const struct result *result);
 void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_cycle);

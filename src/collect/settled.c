@@ -59,7 +59,7 @@ static void settle_fibers(loam_heap *heap, bool all_tenured) {
 /* Only a thread that is held has to come through unpark() to run again. */
 static void settle_threads(loam_heap *heap, bool all_tenured) {
     loam_thread *thread;
-    LIST_FOREACH (thread, &heap->world.threads, link) {
+    LIST_FOREACH (thread, &heap->world.awake, awake_link) {
         if (thread->home.is_private && !fiber_is_settled(&thread->home) && !thread->gone &&
             (PEEK(thread->state) & HELD) && !thread->interrupted && !thread->unwinding &&
             thread_is_plain(thread) && (all_tenured || thread_is_tenured(heap, thread)))

@@ -37,5 +37,8 @@ bool tidy(loam_heap *heap, uint64_t deadline) {
             os_now() > deadline)
             return false;
     }
+    /* Every evacuation has to read all the roots, settled or not. */
+    if (roots_exceed_goal(heap, roots_settled_cost(&heap->roots) + heap->roots.cost))
+        cycle->sparse_bytes = 0;
     return sizing_release(heap, deadline);
 }

@@ -96,6 +96,19 @@ static void measure_kinds(const struct space *space, struct figures *now) {
     }
 }
 
+/* A collector that was chosen for its cycles goes on with them. */
+static void allow_for_roots(loam_heap *heap, struct figures *now) {
+    enum { ROOT_BYTES_OF_WORK = 16 };
+    now->full_work += roots_settled_cost(&heap->roots) / ROOT_BYTES_OF_WORK;
+    if (!now->wants_short_pauses ||
+        ((const struct sticky *)heap->state)->tactics->wants_short_pauses ||
+        !roots_defeat_goal(heap))
+        return;
+    now->wants_short_pauses = false;
+    if (heap->space.tracked) os_record_close(&heap->incoming.record);
+    heap->space.tracked = false;
+}
+
 static void track_writes(loam_heap *heap) {
     struct space *space = &heap->space;
     if (space->tracked || heap->inspector.stats.write_tracking_refused) return;
@@ -109,6 +122,7 @@ struct figures sticky_figures(loam_heap *heap) {
     state->full_work = work_of_full_trace(heap);
     struct figures now = quick_figures(heap);
     measure_kinds(space, &now);
+    allow_for_roots(heap, &now);
     if (needs_write_tracking(&now)) track_writes(heap);
     now.tracks_writes = space->tracked;
     return now;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 enum {
-    MIN_BUCKETS = 1024,  /* one page of them */
-    SPLIT_AT_ONCE = 256, /* buckets: a few microseconds, where a million would hold up a stop */
+    MIN_BUCKETS = 1024, /* one page of them */
+    SPLIT_AT_ONCE = 8,  /* buckets: each costs a miss or two, and additions come in bursts */
 };
 
 /* Keys on one page get nearby buckets, since programs register neighbours together. */

@@ -1,13 +1,14 @@
 /* Roots as libgc has them: ranges, exclusions, a filter on libraries, and a procedure that pushes.
  *
  * That procedure runs exactly once in a stop, since programs lock and unlock in it. Whoever visits
- * the roots again in the same stop gets a record of what it pushed. */
+ * the roots again in the same stop, to verify or to slide, gets a record of what it pushed. */
 #include "base/error.h"
 #include "libgc/adaptor.h"
 
 static struct vec exclusions; /* struct extent: in order, and apart */
 
 static enum { NOT_WANTED, WANTED, PUSHING, PUSHED } others;
+static bool records;             /* somebody will visit the roots again in this stop */
 static struct vec pushed_ranges; /* struct extent */
 static struct vec pushed_words;  /* uintptr_t: from ranges that may not last */
 
@@ -132,6 +133,9 @@ int GC_is_tmp_root(void *address) {
 
 /* ---- What the program pushes ---- */
 
+/* In bytes scanned: it misses the caches and the TLB, however short it is. */
+enum { COST_OF_A_STACK = 512 };
+
 void gc_push_nothing(void) {}
 
 static void visit_as(loam_tracer *tracer, enum strength strength, const void *low,
@@ -146,13 +150,14 @@ static void visit_as(loam_tracer *tracer, enum strength strength, const void *lo
 void GC_push_all(void *low, void *high) {
     if (!gc_tracer) return;
     visit_as(gc_tracer, AMBIGUOUS, low, high);
-    if (others == PUSHING) (void)VEC_PUSH(&pushed_ranges, struct extent, low, high);
+    if (others == PUSHING && records) (void)VEC_PUSH(&pushed_ranges, struct extent, low, high);
 }
 
 void GC_push_all_eager(void *low, void *high) {
     if (!gc_tracer) return;
     visit_as(gc_tracer, ON_STACK, low, high);
-    if (others != PUSHING) return;
+    gc_tracer->reported += COST_OF_A_STACK;
+    if (others != PUSHING || !records) return;
     for (uintptr_t at = round_up((uintptr_t)low, WORD); at + WORD <= (uintptr_t)high; at += WORD) {
         uintptr_t word = os_initialised(read_slot((const loam_word_ *)at));
         if (space_holds(&gc.heap->space, decode_slot(&gc.heap->space, word, ON_STACK)))
@@ -183,6 +188,7 @@ static void call_procedure(loam_tracer *tracer) {
 
 static void push_others(loam_tracer *tracer) {
     others = PUSHING;
+    records = gc.heap->config.verify || space_usage(&gc.heap->space, LOAM_MOVABLE, 0).block_bytes;
     call_procedure(tracer);
     others = PUSHED;
 }

@@ -24,16 +24,33 @@ static void *key_at(const char *address, unsigned scale, uintptr_t back) {
     return (void *)((((uintptr_t)address >> scale) - back) << scale | scale);
 }
 
-const loam_fiber *fiber_at(const struct fibers *fibers, const char *address) {
+/* Offers the stacks that hold an address, smallest first, and returns the one that is taken. */
+static loam_fiber *search(const struct fibers *fibers, const char *address,
+                          bool (*takes)(loam_fiber *fiber, void *arg), void *arg) {
     for (uint64_t scales = fibers->scales; scales; scales &= scales - 1) {
         for (uintptr_t back = 0; back < 3; back++) {
             const struct place_of_stacks *place = registry_find(
                 &fibers->by_address, key_at(address, (unsigned)__builtin_ctzll(scales), back));
             for (loam_fiber *fiber = place ? place->newest : NULL; fiber; fiber = fiber->older)
-                if (extent_holds(fiber->stack, address)) return fiber;
+                if (extent_holds(fiber->stack, address) && (!takes || takes(fiber, arg)))
+                    return fiber;
         }
     }
     return NULL;
+}
+
+const loam_fiber *fiber_at(const struct fibers *fibers, const char *address) {
+    return search(fibers, address, NULL, NULL);
+}
+
+static bool note_occupied(loam_fiber *fiber, void *fibers) {
+    fiber->occupied_at = ((struct fibers *)fibers)->stops;
+    fiber_wake(fibers, fiber);
+    return false;
+}
+
+void fibers_note_occupied(struct fibers *fibers, const char *address) {
+    search(fibers, address, note_occupied, fibers);
 }
 
 static bool add_address(struct fibers *fibers, loam_fiber *fiber) {

@@ -23,6 +23,7 @@ struct loam_fiber {
     bool is_private;
     bool awaited; /* a cycle's marker may have its address, to scan it if the owner is reached */
 
+    uint64_t occupied_at;      /* the last stop that found a thread on it */
     size_t index;              /* in the table */
     loam_fiber *next;          /* among the woken, or the dead */
     loam_fiber *older, *newer; /* among those with the same key in `by_address` */
@@ -33,6 +34,7 @@ struct loam_fiber {
 struct fibers {
     struct vec all; /* loam_fiber *: the settled ones first, and the woken among those */
     size_t settled, owned;
+    uint64_t stops; /* ever */
     loam_fiber *woken;
     bool any_private; /* ever; set with no lock */
     bool woken_lost;  /* a fork may have cut a waking short */
@@ -61,6 +63,10 @@ void fiber_set_owner(struct fibers *fibers, loam_fiber *fiber, void *owner);
 
 /* Nothing reads its stack after this. Other fibers may move down the table. */
 void fiber_retire(struct fibers *fibers, loam_fiber *fiber);
+
+/* In a stop: a thread's stack pointer is there. It may be on a suspended fiber, in the middle of a
+ * switch, and has to keep that and its owner. So this wakes every stack that holds the address. */
+void fibers_note_occupied(struct fibers *fibers, const char *address);
 
 /* Takes the woken out of the settled part. Every stop begins with this. */
 void fibers_take_woken(struct fibers *fibers);

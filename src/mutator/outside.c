@@ -41,7 +41,7 @@ static void release(loam_thread *thread) {
 
 void world_release_from_outside(struct world *world) {
     loam_thread *thread;
-    LIST_FOREACH (thread, &world->threads, link)
+    LIST_FOREACH (thread, &world->awake, awake_link)
         if (thread->outside.held && !thread->gone && !thread->suspended) release(thread);
     if (world->suspends) os_end_suspending();
     world->suspends = false;

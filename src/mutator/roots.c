@@ -164,12 +164,10 @@ void fiber_visit(const struct world *world, loam_fiber *fiber, loam_tracer *trac
 /* A thread is still on a fiber that it is leaving, and on one whose signal it is handling. */
 bool fiber_is_running(const struct world *world, const loam_fiber *fiber) {
     const loam_thread *thread;
-    LIST_FOREACH (thread, &world->threads, link) {
-        const char *at = thread->stack_pointer;
-        if (!thread->gone && (extent_holds(fiber->stack, at) ||
-                              (extent_holds(thread->signal_stack, at) && !fiber->suspended_at)))
-            return true;
-    }
+    if (fiber->occupied_at == world->fibers.stops) return true;
+    if (fiber->suspended_at) return false;
+    LIST_FOREACH (thread, &world->awake, awake_link)
+        if (!thread->gone && extent_holds(thread->signal_stack, thread->stack_pointer)) return true;
     return false;
 }
 
@@ -183,10 +181,12 @@ static size_t depth_of(const struct roots *roots, const loam_fiber *fiber, const
 /* These two return what the stacks that are not private cost. */
 static size_t visit_threads(struct roots *roots, loam_tracer *tracer, enum strength strength,
                             bool nursery_only) {
-    const loam_thread *thread;
+    const struct world *world = roots->world;
     size_t cost = 0;
-    roots->private_threads = 0;
-    LIST_FOREACH (thread, &roots->world->threads, link) {
+    roots->private_threads = nursery_only ? world->dormant_count : 0;
+    for (const loam_thread *thread = nursery_only ? LIST_FIRST(&world->awake)
+                                                  : LIST_FIRST(&world->threads);
+         thread; thread = nursery_only ? LIST_NEXT(thread, awake_link) : LIST_NEXT(thread, link)) {
         if (thread->gone) continue;
         if (!nursery_only || !fiber_is_settled(&thread->home))
             thread_visit(roots, thread, tracer, strength);

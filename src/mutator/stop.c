@@ -46,6 +46,21 @@ static void become_parked(loam_thread *thread) {
     SHARED_STORE(thread->waiting, false);
 }
 
+static void let_go(loam_thread *thread) {
+    SHARED_STORE(thread->state, PARKED);
+    SHARED_STORE(thread->fast.stop_wanted, 0);
+}
+
+void thread_rouse(loam_thread *thread) {
+    struct world *world = thread->world;
+    if (!thread->dormant) return;
+    SHARED_STORE(thread->dormant, false);
+    world->dormant_count--;
+    LIST_INSERT_HEAD(&world->awake, thread, awake_link);
+    if (thread->fast.barrier_granules) thread->fast.barrier_granules = world->barrier_granules;
+    if (!PEEK(thread->suspended)) let_go(thread);
+}
+
 /* The stopper wakes two threads, and each of those two more: waking all at once can cost the waker
  * its processor for a long time. */
 static void await_restart(loam_thread *thread) {
@@ -54,6 +69,12 @@ static void await_restart(loam_thread *thread) {
         uint32_t *restarts = &thread->world->restarts;
         for (uint32_t seen = SHARED_LOAD(*restarts); SHARED_LOAD(thread->fast.stop_wanted);
              seen = SHARED_LOAD(*restarts)) {
+            if (SHARED_LOAD(thread->dormant)) {
+                lock_acquire(&thread->world->rousing);
+                thread_rouse(thread);
+                lock_release(&thread->world->rousing);
+                continue;
+            }
             os_wait(restarts, seen, NEVER);
             if (SHARED_LOAD(*restarts) != seen) os_wake(restarts, 2);
         }
@@ -280,7 +301,7 @@ static bool is_awaited(const loam_thread *thread, const loam_thread *self) {
 static bool hold_parked(struct world *world, const loam_thread *self, bool grace, bool resend) {
     bool all = true;
     loam_thread *thread;
-    LIST_FOREACH (thread, &world->threads, link) {
+    LIST_FOREACH (thread, &world->awake, awake_link) {
         if (!is_awaited(thread, self) || change_state(thread, PARKED, PARKED | HELD)) continue;
         if (world->space->config->signals &&
             (resend || (!thread->signalled && (!grace || thread->unresponsive))))
@@ -312,7 +333,7 @@ static void await_others(struct world *world, const loam_thread *self) {
         if (resend) sent = now;
         if (resend && ++resends == RESENDS_BEFORE_WARNING) {
             const loam_thread *thread;
-            LIST_FOREACH (thread, &world->threads, link)
+            LIST_FOREACH (thread, &world->awake, awake_link)
                 if (is_awaited(thread, self)) warn_of_late_thread(thread);
         }
         if (grace)
@@ -325,7 +346,8 @@ static void await_others(struct world *world, const loam_thread *self) {
 void world_stop(struct world *world) {
     loam_thread *self = world_self(world), *thread;
     bool others = false;
-    LIST_FOREACH (thread, &world->threads, link) {
+    if (!world->stopped) lock_acquire(&world->rousing);
+    LIST_FOREACH (thread, &world->awake, awake_link) {
         thread->signalled = false;
         if (thread == self || thread->gone) continue;
         SHARED_STORE(thread->fast.stop_wanted, 1);
@@ -336,29 +358,44 @@ void world_stop(struct world *world) {
      * too, it would wait for them for ever. */
     world->holds_signal = others && os_hold_interrupts();
     POKE(world->stopped, true);
-    fibers_take_woken(&world->fibers);
+    world->fibers.stops++;
     if (world->space->checker) blocks_allow_freed(world->space, true);
-    LIST_FOREACH (thread, &world->threads, link) {
+    LIST_FOREACH (thread, &world->awake, awake_link) {
         thread->unwinding = !thread->gone && os_is_exiting(thread->pthread);
         thread->unresponsive = thread->signalled && thread->interrupted && !thread->unresponsive;
         thread_suspend_runs(thread);
+        if (!thread->gone) fibers_note_occupied(&world->fibers, thread->stack_pointer);
     }
+    fibers_take_woken(&world->fibers);
+}
+
+/* It may be waiting for this stop to end already. Then it is woken like the others, and finds out.
+ */
+static void make_dormant(loam_thread *thread) {
+    LIST_REMOVE(thread, awake_link);
+    thread->world->dormant_count++;
+    SHARED_STORE(thread->dormant, true);
 }
 
 void world_restart(struct world *world) {
     loam_thread *thread;
-    bool held = false;
+    bool held = false, was_stopped = world->stopped;
     if (world->space->checker) blocks_allow_freed(world->space, false);
     world_reap(world);
-    LIST_FOREACH (thread, &world->threads, link) thread_resume_runs(thread);
+    LIST_FOREACH (thread, &world->awake, awake_link) thread_resume_runs(thread);
+    world->barrier_granules = world->space->covered / GRANULE;
     POKE(world->stopped, false);
     if (OS_SUSPENDS) world_release_from_outside(world);
-    LIST_FOREACH (thread, &world->threads, link) {
+    for (loam_thread *next = LIST_FIRST(&world->awake); (thread = next);) {
+        next = LIST_NEXT(thread, awake_link);
         if (thread->gone || thread->suspended || !(SHARED_LOAD(thread->state) & HELD)) continue;
-        SHARED_STORE(thread->state, PARKED);
-        SHARED_STORE(thread->fast.stop_wanted, 0);
+        if (fiber_is_settled(&thread->home) && !thread->interrupted)
+            make_dormant(thread);
+        else
+            let_go(thread);
         held = true;
     }
+    if (was_stopped) lock_release(&world->rousing);
     __atomic_fetch_add(&world->restarts, 1, __ATOMIC_SEQ_CST); /* pairs with await_restart() */
     if (held) os_wake(&world->restarts, 2);
     if (world->holds_signal) os_allow_interrupts();

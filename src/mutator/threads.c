@@ -90,6 +90,7 @@ static loam_thread *vacant_handle(struct world *world) {
     if (!thread) return NULL;
     thread->allocator.space = world->space;
     LIST_INSERT_HEAD(&world->threads, thread, link);
+    LIST_INSERT_HEAD(&world->awake, thread, awake_link);
     return thread;
 }
 
@@ -109,6 +110,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
     if (space->config->signals) os_accept_interrupts(thread_answer_signal);
 
     world_lock(world, NULL);
+    if (!world->stopped) lock_acquire(&world->rousing);
     loam_thread *self = vacant_handle(world);
     if (self) {
         *self = (loam_thread){
@@ -120,6 +122,7 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
             .log = self->log,
             .dying = self->dying,
             .link = self->link,
+            .awake_link = self->awake_link,
             .heap = heap,
             .scrutinised = space->poisons || space->config->sites,
             .world = world,
@@ -133,19 +136,28 @@ loam_thread *world_attach(struct world *world, loam_heap *heap) {
         __atomic_signal_fence(__ATOMIC_SEQ_CST); /* with the stop signal's handler */
         own_threads = self;
     }
+    if (!world->stopped) lock_release(&world->rousing);
     world_unlock(world);
     if (!self) set_error("cannot attach the thread: out of memory");
     return self;
 }
 
 void world_reap(struct world *world) {
-    for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
-        next = LIST_NEXT(thread, link);
+    for (loam_thread *thread = LIST_FIRST(&world->awake), *next; thread; thread = next) {
+        next = LIST_NEXT(thread, awake_link);
         if (!thread->gone || thread->log.count || thread->dying.count) continue;
-        if (world->next_for_cycle == thread) world->next_for_cycle = next;
+        if (world->next_for_cycle == thread) world->next_for_cycle = LIST_NEXT(thread, link);
+        LIST_REMOVE(thread, awake_link);
         LIST_REMOVE(thread, link);
         free_thread(thread);
     }
+}
+
+static void rouse_all(struct world *world) {
+    loam_thread *thread;
+    lock_acquire(&world->rousing);
+    LIST_FOREACH (thread, &world->threads, link) thread_rouse(thread);
+    lock_release(&world->rousing);
 }
 
 void world_destroy(struct world *world) {
@@ -153,6 +165,7 @@ void world_destroy(struct world *world) {
         thread_yield(NULL); /* that thread may be waiting for a stop of another heap */
         os_yield();
     }
+    if (!world->stopped) rouse_all(world);
     for (loam_thread *thread = LIST_FIRST(&world->threads), *next; thread; thread = next) {
         next = LIST_NEXT(thread, link);
         if (thread->gone) {
@@ -174,7 +187,13 @@ void world_after_fork(struct world *world) {
     if (self) self->id = os_thread_id();
     world->leaving = 0;
     world->loader_lent = false;
+    /* Another thread may have been rousing itself. */
+    if (!world->stopped) world->rousing = (struct lock){0};
+    LIST_INIT(&world->awake);
+    world->dormant_count = self && self->dormant;
     LIST_FOREACH (thread, &world->threads, link) {
+        if (thread != self) thread->dormant = false;
+        if (!thread->dormant) LIST_INSERT_HEAD(&world->awake, thread, awake_link);
         if (thread == self || thread->gone) continue;
         /* It may have been between a store and its barrier, growing its log, or waking a fiber. */
         world->log_lost = world->fibers.woken_lost = true;

@@ -5,6 +5,9 @@
  * and in the stop signal's handler. Whoever stops the world holds the heap lock, and holds each
  * thread in its parked state until the stop ends.
  *
+ * A thread whose stack has settled stays held after the stop. It is *dormant*, and later stops pass
+ * it by, until it wants to run and rouses itself.
+ *
  * A thread that waits parks in every heap that it is attached to, and one that stops a heap is
  * parked in the others meanwhile. So no two stops ever wait for each other. */
 #pragma once
@@ -76,7 +79,8 @@ struct loam_thread {
     char *first_bottom;        /* what that was when the thread registered */
     bool has_inner_stack;      /* a stack has been declared inside its own */
     loam_thread *next_heap;    /* the same OS thread's handle for another heap */
-    LIST_ENTRY(loam_thread) link;
+    bool dormant;
+    LIST_ENTRY(loam_thread) link, awake_link;
 };
 
 /* Which of the caller's handles a call parks, and how. Its address marks them. */
@@ -105,6 +109,11 @@ struct world {
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
     loam_thread *next_for_cycle; /* where a cycle has come to in that list */
+    /* Guards the next three and each thread's `dormant`. A stop holds it from end to end. */
+    struct lock rousing;
+    LIST_HEAD(, loam_thread) awake;
+    size_t dormant_count;
+    size_t barrier_granules; /* as the last stop left the threads' */
     struct fibers fibers;
     uint32_t arrivals;                  /* futex: a thread has parked for the stop */
     uint32_t restarts;                  /* futex: a stop has ended */
@@ -240,6 +249,9 @@ ALWAYS_INLINE void stopper_end(struct world *world) {
     world_forget_stopper(world);
     __asm__ volatile("" : : : "memory"); /* not a tail call */
 }
+
+/* With `rousing` locked: has stops attend to a dormant thread again, and lets it go. */
+void thread_rouse(loam_thread *thread);
 
 /* Between these, every other thread is held and all allocators are suspended. */
 void world_stop(struct world *world);

@@ -265,7 +265,8 @@ static NOINLINE size_t scan_chunk(struct marker *marker, char *address) {
         marker_push(marker, (uintptr_t)address + SECTION);
     if (to % SECTION && to < block->cell_size) marker_push(marker, (uintptr_t)address + CHUNK);
     marker_scan(marker, block, block->start, from, to);
-    return CHUNK / BYTES_OF_WORK;
+    /* A callback reports slot by slot, and two take as long as a small cell. */
+    return block->kind->trace_part ? CHUNK_WORDS / 2 : CHUNK / BYTES_OF_WORK;
 }
 
 /* ---- The loop ---- */
@@ -330,8 +331,12 @@ static size_t scan_batch(struct marker *marker) {
     if (!batch->unmasked_count) return work;
     prefetch_unmasked(view, batch);
     marker->postponing = true;
-    for (size_t i = 0; i < batch->unmasked_count; i++)
-        work += scan_chunk(marker, item_address(batch->unmasked[i]));
+    for (size_t i = 0; i < batch->unmasked_count; i++) {
+        if (work > 2 * STRIDE + BATCH) /* `proceed` is overdue */
+            marker_push(marker, batch->unmasked[i]);
+        else
+            work += scan_chunk(marker, item_address(batch->unmasked[i]));
+    }
     marker->postponing = false;
     marker_catch_up(marker);
     return work;

@@ -6,6 +6,10 @@
 /* Each misses the cache a few times, so this many take some microseconds. */
 enum { STEPS_BETWEEN_CHECKS = 64 };
 
+/* In small cells scanned: it misses the cache on itself, its key and a table, with no prefetching.
+ */
+enum { WORK_OF_A_WEAK_CELL = 6 };
+
 struct candidate {
     char *cell;
     enum finalizer_order order;
@@ -59,6 +63,7 @@ bool weak_close(struct weak_pass *pass) {
         } else if (!pass->fibers.count || !fibers_scan_reached(pass)) {
             return true;
         }
+        POKE(marker->work, marker->work + WORK_OF_A_WEAK_CELL);
         if (!may_go_on(marker, progress)) break;
     }
     return false;
@@ -313,12 +318,18 @@ static bool next_action_needs_stop(const struct weak_pass *pass) {
            marker_must_defer(pass->marker, block_of(pass->marker->space, next->cell)->kind);
 }
 
+/* Each action of these goes through a page or a block. */
+static bool takes_long(enum step step) {
+    return step == CLEAR_WEAK_SLOTS || step == CLEAR_ALL_SLOTS || step == FIND_DESTRUCTIBLE;
+}
+
 static enum weak_progress take_step(struct weak_pass *pass) {
     struct span span = step_span(pass);
     for (pass->cursor = min_size(pass->cursor, span.high); pass->cursor > span.low;) {
         if (next_action_needs_stop(pass)) return WEAK_NEEDS_STOP;
         actions[pass->step](pass, --pass->cursor);
-        if (!may_go_on(pass->marker, pass->cursor + 1)) return WEAK_PAUSED;
+        if (!may_go_on(pass->marker, takes_long(pass->step) ? 0 : pass->cursor + 1))
+            return WEAK_PAUSED;
     }
     return WEAK_DONE;
 }

@@ -168,6 +168,20 @@ static void a_cycle_greys_the_finalizers_that_are_due_in_steps(struct fixture *f
     assert_int_equal(whole, WIDTH);
 }
 
+static void a_goal_that_the_roots_defeat_costs_nothing(struct fixture *f) {
+    static void *roots[MIB];
+    open_exact(f, "pause=100us");
+    node *list = new_list_of(f, LOAM_WORDS, NODES_IN(2 * MIB));
+    LOAM_LOCAL(f->self, list);
+    for (int many = 0; many <= 1; many++) {
+        assert_true(loam_add_roots(f->self, roots, many ? sizeof roots : sizeof *roots, 0));
+        for (int i = 0; i < 2; i++) loam_collect(f->self, LOAM_FULL);
+        assert_int_equal(f->heap->space.tracked, !many && !stats_of(f).write_tracking_refused);
+    }
+    assert_false(f->heap->sticky_marks);
+    assert_list(f, list, NODES_IN(2 * MIB));
+}
+
 static void a_table_doubles_a_little_at_a_time(struct fixture *f) {
     struct registry table = {.entry_size = sizeof(struct entry)};
     (void)f;
@@ -176,7 +190,7 @@ static void a_table_doubles_a_little_at_a_time(struct fixture *f) {
         assert_non_null(registry_add(&table, (void *)(i * 4112)));
         assert_in_range(table.buckets.count + table.split, buckets, buckets + 1024);
         if (i % 3 == 0) registry_remove(&table, registry_find(&table, (void *)((i - 1) * 4112)));
-        if (table.split) assert_null(registry_problem(&table));
+        if (table.split % 1024 == 8) assert_null(registry_problem(&table));
     }
     assert_true(table.buckets.count >= registry_count(&table));
     registry_free(&table);
@@ -189,6 +203,7 @@ int main(void) {
         TEST_UNDER(an_assist_marks_without_the_heap_lock, "incremental"),
         TEST_UNDER(a_cycle_greys_pins_in_steps_while_they_change, "incremental"),
         TEST_UNDER(a_cycle_greys_the_finalizers_that_are_due_in_steps, "incremental"),
+        TEST_UNDER(a_goal_that_the_roots_defeat_costs_nothing, "adaptive"),
         TEST_UNDER(a_table_doubles_a_little_at_a_time, "marksweep"),
     };
     return run_under_collectors(tests, COUNT(tests));

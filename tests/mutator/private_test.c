@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { LENGTH = 20, STACK_SIZE = 128 * 1024, TASKS = 64 };
+enum { LENGTH = 20, STACK_SIZE = 128 * 1024, TASKS = 64, FAR = 9 << 20 };
 
 struct task {
     const struct fixture *shared;
@@ -13,6 +13,7 @@ struct task {
     char *stack;
     ucontext_t context, caller;
     node *volatile *list; /* on its stack */
+    void (*leave)(void *task);
     bool whole;
 };
 
@@ -36,7 +37,7 @@ __attribute__((no_sanitize_address)) static void run_task(void) {
     LOAM_LOCAL(own.self, list);
     for (task->list = &list;;) {
         list = new_list(&own, LENGTH);
-        loam_fiber_switch(own.self, task->fiber, swap_out, task);
+        loam_fiber_switch(own.self, task->fiber, task->leave, task);
         own = attach_to(task->shared);
         task->whole = loam_base(own.heap, list) && list_is_whole(list, LENGTH);
     }
@@ -50,7 +51,7 @@ static bool takes_turn(loam_thread *self, struct task *task) {
 
 static NOINLINE void start_task(struct fixture *f, struct task *task) {
     if (os_fake_stack()) skip(); /* no stack settles then */
-    *task = (struct task){.shared = f};
+    *task = (struct task){.shared = f, .leave = swap_out};
     task->stack =
         mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     task->fiber = loam_fiber_new(f->self, task->stack, STACK_SIZE);
@@ -190,6 +191,25 @@ static void a_cycle_follows_owners_and_retires_the_rest(struct fixture *f) {
     for (size_t i = 0; i < TASKS; i++) unmap_task(&tasks[i]);
 }
 
+static void collect_and_swap_out(void *arg) {
+    struct task *task = arg;
+    struct fixture own = attach_to(task->shared);
+    loam_fiber_set_owner(own.self, task->fiber, new_node(&own, 0));
+    loam_collect(own.self, LOAM_MINOR);
+    begin_a_cycle(&own);
+    finish_cycle(&own);
+    task->whole = own.heap->world.fibers.all.count == 1;
+    swap_out(task);
+}
+
+static void a_thread_keeps_the_fiber_that_it_is_leaving(struct fixture *f) {
+    open_exact(f, "");
+    start_task(f, tasks);
+    tasks->leave = collect_and_swap_out;
+    assert_true(takes_turn(f->self, tasks));
+    end_task(f, tasks);
+}
+
 static void a_stack_is_found_from_any_address_in_it(struct fixture *f) {
     enum { STACKS = 200 };
     static char memory[STACKS * STACKS * 64];
@@ -215,6 +235,7 @@ struct sleeper {
     pthread_barrier_t barrier;
     loam_thread *self;
     int turns;
+    array *far;
 };
 
 static void *sleep_through_a_turn(void *arg) {
@@ -251,6 +272,7 @@ static void a_blocked_thread_settles_and_keeps_its_objects(struct fixture *f) {
             assert_false(fiber_is_settled(&sleeper.self->home));
             loam_collect(f->self, LOAM_MINOR);
             assert_true(fiber_is_settled(&sleeper.self->home));
+            assert_true(sleeper.self->dormant);
             if (f->heap->collector->step) begin_a_cycle(f);
             if (turn) finish_cycle(f);
             churn(f, 64 * KIB);
@@ -259,6 +281,62 @@ static void a_blocked_thread_settles_and_keeps_its_objects(struct fixture *f) {
         assert_non_null(join_thread(f->self, thread));
         pthread_barrier_destroy(&sleeper.barrier);
     }
+}
+
+static void *sleep_until_the_heap_is_gone(void *arg) {
+    struct sleeper *sleeper = arg;
+    loam_thread *self = sleeper->self = loam_attach(sleeper->f->heap);
+    loam_fiber_set_private(self, NULL, true);
+    return loam_blocking(self, sleep_through_a_turn, sleeper);
+}
+
+static int collect_in_child(void *f) {
+    collect_every_way(f);
+    return ((struct fixture *)f)->heap->world.dormant_count != 0;
+}
+
+static void a_dormant_thread_outlasts_a_fork_and_its_heap(struct fixture *f) {
+    if (os_fake_stack()) skip();
+    open_exact(f, "markers=1");
+    struct sleeper sleeper = {.f = f};
+    pthread_barrier_init(&sleeper.barrier, NULL, 2);
+    pthread_t thread = start_thread(sleep_until_the_heap_is_gone, &sleeper);
+    meet(f->self, &sleeper.barrier);
+    loam_collect(f->self, LOAM_FULL);
+    assert_true(sleeper.self->dormant);
+    assert_int_equal(status_of_child(collect_in_child, f), 0);
+    close_heap(f);
+    pthread_barrier_wait(&sleeper.barrier);
+    pthread_join(thread, NULL);
+    pthread_barrier_destroy(&sleeper.barrier);
+}
+
+/* The heap outgrows the tables that its barrier knew of, while it is dormant. */
+static void *store_after_sleeping(void *arg) {
+    struct sleeper *sleeper = arg;
+    loam_thread *self = sleeper->self = loam_attach(sleeper->f->heap);
+    loam_fiber_set_private(self, NULL, true);
+    loam_blocking(self, sleep_through_a_turn, sleeper);
+    struct fixture own = attach_to(sleeper->f);
+    LOAM_STORE(self, sleeper->far, at[FAR - 1], new_list(&own, LENGTH));
+    return NULL;
+}
+
+static void a_roused_thread_logs_stores_in_a_heap_that_has_grown(struct fixture *f) {
+    open_exact(f, "");
+    struct sleeper sleeper = {.f = f};
+    LOAM_LOCAL(f->self, sleeper.far);
+    pthread_barrier_init(&sleeper.barrier, NULL, 2);
+    pthread_t thread = start_thread(store_after_sleeping, &sleeper);
+    meet(f->self, &sleeper.barrier);
+    loam_collect(f->self, LOAM_FULL);
+    sleeper.far = new_array(f, FAR);
+    loam_collect(f->self, LOAM_FULL);
+    meet(f->self, &sleeper.barrier);
+    join_thread(f->self, thread);
+    loam_collect(f->self, LOAM_MINOR);
+    assert_list(f, sleeper.far->at[FAR - 1], LENGTH);
+    pthread_barrier_destroy(&sleeper.barrier);
 }
 
 static void *resume_half(void *first) {
@@ -292,6 +370,9 @@ int main(void) {
         TEST(a_cycle_follows_owners_and_retires_the_rest, STEPS),
         TEST(a_stack_is_found_from_any_address_in_it, DEFAULT),
         TEST(a_blocked_thread_settles_and_keeps_its_objects, GENERATIONS),
+        TEST_UNDER(a_dormant_thread_outlasts_a_fork_and_its_heap, "incremental"),
+        TEST_UNDER(a_roused_thread_logs_stores_in_a_heap_that_has_grown, "incremental"),
+        TEST_UNDER(a_thread_keeps_the_fiber_that_it_is_leaving, "incremental"),
         TEST(threads_resume_fibers_beside_the_marker, STEPS),
     };
     return run_under_collectors(tests, COUNT(tests));
