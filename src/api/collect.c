@@ -23,8 +23,16 @@ void loam_collect(loam_thread *self, loam_collection what) {
 /* Each is called with the lock held, and returns whether there is more to do. */
 typedef bool step_fn(loam_heap *heap, loam_thread *self, uint64_t deadline);
 
-static bool step_when_idle(loam_heap *heap, loam_thread *self, uint64_t deadline) {
+static bool step_collector(loam_heap *heap, loam_thread *self, uint64_t deadline) {
     return heap->collector->step && heap->collector->step(heap, self, deadline);
+}
+
+static bool step_when_idle(loam_heap *heap, loam_thread *self, uint64_t deadline) {
+    if (heap->disabled || !quiet_has_work(heap) ||
+        (!heap_marks_in_cycles(heap) && os_now() + heap->quiet.cost > deadline))
+        return step_collector(heap, self, deadline);
+    quiet_work(heap, self, deadline);
+    return true;
 }
 
 /* The collector's own thread may end the cycle between two calls, and the next still has to say so.
@@ -35,7 +43,7 @@ static bool step_in_full(loam_heap *heap, loam_thread *self, uint64_t deadline) 
         heap->awaited_full = ended + 1;
         heap->collector->collect(heap, self, DEMAND_TRACE);
     } else if (ended < heap->awaited_full) {
-        step_when_idle(heap, self, deadline);
+        step_collector(heap, self, deadline);
     }
     if (!cycle_is_collecting(&heap->cycle) ||
         heap->inspector.stats.full_collections >= heap->awaited_full)

@@ -38,6 +38,8 @@ static const struct option_row rows[] = {
      .help = "The heap may reach this size before it needs a collection."},
     {"max-heap", SIZE(max_heap), .zero = "auto", .initial = "auto", .tuning = true,
      .help = "Allocation fails beyond this size. With auto, the machine and the cgroup decide."},
+    {"soft-max-heap", SIZE(soft_max_heap), .zero = "auto", .initial = "auto", .tuning = true,
+     .help = "Collect more often to stay below this size. With auto, memory.high decides."},
     {"growth", FIELD(parse_factor, growth), .zero = "auto", .initial = "auto",
      .expects = "a number above 1 and up to 100, such as 1.5", .tuning = true,
      .help = "The size of the heap as a multiple of its live data. More is faster."},

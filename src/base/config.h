@@ -19,6 +19,7 @@ struct config {
     unsigned collector;        /* collector: its place in collectors/table.h */
     size_t min_heap;           /* min-heap: no collection is needed below this; 0 */
     size_t max_heap;           /* max-heap: 0 for what the machine and the cgroup allow */
+    size_t soft_max_heap;      /* soft-max-heap: 0 for a share of what the system allows */
     double growth;             /* growth=2: heap size over live data, above 1; 0 to adapt */
     unsigned trigger;          /* trigger=80%: collect at this share of the heap size; 100 */
     size_t nursery;            /* nursery: bytes between minor collections; 0 to adapt */

@@ -6,6 +6,8 @@ bool vec_grow(struct vec *vec, size_t bytes) {
     size_t size = round_up(max_size(bytes, vec->mapped * 2), os_page_size());
     void *items = os_remap(vec->items, vec->mapped, size);
     if (!items) return false;
+    /* Its far end is mostly room to grow. */
+    if (size >= HUGE_PAGE && vec->mapped < HUGE_PAGE) os_set_huge_pages(items, size, false);
     vec->items = items;
     vec->mapped = size;
     return true;

@@ -6,6 +6,8 @@ enum {
     SPARSE_DIVISOR =
         4, /* emptying a block that is a quarter full frees three times what it copies */
     IDLE_BEFORE_TRIM = 3, /* full traces: a size that is in use comes back to its holes sooner */
+    IDLE_IF_OVERGROWN =
+        2, /* the least that shows a whole round of allocation to have passed it by */
     BLOCKS_BETWEEN_CHECKS = 64, /* looking at one costs less than reading the clock */
 };
 
@@ -26,13 +28,17 @@ void tidy_begin(loam_heap *heap) {
 bool tidy(loam_heap *heap, uint64_t deadline) {
     struct space *space = &heap->space;
     struct cycle *cycle = &heap->cycle;
+    unsigned patience = sizing_is_overgrown(heap) ? IDLE_IF_OVERGROWN : IDLE_BEFORE_TRIM;
     while (cycle->block_cursor > 1) {
         struct block *block = &space->blocks[--cycle->block_cursor];
         bool sparse = block->kind && block_is_sparse(block);
-        bool trims = sparse && block->idle == IDLE_BEFORE_TRIM;
+        bool trims = sparse && block->idle >= patience && block->idle <= IDLE_BEFORE_TRIM;
         if (sparse && block_is_worth_emptying(block))
             cycle->sparse_bytes += (block->cells - block->live) * block->cell_size;
-        if (trims) block_trim(space, block);
+        if (trims) {
+            block_trim(space, block);
+            block->idle = IDLE_BEFORE_TRIM + 1; /* once is enough */
+        }
         if ((trims || cycle->block_cursor % BLOCKS_BETWEEN_CHECKS == 0) && deadline != NEVER &&
             os_now() > deadline)
             return false;

@@ -1,10 +1,13 @@
 #include "collectors/copying.h"
 
 #define LEAST_INCREMENT (64 * KIB) /* two blocks: below that, stopping costs more than copying */
+#define LITTLE_LIVE (4 * MIB)      /* not worth looking at early, in case it has died */
 
 enum {
     LEAST_ROOM_DIVISOR = 32, /* of the heap's size: with less, it would collect all the time */
-    PATIENCE = 8, /* heaps' worth of allocation, so that full collections cost little of the time */
+    /* Of the one heap's worth of allocation after which a full collection comes, while each finds
+     * the live data unchanged. Eight make them cost little of the time. */
+    MOST_DOUBLINGS = 3,
 };
 
 static bool marks_top(const loam_heap *heap) {
@@ -108,7 +111,9 @@ size_t copying_room(const loam_heap *heap, size_t nursery) {
 }
 
 bool copying_full_is_overdue(const loam_heap *heap, uint64_t clock_at_last) {
-    return heap_allocated_since(heap, clock_at_last) > PATIENCE * heap->sizing.size;
+    unsigned steady = heap->sizing.live < LITTLE_LIVE ? MOST_DOUBLINGS : heap->sizing.steady;
+    size_t patience = heap->sizing.size << min_size(steady, MOST_DOUBLINGS);
+    return heap_allocated_since(heap, clock_at_last) > patience;
 }
 
 /* Many kinds and sizes leave many part-filled blocks, which must not count as a full heap. */

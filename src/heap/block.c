@@ -44,6 +44,7 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
         .epoch = space->epoch,
         .zeroed = taken->dirty == taken->dirty_end,
     };
+    huge_pages_choose(space, block, taken);
     LIST_INSERT_HEAD(&kind->blocks, block, kind_link);
     kind->block_bytes += pages * PAGE;
     if (!(kind->flags & (KIND_ROOTED | LOAM_TENURED)))
@@ -87,6 +88,7 @@ static void set_live(struct space *space, struct block *block, size_t live) {
     space->old_cells += change;
     space->old_bytes += change * block->cell_size;
     block->kind->old_bytes += change * block->cell_size;
+    if (block->inherited) space->inherited_bytes += change * block->cell_size;
     block->live = (uint32_t)live;
 }
 
@@ -120,8 +122,10 @@ void block_release(struct space *space, struct block *block) {
     LIST_INSERT_HEAD(&space->unused, block, link);
 }
 
-/* Where pages are tracked, filling a hole has all its neighbours scanned again. */
+/* Where pages are tracked, filling a hole has all its neighbours scanned again. Where they are
+ * shared with another process, it has them copied. */
 static uint32_t least_room(const struct space *space, const struct block *block) {
+    if (block->inherited) return block->cells - block->cells / 4;
     bool tracked =
         space->tracked && (block->kind->flags & (KIND_SCANNED | LOAM_BARRIERED)) == KIND_SCANNED;
     return block->cells / (tracked ? 2 : WORTHWHILE_DIVISOR);
@@ -320,8 +324,19 @@ void blocks_offer_all(struct space *space) {
     }
 }
 
+void blocks_set_inherited(struct space *space, bool inherited) {
+    space->inherited_bytes = inherited ? space->old_bytes : 0;
+    FOR_EACH_BLOCK (block, space) {
+        block->inherited = inherited;
+        if (inherited && block->cells - block->live < least_room(space, block))
+            block_withdraw(block);
+    }
+}
+
 void block_trim(struct space *space, struct block *block) {
     char *gap = block->start;
+    huge_pages_advise(space, offset_of(space, gap), offset_of(space, block_extent(block).high),
+                      false);
     FOR_EACH_CELL (granule, space->allocated, space, block) {
         char *cell = granule_address(space, granule);
         os_release(gap, (size_t)(cell - gap));

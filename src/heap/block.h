@@ -58,5 +58,9 @@ void blocks_file_swept(struct space *space);
 /* Offers every unowned block that has a free cell, however few. */
 void blocks_offer_all(struct space *space);
 
+/* Says whether the blocks that exist now are shared with a parent process. Only the emptiest of
+ * such blocks are offered. */
+void blocks_set_inherited(struct space *space, bool inherited);
+
 /* Gives back the pages of an unowned block on which no cell lies. */
 void block_trim(struct space *space, struct block *block);

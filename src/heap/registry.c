@@ -9,6 +9,9 @@ enum {
     SPLIT_AT_ONCE = 8,  /* buckets: each costs a miss or two, and additions come in bursts */
 };
 
+/* A table is rebuilt once it is this much too large, which costs little beside having filled it. */
+enum { TRIM_FACTOR = 4 };
+
 /* Keys on one page get nearby buckets, since programs register neighbours together. */
 static uint32_t *bucket_of(const struct registry *registry, const void *key) {
     uintptr_t address = (uintptr_t)key;
@@ -112,7 +115,7 @@ void *registry_add(struct registry *registry, void *key) {
     struct entry *entry = memset(registry_at(registry, index), 0, registry->entry_size);
     entry->key = key;
     chain(registry, index);
-    registry->entries.count++;
+    registry->most = max_size(registry->most, ++registry->entries.count);
     return entry;
 }
 
@@ -145,6 +148,19 @@ void registry_settle(struct registry *registry, bool (*is_tenured)(void *arg, vo
         }
         registry->settled++;
     }
+}
+
+/* The mappings stay, so that what has been reserved still cannot fail. */
+void registry_trim(struct registry *registry) {
+    struct vec *entries = &registry->entries, *buckets = &registry->buckets;
+    size_t room = max_size(registry->most, entries->count) + 1;
+    registry->most = entries->count;
+    if (buckets->count <= TRIM_FACTOR * max_size(2 * room, MIN_BUCKETS)) return;
+    os_release(registry_at(registry, entries->count),
+               entries->mapped - entries->count * registry->entry_size);
+    os_release(buckets->items, buckets->mapped);
+    buckets->count = 0;
+    registry_reserve(registry, room);
 }
 
 void registry_clear(struct registry *registry) {

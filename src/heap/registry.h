@@ -23,6 +23,7 @@ struct registry {
     struct vec buckets; /* uint32_t; a power of two of them, and one more for each that is split */
     size_t split;       /* while they double, a few with each addition: how many have */
     size_t settled;
+    size_t most; /* entries at once, since it was last trimmed */
 };
 
 static inline size_t registry_count(const struct registry *registry) {
@@ -52,6 +53,9 @@ void registry_rekey(struct registry *registry, void *entry, void *key);
 /* Moves each unsettled entry that `is_tenured` accepts to the settled part. */
 void registry_settle(struct registry *registry, bool (*is_tenured)(void *arg, void *entry),
                      void *arg);
+
+/* Gives back the memory that has been far from needed since the last call. No entry moves. */
+void registry_trim(struct registry *registry);
 
 void registry_clear(struct registry *registry);
 void registry_free(struct registry *registry);

@@ -34,8 +34,12 @@ static char *table_end(const struct table *table, size_t covered) {
 
 static bool commit_table(const struct space *space, const struct table *table, size_t from,
                          size_t to) {
-    char *start = table_end(table, from);
-    return arena_commit(&space->arena, start, (size_t)(table_end(table, to) - start), false);
+    char *start = table_end(table, from), *end = table_end(table, to);
+    if (!arena_commit(&space->arena, start, (size_t)(end - start), false)) return false;
+    /* Most tables are written here and there, or never. */
+    if ((size_t)(end - table_end(table, 0)) >= HUGE_PAGE)
+        os_set_huge_pages(start, (size_t)(end - start), false);
+    return true;
 }
 
 static void decommit_tables(const struct space *space, size_t count, size_t from, size_t to) {
@@ -92,18 +96,10 @@ void space_release_tables(struct space *space, size_t first_page, size_t pages) 
         os_release(space->tables[i].start + first_page * per_page, pages * per_page);
     os_release(&space->pages[first_page], pages * sizeof(struct page));
     os_release(&space->block_ids[first_page], pages * sizeof(uint32_t));
+    huge_pages_advise(space, first_page * PAGE, (first_page + pages) * PAGE, false);
 }
 
 /* ---- Growing ---- */
-
-static void advise(const struct space *space, size_t from, size_t to, bool huge) {
-    if (from < to) os_set_huge_pages(space->start + from, to - from, huge);
-}
-
-void space_avoid_huge_pages(struct space *space, size_t from, size_t to) {
-    space->huge_from = to;
-    advise(space, from, min_size(to, space->extent), false);
-}
 
 static bool grow(struct space *space, size_t size, size_t covered) {
     size_t extent = space->extent;
@@ -113,9 +109,7 @@ static bool grow(struct space *space, size_t size, size_t covered) {
         arena_decommit(&space->arena, space->start + extent, size - extent);
         return false;
     }
-    /* The first huge page's worth is left alone, so that a small program stays small. */
-    advise(space, max_size(extent, HUGE_PAGE), min_size(size, space->huge_from), false);
-    advise(space, max_size(extent, space->huge_from), size, true);
+    os_set_huge_pages(space->start + extent, size - extent, false);
     POKE(space->extent, size);
     return true;
 }
@@ -190,7 +184,7 @@ bool space_init(struct space *space, const struct config *config) {
         set_error("out of address space for a heap");
         return false;
     }
-    space->huge_from = config->huge_pages ? HUGE_PAGE : SIZE_MAX;
+    huge_pages_init(&space->huge, config->huge_pages);
     space->encoding = config->encoding;
     space->encoded = config->encoding.tags != UINT8_MAX || config->encoding.last_box != 0;
     space->decoded = space->encoded || space->checker == MEMCHECK;

@@ -13,6 +13,7 @@
 #include "base/config.h"
 #include "base/vec.h"
 #include "heap/bitmap.h"
+#include "heap/huge_pages.h"
 #include "heap/kind.h"
 #include "os/os.h"
 
@@ -58,6 +59,7 @@ struct block {
     bool condemned;      /* in this stop, its old cells as well as its young ones */
     bool spared;         /* in this stop: it is not to be evacuated */
     bool quarantined;    /* by its sweep: its holes must not be filled yet */
+    bool inherited;      /* its pages are shared with the process that forked this one */
     bool evacuating;     /* in this stop */
     uint8_t destination; /* if so, which of a marker's copiers takes its cells */
     bool pinned;         /* in this stop: some of its cells must not move */
@@ -127,6 +129,7 @@ struct space {
     uint64_t allocated_bytes; /* ever */
     uint64_t refunded_bytes;  /* ever: large cells freed at once */
     size_t old_bytes, old_cells;
+    size_t inherited_bytes; /* of old cells */
 
     bool tracked; /* the kernel records which pages are written */
     bool poisons; /* verify, stress or a checker: overwrite the dead, and never reuse at once */
@@ -137,8 +140,8 @@ struct space {
     struct arena arena;
     struct table tables[MOST_TABLES];
     size_t table_count;
-    size_t covered;   /* bytes that the tables describe: at least the extent, and never 0 */
-    size_t huge_from; /* the offset from which huge pages are asked for */
+    size_t covered; /* bytes that the tables describe: at least the extent, and never 0 */
+    struct huge_pages huge;
 };
 
 /* The space is zeroed. On failure the error is set. */
@@ -152,9 +155,6 @@ bool space_extend(struct space *space, size_t size);
  * COLLECTOR_BITS for each granule in all. */
 enum { COLLECTOR_BITS = 34 };
 void *space_add_table(struct space *space, size_t bits_per_granule);
-
-/* Has the heap stay on small pages between two offsets, the second of which may lie far ahead. */
-void space_avoid_huge_pages(struct space *space, size_t from, size_t to);
 
 /* Takes over the kind and returns its id; on failure frees it, sets the error and returns 0. */
 loam_kind space_add_kind(struct space *space, struct kind *kind);

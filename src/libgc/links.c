@@ -168,8 +168,16 @@ static bool link_is_tenured(void *space, void *entry) {
     return is_tenured(space, link->entry.key) && is_tenured(space, link->target);
 }
 
+/* Stops, where none is whole: a table that each cycle empties must not shrink between them. */
+enum { TRIM_INTERVAL = 64 };
+
 void gc_settle_links(void) {
     struct space *space = &gc.heap->space;
+    if (gc.heap->collection.scope == WHOLE_HEAP || !(GC_gc_no % TRIM_INTERVAL)) {
+        registry_trim(&short_links);
+        registry_trim(&long_links);
+        registry_trim(&toggles);
+    }
     if (!gc.heap->sticky_marks) return;
     registry_settle(&short_links, link_is_tenured, space);
     registry_settle(&long_links, link_is_tenured, space);

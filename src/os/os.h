@@ -52,6 +52,9 @@ bool os_release(void *start, size_t size);
 /* Only a hint. */
 void os_set_huge_pages(void *start, size_t size, bool wanted);
 
+/* How much of a range has been touched; 0 if the system will not say. */
+size_t os_touched_bytes(const void *start, size_t size);
+
 /* Copies whole, aligned words from memory that may be freed or unmapped. False if some of them
  * cannot be read. It costs system calls. */
 bool os_peek(void *to, const void *from, size_t size);
@@ -120,6 +123,9 @@ struct memory_limits {
 /* Physical memory plus swap. */
 size_t os_machine_memory(void);
 
+/* What the process has resident, or 0. */
+size_t os_process_memory(void);
+
 /* The tightest limits of the process's cgroup (v1 or v2) and its ancestors, by the /proc and /sys
  * that lie under the directory `root`. False if there is no memory or descriptor to find out with.
  */
@@ -168,6 +174,9 @@ void os_yield(void);
 int os_process_id(void);
 int os_thread_id(void);
 int os_main_thread_id(void); /* or 0 if that is not known */
+
+/* The process that forked this one, until that ends; 0 if it is not known. */
+int os_parent_id(void);
 
 /* The calling thread as the program and libgc's interface name it. Compare these with ==. */
 os_thread_ref os_current_thread(void);

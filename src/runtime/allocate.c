@@ -6,6 +6,8 @@
  * program that went on would spend nearly all its time collecting. */
 enum { MOST_FUTILE = 3, FUTILE_DIVISOR = 64 };
 
+enum { QUIET_SLICES_IN_GOAL = 6 }; /* as for assists: a request may meet several */
+
 static bool may_collect(loam_heap *heap, bool exhausted) {
     return !heap->disabled && (!heap->may_collect || heap->may_collect(heap, exhausted));
 }
@@ -107,7 +109,10 @@ static void *allocate_collecting(loam_thread *self, struct order *order) {
     size_t large = order->size_class == LARGE ? order->size : 0;
     sizing_follow_limits(heap, large);
     if (large > heap->space.limit || order->alignment > heap->space.reserved) return NULL;
-    if (collector_is_due(self, order, large)) give_collector_its_turn(self, large);
+    if (collector_is_due(self, order, large))
+        give_collector_its_turn(self, large);
+    else if (quiet_has_work(heap) && may_collect(heap, false))
+        quiet_work(heap, self, os_now() + pause_goal(heap) / QUIET_SLICES_IN_GOAL);
     void *cell = try_to_allocate(self, order);
     if (cell && !large) prefault_follow(heap, cell);
     if (cell && large) prefault_skip(&heap->prefaulter, (char *)cell + large);

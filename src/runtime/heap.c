@@ -74,6 +74,7 @@ static void on_fork_in_child(void) {
         forget_other_threads(heap);
         if (heap->space.tracked) os_record_after_fork(&heap->incoming.record);
         inspector_after_fork(&heap->inspector);
+        sizing_after_fork(&heap->sizing);
     }
     if (is_forking)
         heaps_after_fork();
@@ -197,8 +198,9 @@ static bool start(loam_heap *heap) {
         inspector_init(&heap->inspector, heap, collector_names[heap->config.collector]);
         if (!inspector_open(&heap->inspector)) return false;
         if (heap->config.stats || *heap->config.trace) POKE(reports_at_exit, true);
+        quiet_init(heap);
         pressure_init(&heap->pressure);
-        system_limits_init(&heap->sizing.system);
+        sizing_init(&heap->sizing);
         sizing_update(heap, 0);
         heap->due = sizing_room(heap);
         if (!heap->collector->start || heap->collector->start(heap)) return true;

@@ -8,6 +8,7 @@
 #include "inspect/inspector.h"
 #include "runtime/prefault.h"
 #include "runtime/pressure.h"
+#include "runtime/quiet.h"
 #include "runtime/sizing.h"
 #include "runtime/snapshots.h"
 
@@ -41,6 +42,7 @@ struct loam_heap {
     size_t walks;     /* calls of loam_walk() under way, which name cells: none is reused at once */
     struct sizing sizing;
     struct pressure pressure;
+    struct quiet quiet;
 
     bool sticky_marks; /* as the last collection's request had it */
     struct collection collection;

@@ -49,7 +49,7 @@ static void answer_slow_fault(loam_heap *heap, char *next) {
     struct space *space = &heap->space;
     size_t reached = offset_of(space, next), small = min_size(SMALL_PAGES_UNTIL, space->reserved);
     if (reached < small) {
-        space_avoid_huge_pages(space, reached, small);
+        space->huge.from = small;
         return;
     }
     if (!heap_may_keep_threads(heap)) return;
@@ -64,7 +64,7 @@ void prefault_follow(loam_heap *heap, char *cell) {
     struct prefaulter *prefaulter = &heap->prefaulter;
     struct space *space = &heap->space;
     char *page = (char *)round_down((uintptr_t)cell, HUGE_PAGE), *end = page + HUGE_PAGE;
-    if (end <= prefaulter->reached || offset_of(space, page) < space->huge_from) return;
+    if (end <= prefaulter->reached || offset_of(space, page) < space->huge.from) return;
     prefaulter->reached = end;
     /* A sanitizer or a checker would take the touch for a race, or for a use after free. */
     if (!LOAM_SANITIZED && !space->checker && !prefaulter->tried && is_slow_to_touch(cell))
@@ -73,6 +73,7 @@ void prefault_follow(loam_heap *heap, char *cell) {
     size_t ahead = min_size(max_size(space->resident_bytes / 8, HUGE_PAGE), MOST_AHEAD);
     char *last = pages_anticipate(
         space, end, round_down(min_size(ahead, sizing_growth_ahead(heap)), HUGE_PAGE));
+    huge_pages_advise(space, offset_of(space, end), offset_of(space, last), true);
     if (PEEK(prefaulter->next) < end || PEEK(prefaulter->next) > last) POKE(prefaulter->next, end);
     POKE(prefaulter->end, last);
     if (last > end) call_prefaulter(prefaulter);

@@ -7,16 +7,50 @@
  * collapsed. */
 #include "runtime/heap.h"
 
-#define LEAST_ROOM (4 * MIB)
+#include <errno.h>
+
+#define USUAL_ROOM (4 * MIB)    /* the least, where the time that traces take does not set it */
+#define LEAST_ROOM (1536 * KIB) /* where it does: a block for each of the commoner sizes */
 #define CHEAP_ROOM (48 * MIB)
-#define MOST_EXTRA_ROOM (8 * MIB)
-#define REST_OF_PROCESS (8 * MIB)  /* a guess */
-#define LEAST_SET_ROOM (256 * KIB) /* where the user has set the growth or a limit */
-#define LEAST_RELEASE (256 * KIB)  /* smaller runs are not worth a broken huge page */
+#define MOST_EXTRA_ROOM (2 * MIB)
+#define LEAST_REST (2 * MIB)               /* of a process: the C library and a stack */
+#define REST_SHELF_LIFE (20 * MILLISECOND) /* a thousand times what reading it takes */
+#define LEAST_SET_ROOM (256 * KIB)         /* where the user has set the growth or a limit */
+#define LEAST_RELEASE (256 * KIB)          /* smaller runs are not worth a broken huge page */
 
 /* A fault costs several times what filling the page does. With so many bytes allocated for each
  * that is given back in vain, faults take about a hundredth of the time. */
 enum { ALLOCATED_PER_REFAULT = 512 };
+
+/* Room is each worker's own, while what they inherit is shared. So that counts for a third. */
+enum { INHERITED_DIVISOR = 3 };
+
+void sizing_init(struct sizing *sizing) {
+    *sizing = (struct sizing){.process = os_process_id(), .giving.to_keep = SIZE_MAX};
+    system_limits_init(&sizing->system);
+}
+
+void sizing_after_fork(struct sizing *sizing) {
+    sizing->parent = sizing->process;
+    sizing->process = os_process_id();
+    sizing->has_forked = true;
+}
+
+/* A daemon's parent soon ends, and leaves it the heap. */
+static void look_at_process(loam_heap *heap) {
+    struct sizing *sizing = &heap->sizing;
+    uint64_t now = os_now();
+    if (now - sizing->rest_time < REST_SHELF_LIFE) return;
+    int saved_errno = errno;
+    size_t memory = os_process_memory();
+    sizing->rest = memory - min_size(heap->space.resident_bytes, memory);
+    sizing->rest_time = now;
+    if (sizing->parent && os_parent_id() != sizing->parent) {
+        sizing->parent = 0;
+        blocks_set_inherited(&heap->space, false);
+    }
+    errno = saved_errno;
+}
 
 size_t sizing_root_bytes(const loam_heap *heap) {
     const struct roots *roots = &heap->roots;
@@ -27,14 +61,14 @@ size_t sizing_root_bytes(const loam_heap *heap) {
 }
 
 /* If a trace takes as long as allocating `pause_bytes`, then with room h it takes a share of
- * pause_bytes / h of the time. The room is set where one percent more memory would save a quarter
- * of a percent of time: h * h = 4 * pause_bytes * memory. */
-static size_t room_for_time(size_t pause_bytes, size_t live, size_t cost) {
+ * pause_bytes / h of the time. The room is set where one percent more memory would save a third
+ * of a percent of time: h * h = 3 * pause_bytes * memory. */
+static size_t room_for_time(size_t pause_bytes, size_t taken, size_t cost) {
     size_t low = max_size(cost / 2, LEAST_ROOM), high = cost + MOST_EXTRA_ROOM;
     while (low + 64 * KIB < high) {
         size_t room = low + (high - low) / 2;
-        double memory = (double)(live + room + REST_OF_PROCESS);
-        *((double)room * (double)room < 4 * (double)pause_bytes * memory ? &low : &high) = room;
+        double memory = (double)(taken + room);
+        *((double)room * (double)room < 3 * (double)pause_bytes * memory ? &low : &high) = room;
     }
     return low;
 }
@@ -46,7 +80,7 @@ static void note_pauses(loam_heap *heap) {
     uint64_t paused = heap->inspector.stats.pause_ns - sizing->last_paused;
     if (heap_marks_in_cycles(heap)) {
         sizing->pause_bytes = 0;
-    } else if (sizing->last_time && allocated >= MIB) {
+    } else if (sizing->last_time && allocated >= LEAST_ROOM / 2) {
         uint64_t elapsed = now - sizing->last_time;
         double share =
             (double)paused / (double)max_size(elapsed - min_size(paused, elapsed), paused / 4 + 1);
@@ -58,45 +92,81 @@ static void note_pauses(loam_heap *heap) {
     sizing->last_paused += paused;
 }
 
+/* Garbage that awaits finalization grows with the room, so if it counted in full, each size would
+ * call for a larger one. It has to count a little, for the finalizers may never run. */
+enum { GARBAGE_DIVISOR = 8 };
+
+/* What a trace costs, in bytes scanned. */
+static size_t trace_cost(const loam_heap *heap, size_t live) {
+    const struct space *space = &heap->space;
+    size_t scanned = min_size(space_usage(space, KIND_SCANNED, 0).old_bytes, live);
+    size_t garbage = heap->attachments.resurrected_bytes;
+    size_t uncounted = garbage - garbage / GARBAGE_DIVISOR + space->inherited_bytes -
+                       space->inherited_bytes / INHERITED_DIVISOR;
+    double counted =
+        1 - (double)min_size(uncounted, live - live / GARBAGE_DIVISOR) / (double)(live + 1);
+    size_t cost = scanned + (live - scanned) / 4;
+    return (size_t)((double)cost * counted) + sizing_root_bytes(heap) / 2;
+}
+
+static size_t wanted_room(const loam_heap *heap, size_t live) {
+    const struct sizing *sizing = &heap->sizing;
+    size_t cost = trace_cost(heap, live);
+    /* A cycle costs the program less than a pause, and garbage goes on growing while it runs. */
+    if (heap_marks_in_cycles(heap)) cost = min_size(cost, CHEAP_ROOM + cost / 2);
+    size_t least = heap->sticky_marks || heap->collector->copy_reserve ? USUAL_ROOM : 0;
+    if (!sizing->pause_bytes) return max_size(cost, least ? least : LEAST_ROOM);
+    const struct result *last = &heap->collection.result;
+    double wasted = (double)last->resurrection_work / (double)(last->work + 1);
+    size_t pause_bytes = sizing->pause_bytes - (size_t)((double)sizing->pause_bytes * wasted);
+    size_t taken = live + max_size(sizing->rest, LEAST_REST);
+    return max_size(room_for_time(pause_bytes, taken, cost), least);
+}
+
 static size_t wanted_size(const loam_heap *heap, size_t live) {
     double growth = heap->config.growth;
     size_t factor = 1 + heap->collector->copy_reserve;
-    if (growth > 0)
-        return factor * (live + max_size((size_t)((double)live * (growth - 1)), LEAST_SET_ROOM));
-    size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, live);
-    size_t cost = scanned + (live - scanned) / 4 + sizing_root_bytes(heap) / 2;
-    /* A cycle costs the program less than a pause, and garbage goes on growing while it runs. */
-    if (heap_marks_in_cycles(heap)) cost = min_size(cost, CHEAP_ROOM + cost / 2);
-    size_t pause_bytes = heap->sizing.pause_bytes;
-    if (pause_bytes) {
-        /* Garbage that awaits finalization grows with the room, so more room would not help. */
-        const struct result *last = &heap->collection.result;
-        double wasted = (double)last->resurrection_work / (double)(last->work + 1);
-        cost -= (size_t)((double)cost * wasted);
-        pause_bytes -= (size_t)((double)pause_bytes * wasted);
+    if (growth > 0) {
+        size_t garbage = min_size(heap->attachments.resurrected_bytes, live);
+        size_t room = (size_t)((double)(live - garbage) * (growth - 1)) + garbage / GARBAGE_DIVISOR;
+        return factor * (live + max_size(room, LEAST_SET_ROOM));
     }
-    size_t room = pause_bytes ? room_for_time(pause_bytes, live, cost) : cost;
-    size_t size = factor * (live + max_size(room, LEAST_ROOM));
+    size_t size = factor * (live + wanted_room(heap, live));
     size_t previous = heap->sizing.size;
     return max_size(size, min_size(previous - previous / 32, size + 2 * live));
 }
 
 void sizing_update(loam_heap *heap, size_t live) {
+    if (heap->sizing.parent) look_at_process(heap);
     heap->sizing.size = wanted_size(heap, live);
     heap->sizing.live = live;
     sizing_apply_limits(heap);
 }
 
-/* Live data may exceed what is comfortable, and must not then be traced for every few objects. */
+static size_t soft_limit(const loam_heap *heap) {
+    return heap->config.soft_max_heap ? heap->config.soft_max_heap
+                                      : heap->sizing.system.comfortable;
+}
+
+/* Live data may exceed the soft limit, and must not then be traced for every few objects. So no
+ * more than four bytes are scanned for each that is allocated. */
+static size_t frugal_size(const loam_heap *heap) {
+    const struct sizing *sizing = &heap->sizing;
+    size_t scanned = min_size(space_usage(&heap->space, KIND_SCANNED, 0).old_bytes, sizing->live);
+    size_t room = max_size(sizing->live / 8, scanned / 4);
+    room = max_size(room + sizing_root_bytes(heap) / 8, LEAST_SET_ROOM);
+    return sizing->live + (1 + heap->collector->copy_reserve) * room;
+}
+
 void sizing_apply_limits(loam_heap *heap) {
     struct sizing *sizing = &heap->sizing;
     size_t limit =
         min_size(heap->config.max_heap ? heap->config.max_heap : SIZE_MAX, heap->space.reserved);
     limit = min_size(limit, sizing->system.most);
-    size_t frugal = sizing->live + (1 + heap->collector->copy_reserve) * (sizing->live / 8);
-    size_t most = min_size(max_size(sizing->system.comfortable, frugal), limit - limit / 16);
+    size_t size = min_size(max_size(sizing->size, heap->config.min_heap), limit - limit / 16);
+    size_t soft = soft_limit(heap);
     heap->space.limit = limit;
-    sizing->size = min_size(max_size(sizing->size, heap->config.min_heap), most);
+    sizing->size = size > soft ? min_size(size, max_size(soft, frugal_size(heap))) : size;
 }
 
 /* A heap that has to shrink collects soon. */
@@ -110,6 +180,11 @@ static void read_limits(loam_heap *heap, size_t more) {
 }
 
 void sizing_follow_limits(loam_heap *heap, size_t large) {
+    if (UNLIKELY(heap->sizing.has_forked)) {
+        heap->sizing.has_forked = false;
+        blocks_set_inherited(&heap->space, true);
+        heap_retune(heap, &heap->config);
+    }
     if (system_limits_are_stale(&heap->sizing.system, &heap->space, large))
         read_limits(heap, large);
 }
@@ -147,24 +222,46 @@ static size_t slack_wanted(loam_heap *heap) {
     return giving->slack;
 }
 
+static void trim_tables(loam_heap *heap) {
+    registry_trim(&heap->attachments.finalizers);
+    registry_trim(&heap->attachments.identities);
+    registry_trim(heap->attachments.pins);
+    registry_trim(&heap->roots.ranges);
+}
+
 bool sizing_release(loam_heap *heap, uint64_t deadline) {
+    struct giving *giving = &heap->sizing.giving;
     struct space *space = &heap->space;
     size_t size = heap->sizing.size, resident = space->resident_bytes;
     size_t keep = size - min_size(space->old_bytes, size) + size / 8 + slack_wanted(heap);
+    size_t most = max_size(soft_limit(heap), size);
+    keep = min_size(min_size(keep, giving->to_keep), most - min_size(space->used_bytes, most));
     if (resident - space->used_bytes > keep) prefault_rest(&heap->prefaulter);
-    bool done = pages_release(space, keep, LEAST_RELEASE, deadline);
-    heap->sizing.giving.given += resident - space->resident_bytes;
-    heap->sizing.giving.resident = space->resident_bytes;
-    return done;
+    bool done = pages_release(space, keep, resident > most ? PAGE : LEAST_RELEASE, deadline);
+    giving->given += resident - space->resident_bytes;
+    giving->resident = space->resident_bytes;
+    if (!done) return false;
+    giving->to_keep = SIZE_MAX;
+    if (giving->trimmed != heap->inspector.stats.collections) trim_tables(heap);
+    giving->trimmed = heap->inspector.stats.collections;
+    return true;
 }
 
 void sizing_release_all(loam_heap *heap) {
     struct space *space = &heap->space;
     prefault_rest(&heap->prefaulter);
     pages_release(space, 0, PAGE, NEVER);
-    heap->sizing.giving = (struct giving){0};
+    heap->sizing.giving = (struct giving){.to_keep = SIZE_MAX};
+    /* The second time, they keep nothing for what they held before the first. */
+    trim_tables(heap);
+    trim_tables(heap);
     FOR_EACH_BLOCK (block, space)
         if (!block->owned && block->live < block->cells) block_trim(space, block);
+}
+
+bool sizing_is_overgrown(const loam_heap *heap) {
+    size_t size = heap->sizing.size;
+    return heap->space.used_bytes > min_size(size, soft_limit(heap));
 }
 
 size_t sizing_growth_ahead(const loam_heap *heap) {
@@ -179,9 +276,13 @@ size_t sizing_room_for_roots(const loam_heap *heap) {
 
 void sizing_after_full(loam_heap *heap, struct result result, enum demand demand) {
     if (result.outcome != NOT_BEGUN) {
+        size_t live = heap->space.old_bytes, before = heap->sizing.live;
+        bool steady = live >= before - before / 4 && live <= before + before / 4;
+        heap->sizing.steady = steady ? heap->sizing.steady + 1 : 0;
         note_pauses(heap);
+        look_at_process(heap);
         if (demand == DEMAND_RELEASE) heap->sizing.size = 0;
-        sizing_update(heap, heap->space.old_bytes);
+        sizing_update(heap, live);
         if (demand == DEMAND_RELEASE)
             sizing_release_all(heap);
         else

@@ -10,18 +10,30 @@ struct giving {
     size_t slack;    /* bytes that were, and so are kept beyond what the size calls for */
     size_t resident; /* the space's figures, after the last time */
     uint64_t allocated;
+    uint64_t trimmed; /* the collection after which the tables last were */
+    size_t to_keep;   /* the most free bytes to keep the next time, or SIZE_MAX */
 };
 
 struct sizing {
     size_t pause_bytes; /* could be allocated in the time of a full collection; 0 if not known */
     uint64_t last_time, last_allocated, last_paused; /* at the end of the last one */
-    size_t size; /* the heap should be collected when its cells take this much */
-    size_t live; /* after the last full trace */
+    size_t size;         /* the heap should be collected when its cells take this much */
+    size_t live;         /* after the last full trace */
+    unsigned steady;     /* full traces in a row that found about as much as the one before */
+    size_t rest;         /* of the process, resident beside the heap */
+    uint64_t rest_time;  /* when that was read */
+    int process, parent; /* `parent` is 0 unless the heap is shared with it */
+    bool has_forked;     /* and the child has yet to allow for it */
     struct giving giving;
     struct system_limits system;
     unsigned futile;    /* collections in a row, at the limit, that freed almost nothing */
     uint64_t reclaimed; /* bytes ever, at the last collection at the limit */
 };
+
+void sizing_init(struct sizing *sizing);
+
+/* In the child. It costs nothing until that allocates. */
+void sizing_after_fork(struct sizing *sizing);
 
 /* What follows a full collection: resizing, giving memory back, and setting when the next is due.
  */
@@ -41,6 +53,9 @@ bool sizing_limit_has_risen(loam_heap *heap);
 
 /* How much can be allocated before a full collection is due. */
 size_t sizing_room(const loam_heap *heap);
+
+/* Whether its blocks alone, holes and all, take more than it should at its fullest. */
+bool sizing_is_overgrown(const loam_heap *heap);
 
 /* How much more the heap is likely to take before then. */
 size_t sizing_growth_ahead(const loam_heap *heap);

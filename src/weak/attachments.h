@@ -38,6 +38,8 @@ struct attachments {
     struct vec due;             /* struct finalizer, from `first_due` on */
     size_t first_due, settled_due;
     uint64_t finalizers_made;
+    size_t due_bytes;           /* kept only for the queue, shared evenly among its entries */
+    size_t resurrected_bytes;   /* that, at the end of the last trace */
     bool unsorted;              /* the queue has some that are to run newest first */
     bool has_destructors;       /* some kind has */
     size_t due_count;           /* for those who only look */
@@ -70,6 +72,9 @@ bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer
 
 /* Moves a finalizer from the table to the queue of those that are due. */
 bool finalizer_make_due(struct attachments *attachments, struct finalizer *finalizer);
+
+/* After a trace that has kept so much for the sake of finalizers. */
+void finalizers_note_resurrected(struct attachments *attachments, size_t bytes);
 
 /* Whether a dead cell is to have its kind's destructor queued, and doing that. */
 bool destructor_is_next(const struct attachments *attachments, const struct block *block,

@@ -38,6 +38,11 @@ bool finalizer_make_due(struct attachments *attachments, struct finalizer *final
     return true;
 }
 
+void finalizers_note_resurrected(struct attachments *attachments, size_t bytes) {
+    attachments->resurrected_bytes = attachments->due_bytes + bytes;
+    attachments->due_bytes = attachments->due_count ? attachments->resurrected_bytes : 0;
+}
+
 /* ---- Destructors ---- */
 
 static void run_destructor(loam_thread *self, void *object, void *unused) {
@@ -131,6 +136,7 @@ bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer
     if (!attachments->due_count) return false;
     if (UNLIKELY(attachments->unsorted)) sort_queue(attachments);
     *finalizer = VEC_AT(&attachments->due, struct finalizer, attachments->first_due++);
+    attachments->due_bytes -= attachments->due_bytes / attachments->due_count;
     POKE(attachments->due_count, attachments->due_count - 1);
     if (!attachments->due_count) {
         vec_clear(&attachments->due);

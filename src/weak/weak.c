@@ -101,6 +101,12 @@ static void find_candidate(struct weak_pass *pass, size_t index) {
         marker_keep(pass->marker, entry->key);
 }
 
+/* A stop's white cells are all in young blocks. */
+static const struct block *block_at(const struct marker *marker, size_t index) {
+    const struct space *space = marker->space;
+    return marker->role == MARKER_OF_STOP ? space->young[index] : &space->blocks[index];
+}
+
 /* It joins others that are claimed together. A step catches up before it ends or pauses. */
 static void resurrect(struct marker *marker, char *cell) {
     marker->postponing = true;
@@ -108,13 +114,11 @@ static void resurrect(struct marker *marker, char *cell) {
     marker->postponing = false;
 }
 
-/* A stop's white cells are all in young blocks. Without memory, a destructor waits for a later
- * collection. */
+/* Without memory, a destructor waits for a later collection. */
 static void find_destructible(struct weak_pass *pass, size_t index) {
     struct marker *marker = pass->marker;
     const struct space *space = marker->space;
-    const struct block *block =
-        marker->role == MARKER_OF_STOP ? space->young[index] : &space->blocks[index];
+    const struct block *block = block_at(marker, index);
     if (!block->kind || !block->kind->destructor) return;
     size_t end = (block_last_granule(space, block) + 63) / 64;
     for (size_t word = block_first_granule(space, block) / 64; word < end; word++) {
@@ -149,6 +153,25 @@ static bool visit_live_value(loam_tracer *tracer, struct weak_slot slot) {
     if (slot.value && (!key || !marker_is_dead(marker, key)))
         visit_others(&exact.tracer, slot.value, slot.value + 1);
     return false;
+}
+
+/* What is dead before resurrection, less what is dead after it, is kept only for finalizers. */
+static size_t dead_bytes(const struct marker *marker, size_t index) {
+    const struct space *space = marker->space;
+    const struct block *block = block_at(marker, index);
+    if (!block->kind) return 0;
+    size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
+    size_t cells = bits_count(marker->view.white, first, end);
+    if (block->evacuating) cells -= bits_count(space->moved, first, end);
+    return cells * block->cell_size;
+}
+
+static void count_dead(struct weak_pass *pass, size_t index) {
+    pass->resurrected += dead_bytes(pass->marker, index);
+}
+
+static void count_still_dead(struct weak_pass *pass, size_t index) {
+    pass->resurrected -= min_size(dead_bytes(pass->marker, index), pass->resurrected);
 }
 
 /* What an ordered candidate refers to has to wait for it. */
@@ -217,12 +240,14 @@ enum step {
     CLEAR_REFERENCES,
     CLEAR_WEAK_SLOTS,
     FIND_CANDIDATES,
+    COUNT_DEAD,
     KEEP_WHAT_FOLLOWS,
     DECIDE_FIRST,
     DECIDE_LAST,
     FIND_DESTRUCTIBLE,
     CLEAR_EPHEMERONS,
     CLEAR_ALL_SLOTS,
+    COUNT_STILL_DEAD,
     RETIRE_FIBERS,
     RETIRE_SETTLED_FIBERS,
     QUEUE_FINALIZERS,
@@ -233,10 +258,10 @@ enum step {
 };
 
 static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
-    clear_reference,   clear_weak_slots, find_candidate,        keep_what_follows,
-    decide_first,      decide_last,      find_destructible,     clear_ephemeron,
-    clear_all_slots,   retire_fiber,     fibers_retire_settled, queue_if_due,
-    queue_destructors, follow_finalizer, follow_identity};
+    clear_reference,  clear_weak_slots, find_candidate,        count_dead,      keep_what_follows,
+    decide_first,     decide_last,      find_destructible,     clear_ephemeron, clear_all_slots,
+    count_still_dead, retire_fiber,     fibers_retire_settled, queue_if_due,    queue_destructors,
+    follow_finalizer, follow_identity};
 
 struct span {
     size_t low, high;
@@ -260,8 +285,12 @@ static struct span step_span(struct weak_pass *pass) {
                                                                                          : 0};
     case CLEAR_ALL_SLOTS:
         return (struct span){0, holders};
+    case COUNT_DEAD:
+    case COUNT_STILL_DEAD:
     case FIND_DESTRUCTIBLE:
-        if (!pass->attachments->has_destructors) return (struct span){0};
+        if (!pass->attachments->has_destructors &&
+            (pass->step == FIND_DESTRUCTIBLE || !pass->candidates.count))
+            return (struct span){0};
         return (struct span){0, marker->role == MARKER_OF_STOP ? marker->space->young_count
                                                                : marker->space->block_count};
     case QUEUE_DESTRUCTORS:
@@ -341,6 +370,7 @@ enum weak_progress weak_finish(struct weak_pass *pass) {
         marker_catch_up(pass->marker);
         if (progress != WEAK_DONE) return progress;
     }
+    finalizers_note_resurrected(pass->attachments, pass->resurrected);
     return WEAK_DONE;
 }
 
@@ -355,6 +385,7 @@ void weak_reset(struct weak_pass *pass) {
     vec_clear(&pass->candidates);
     vec_clear(&pass->doomed);
     vec_clear(&pass->fibers);
+    pass->resurrected = 0;
     pass->step = 0;
     pass->begun = false;
 }

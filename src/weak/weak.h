@@ -19,6 +19,7 @@ struct weak_pass {
     struct vec candidates;             /* for finalization */
     struct vec doomed;                 /* for destructors */
     struct vec fibers;                 /* loam_fiber *: in a stop, those whose owners may be dead */
+    size_t resurrected;                /* bytes */
     bool fibers_forwards;
     uint64_t slots_cleared; /* ever */
 };

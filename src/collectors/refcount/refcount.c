@@ -132,6 +132,7 @@ static void stop(loam_heap *heap, loam_thread *self, enum demand demand, bool re
     whole |= demand != DEMAND_MINOR && heap->world.fibers.owned;
     if (whole) {
         sizing_after_full(heap, trace_and_recount(heap, self), demand);
+        registry_trim(&refcount_of(heap)->weak_lists);
     } else if (heap->config.cycles != CYCLES_AUTO || heap->space.old_bytes <= heap->sizing.live) {
         sizing_update(heap, heap->space.old_bytes);
         sizing_release(heap, NEVER);

@@ -23,7 +23,7 @@ struct cgroup {
     char path[PATH_MAX];      /* of the file being read */
 };
 
-enum { STATM_SIZE = 0, STATM_DATA = 5, MOST_NUMBERS };
+enum { STATM_SIZE = 0, STATM_RESIDENT = 1, STATM_DATA = 5, MOST_NUMBERS };
 
 /* The numbers on the first line that starts with `label`. */
 struct numbers {
@@ -241,13 +241,26 @@ size_t os_machine_memory(void) {
     return (machine.totalram + machine.totalswap) * machine.mem_unit;
 }
 
-/* `field` is where /proc/self/statm counts the pages that are charged to the limit. */
-static size_t left_under(rlim_t limit, int field) {
-    if (limit == RLIM_INFINITY) return SIZE_MAX;
+static size_t statm_bytes(int field) {
     struct numbers pages = no_numbers("");
     os_each_line("/proc/thread-self/statm", match_numbers, &pages);
-    size_t used = pages.at[field] == SIZE_MAX ? 0 : pages.at[field] * os_page_size();
-    return limit - min_size(used, limit);
+    return pages.at[field] == SIZE_MAX ? 0 : pages.at[field] * os_page_size();
+}
+
+size_t os_process_memory(void) {
+    return statm_bytes(STATM_RESIDENT);
+}
+
+/* Not by getppid(), which would be one more call for a sandbox to allow. */
+int os_parent_id(void) {
+    struct numbers parent = no_numbers("PPid:\t");
+    os_each_line("/proc/thread-self/status", match_numbers, &parent);
+    return parent.at[0] == SIZE_MAX ? 0 : (int)parent.at[0];
+}
+
+/* `field` is where /proc/self/statm counts the pages that are charged to the limit. */
+static size_t left_under(rlim_t limit, int field) {
+    return limit == RLIM_INFINITY ? SIZE_MAX : limit - min_size(statm_bytes(field), limit);
 }
 
 size_t os_address_space_left(void) {

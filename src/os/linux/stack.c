@@ -124,6 +124,15 @@ static NOINLINE uintptr_t lowest_touched(uintptr_t low, uintptr_t high) {
     return low;
 }
 
+size_t os_touched_bytes(const void *start, size_t size) {
+    struct pagemap map = {.file = open_pagemap()};
+    size_t page = os_page_size(), touched = 0;
+    for (size_t offset = 0; offset < size; offset += page)
+        if (state_of(&map, (uintptr_t)start + offset) == TOUCHED) touched += page;
+    os_close(map.file);
+    return touched;
+}
+
 char *os_stack_low_water(struct extent stack) {
     size_t page = os_page_size();
     uintptr_t bottom = (uintptr_t)stack.low;

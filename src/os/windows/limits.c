@@ -9,6 +9,12 @@ size_t os_machine_memory(void) {
     return max_size(status.ullTotalPhys, status.ullTotalPageFile); /* the second has the first */
 }
 
+size_t os_process_memory(void) {
+    PROCESS_MEMORY_COUNTERS used;
+    return K32GetProcessMemoryInfo(GetCurrentProcess(), &used, sizeof used) ? used.WorkingSetSize
+                                                                            : 0;
+}
+
 bool os_cgroup_memory(const char *root, struct memory_limits *limits) {
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION job = {0};
     (void)root;

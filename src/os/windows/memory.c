@@ -56,6 +56,12 @@ void os_set_huge_pages(void *start, size_t size, bool wanted) {
     (void)start, (void)size, (void)wanted;
 }
 
+/* Only the choice of huge pages asks, and there are none. */
+size_t os_touched_bytes(const void *start, size_t size) {
+    (void)start, (void)size;
+    return 0;
+}
+
 /* ---- Reading what may be unmapped ---- */
 
 struct region region_at(const void *address) {

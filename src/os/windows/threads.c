@@ -32,6 +32,11 @@ int os_process_id(void) {
     return (int)GetCurrentProcessId();
 }
 
+/* No process is forked. */
+int os_parent_id(void) {
+    return 0;
+}
+
 int os_thread_id(void) {
     return (int)GetCurrentThreadId();
 }
