@@ -2,7 +2,7 @@
  *
  * A frame records the signal stack that was set when the signal came, even under SS_AUTODISARM,
  * when sigaltstack() no longer tells. makecontext() has a coroutine's first function return to a
- * trampoline in the C library, whose address therefore lies at the base of its stack. */
+ * trampoline in the C library, whose address therefore lies in the first frame on its stack. */
 #include "os/linux/linux.h"
 
 #include <signal.h>
@@ -92,17 +92,23 @@ UNCHECKED static bool has_known_registers(const ucontext_t *context) {
     return ((const struct _aarch64_ctx *)context->uc_mcontext.__reserved)->magic == FPSIMD_MAGIC;
 }
 
-/* The other registers are a list of records, which may go on in more space. */
+/* The other registers are a list of records, which may go on in more space. The record of the
+ * scalable ones ends in predicates, and then in padding that keeps what lay on the stack before. */
 UNCHECKED void os_each_register_range(const void *context, range_fn *report, void *arg) {
     const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
     report_bytes(report, arg, machine->regs, sizeof machine->regs);
-    for (const struct _aarch64_ctx *record = (const void *)machine->__reserved; record->magic;
-         record = (const void *)((const char *)record + record->size)) {
-        const struct extra_context *extra = (const void *)record;
-        if (record->magic == EXTRA_MAGIC)
-            report_bytes(report, arg, (const void *)extra->datap, extra->size);
-        else
-            report_bytes(report, arg, record, record->size);
+    for (const struct _aarch64_ctx *record = (const void *)machine->__reserved; record->magic;) {
+        if (record->magic == EXTRA_MAGIC) { /* the last in its space */
+            record = (const void *)((const struct extra_context *)record)->datap;
+            continue;
+        }
+        size_t size = record->size;
+        if (record->magic == SVE_MAGIC) {
+            size_t quadwords = sve_vq_from_vl(((const struct sve_context *)record)->vl);
+            size = min_size(size, SVE_SIG_PREGS_OFFSET(quadwords));
+        }
+        report_bytes(report, arg, record, size);
+        record = (const void *)((const char *)record + record->size);
     }
 }
 
