@@ -65,6 +65,11 @@ static void visit_undeclared(struct scan *scan, char *in_use, char *top) {
         os_each_used_range(in_use, top, visit_used_range, scan);
 }
 
+static bool has_base_below(const loam_fiber *fiber, char *in_use) {
+    struct extent below = {os_stack_low_water(fiber->stack), in_use};
+    return os_find_stack_base(below, fiber->stack.low, in_use).at != NULL;
+}
+
 /* Whether the frames from `in_use` up may be those of a smaller stack inside the fiber's. */
 static bool is_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, char *in_use) {
     struct extent rest = {in_use, fiber->stack.high};
@@ -82,6 +87,9 @@ static bool is_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, 
             nested = !owner || extent_holds(owner->stack, in_use);
         }
     }
+    /* What passed for the fiber's own base may be that of an array in its first frame. */
+    if (OS_BASE_BELOW_VARIABLES && !nested && own_base && !is_home)
+        return has_base_below(fiber, in_use);
     return nested;
 }
 
