@@ -77,16 +77,21 @@ static void warn(loam_heap *heap, const char *message) {
     gc_warn(WARNING("%s"), (GC_word)message);
 }
 
+/* A configuration is large, and reading the environment puts another on the caller's stack. */
+static NOINLINE loam_heap *create_configured(void) {
+    struct config config = options;
+    configure(&config);
+    /* It sizes the reservation, and the program may raise its own. */
+    config.max_heap = options.max_heap;
+    return heap_create(&config);
+}
+
 static void make_heap(void) {
     output_leave_mark(MARK_DROP_IN);
     gc_read_environment();
     options_default(&options);
     if (!options_apply(&options, NULL)) give_up();
-    struct config config = options;
-    configure(&config);
-    config.max_heap =
-        options.max_heap; /* it sizes the reservation, and the program may raise its own */
-    loam_heap *heap = heap_create(&config);
+    loam_heap *heap = create_configured();
     if (!heap) give_up();
     world_lock(&heap->world, NULL); /* a signal may already ask for a snapshot */
     if (!gc_make_first_kinds(heap) || !gc_start_roots(heap)) give_up();
