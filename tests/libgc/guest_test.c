@@ -275,14 +275,17 @@ static void one_thread_stays_one_and_marks_in_parallel(void) {
 
 static sem_t ready, go;
 
+static void wait_for(sem_t *semaphore) {
+    while (sem_wait(semaphore)) continue;
+}
+
+/* qemu 7.2 fails an assertion of its own when the child of a threaded process starts a thread. */
+#ifndef EMULATED
+
 static void *wait_for_ever(void *arg) {
     sem_post(&ready);
     for (;;) pause();
     return arg;
-}
-
-static void wait_for(sem_t *semaphore) {
-    while (sem_wait(semaphore)) continue;
 }
 
 static void a_forked_child_has_one_thread(void) {
@@ -297,6 +300,8 @@ static void a_forked_child_has_one_thread(void) {
     GC_gcollect();
     assert_int_equal(status_of(stay_alone), 0);
 }
+
+#endif
 
 static void *collect_a_live_heap(void *arg) {
     make_live_heap(NORMAL_KIND);
@@ -450,7 +455,9 @@ int main(void) {
         ONLY_LOAM(finalizers_go_on_after_a_longjmp_and_do_not_nest),
         ONLY_LOAM_UNSTARTED(a_mark_procedure_on_a_helper_can_write),
         ONLY_LOAM_UNSTARTED(one_thread_stays_one_and_marks_in_parallel),
+#ifndef EMULATED
         ONLY_LOAM_UNSTARTED(a_forked_child_has_one_thread),
+#endif
         ONLY_LOAM_UNSTARTED(the_process_ends_with_its_last_thread),
         ONLY_LOAM_UNSTARTED(a_fork_handler_of_the_programs_comes_before_the_lock),
         CONTRACT_UNSTARTED(a_fork_that_is_not_handled_takes_no_lock),

@@ -147,7 +147,8 @@ static void keep_and_show_vector(uintptr_t value) {
 /* As when a thread is stopped on its way out of realloc(), and the old vector has been reused. */
 static void a_vector_that_is_being_moved_is_found(void **state) {
     (void)state;
-    void *library = dlopen(PLUGINS "small.so", RTLD_NOW);
+    /* With TLS descriptors, as on aarch64, glibc would put a small block in the static TLS. */
+    void *library = dlopen(PLUGINS "large.so", RTLD_NOW);
     struct keeper keeper;
     keep_in_library = keeper_in(library);
     start_keeper(&keeper, keep_and_show_vector);
