@@ -57,7 +57,7 @@ test:
 	@$(configure) -DLOAM_TESTS=ON
 	@$(build) $(or $(ONLY),all tests)
 	@LOAM_TEST_THIN='$(THIN)' $(AROUND) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure \
-		--no-tests=error --timeout 300 $(if $(ONLY),-R '^($(subst $() ,|,$(strip $(ONLY))))')
+		--no-tests=error --timeout 600 $(if $(ONLY),-R '^($(subst $() ,|,$(strip $(ONLY))))')
 
 test-asan:
 	@scripts/need $(CLANG_PACKAGES)

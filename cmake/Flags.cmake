@@ -19,6 +19,9 @@ add_compile_options(
 if(LOAM_WERROR)
   add_compile_options(-Werror)
 endif()
+if(LOAM_LINES_ONLY)
+  add_compile_options(-g1)
+endif()
 
 # A sanitized build is for finding faults, so it keeps its assertions.
 if(LOAM_SANITIZE)

@@ -20,14 +20,23 @@ if(LOAM_ON_WINDOWS)
   set_property(TARGET PkgConfig::cmocka PROPERTY INTERFACE_LINK_LIBRARIES loam_replay)
 endif()
 
-# The library once more, with its invariants executed.
+# The library once more, with its invariants executed. A build that is only for testing executes the
+# cheap ones everywhere, and so needs a second copy only of the file that checks the whole heap.
 get_target_property(sources loam_objects SOURCES)
+if(LOAM_SANITIZE OR CMAKE_CROSSCOMPILING)
+  target_compile_definitions(loam_objects PRIVATE LOAM_CHECKS=1)
+  target_compile_options(loam_objects PRIVATE -UNDEBUG)
+  list(FILTER sources INCLUDE REGEX "/collect/collection.c$")
+  list(APPEND sources "$<FILTER:$<TARGET_OBJECTS:loam_objects>,EXCLUDE,/collect/collection.c>")
+else()
+  set_target_properties(loam_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # lint one copy
+endif()
 add_library(loam_checked STATIC ${sources})
 set_property(TARGET loam_checked PROPERTY LINK_LIBRARIES "") # nothing that the tests are given
 loam_collector_code(loam_checked)
 loam_public_interface(loam_checked)
 target_include_directories(loam_checked PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(loam_checked PUBLIC LOAM_CHECKS=1)
+target_compile_definitions(loam_checked PUBLIC LOAM_CHECKS=2)
 
 # Both are archives, so a test links only the parts that it uses.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)

@@ -1,4 +1,5 @@
-/* Executed invariants. The tests are built with LOAM_CHECKS; a release evaluates none of them. */
+/* Executed invariants. A release evaluates none of them. With LOAM_CHECKS at 1 it evaluates these
+ * macros, and at 2, as for the tests, it also checks the whole heap around each collection. */
 #pragma once
 
 #include <assert.h>

@@ -52,7 +52,7 @@ bool collection_stop_world(struct collection *c, const struct request *request, 
     c->result =
         (struct result){.outcome = DONE, .start = start, .old_bytes_before = heap->space.old_bytes};
     c->marker.work = 0;
-    if (LOAM_CHECKS) check_heap(heap);
+    if (LOAM_CHECKS > 1) check_heap(heap);
     observers_notify(&heap->observers, PHASE_STOPPED, NULL);
     return true;
 }
@@ -60,7 +60,7 @@ bool collection_stop_world(struct collection *c, const struct request *request, 
 void collection_restart_world(struct collection *c) {
     loam_heap *heap = c->heap;
     c->result.work = c->marker.work;
-    if (LOAM_CHECKS) check_heap(heap);
+    if (LOAM_CHECKS > 1) check_heap(heap);
     observers_notify(&heap->observers, PHASE_SWEPT, NULL);
     world_restart(&heap->world);
     release_helpers(heap);
