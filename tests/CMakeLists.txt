@@ -66,6 +66,14 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
+# Some distributions sign return addresses by default, which changes what a stack holds.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_executable(detours_test_signed mutator/detours_test.c)
+  target_compile_options(detours_test_signed PRIVATE -mbranch-protection=pac-ret+leaf)
+  target_link_libraries(detours_test_signed PRIVATE loam_test_support)
+  add_test(NAME detours_test_signed COMMAND detours_test_signed)
+endif()
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
 if(LOAM_ON_MUSL)

@@ -22,6 +22,7 @@ struct scan {
     void *fake_stack;
     char *in_use;      /* on the stack that is being scanned */
     char *interrupted; /* where a signal came that led to that stack, or NULL */
+    bool base_in_register;
 };
 
 /* A function whose variables are on a fake stack keeps their address in its real frame. */
@@ -88,7 +89,7 @@ static bool is_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, 
         }
     }
     /* What passed for the fiber's own base may be that of an array in its first frame. */
-    if (OS_BASE_BELOW_VARIABLES && !nested && own_base && !is_home)
+    if (OS_HAS_LINK_REGISTER && !nested && own_base && !is_home)
         return has_base_below(fiber, in_use);
     return nested;
 }
@@ -101,7 +102,7 @@ static bool visit_declared(struct scan *scan, const loam_fiber *fiber, bool is_h
         return true;
     }
     visit_frames(scan->tracer, in_use, fiber->stack.high, scan->fake_stack);
-    bool nested = is_nested(scan, fiber, is_home, in_use);
+    bool nested = is_nested(scan, fiber, is_home, in_use) || scan->base_in_register;
     if (nested) visit_whole(scan, fiber, in_use);
     return nested;
 }
@@ -128,8 +129,10 @@ static void visit_origins(struct scan *scan, const loam_fiber *home) {
 }
 
 static void visit_registers(void *arg, char *start, char *end) {
-    const struct scan *scan = arg;
+    struct scan *scan = arg;
     visit_frames(scan->tracer, start, end, scan->fake_stack);
+    if (OS_HAS_LINK_REGISTER && os_find_stack_base((struct extent){start, end}, start, start).at)
+        scan->base_in_register = true;
 }
 
 /* Visits the stack that a thread is on. Returns it, or NULL if the thread is astray. */

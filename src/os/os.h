@@ -337,12 +337,12 @@ void os_learn_frames(void);
  * `in_use` and starts no lower than `floor`. It may be left over from one that has ended. */
 struct stack_base os_find_stack_base(struct extent range, const char *floor, const char *in_use);
 
-/* Whether a coroutine's base may be found below the variables of its first function, as on a
- * processor whose calls leave it to the callee to store the return address. */
+/* Whether a call leaves its return address in a register. A coroutine's base is then found where
+ * its first function puts that: perhaps below its variables, and perhaps in the register still. */
 #ifdef __x86_64__
-enum { OS_BASE_BELOW_VARIABLES = false };
+enum { OS_HAS_LINK_REGISTER = false };
 #else
-enum { OS_BASE_BELOW_VARIABLES = true };
+enum { OS_HAS_LINK_REGISTER = true };
 #endif
 
 /* ---- Clearing the stack below the caller, before Loam's frames are laid there ----

@@ -2,6 +2,7 @@
  * while it is there. Every route is tried, from every kind of stack. */
 #include "support/objects.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <ucontext.h>
@@ -11,7 +12,7 @@
 enum { LENGTH = 50, DETOUR_STACK = 128 * 1024, ORIGIN_STACK = 4 * DETOUR_STACK };
 
 enum origin { OWN_STACK, FIBER, COROUTINE };
-enum route { HANDLER, DISARMING_HANDLER, CONTEXT };
+enum route { HANDLER, DISARMING_HANDLER, CONTEXT, ENDING_CONTEXT, ROUTES };
 
 static struct {
     struct fixture own;
@@ -32,6 +33,20 @@ static void meet_collection(void) {
     await_turn(&trip.turn, 2);
 }
 
+/* The stop signal is taken once the first function has returned, as setcontext() unblocks it. */
+static void end_with_stop_pending(void) {
+#ifdef __GLIBC__
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGPWR);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    pass_turn(&trip.turn, 1);
+    while (sigpending(&set) == 0 && !sigismember(&set, SIGPWR)) sched_yield();
+#else /* the coroutines are the tests' own, and have no signal masks */
+    meet_collection();
+#endif
+}
+
 static void on_signal(int number) {
     (void)number;
     meet_collection();
@@ -45,9 +60,11 @@ static void prepare(ucontext_t *context, void (*fn)(void), stack_t stack, uconte
 }
 
 static void take_detour(stack_t stack) {
-    if (trip.route == CONTEXT) {
-        prepare(&trip.detour, meet_collection, stack, &trip.before_detour);
+    if (trip.route >= CONTEXT) {
+        prepare(&trip.detour, trip.route == CONTEXT ? meet_collection : end_with_stop_pending,
+                stack, &trip.before_detour);
         swapcontext(&trip.before_detour, &trip.detour);
+        if (trip.stopped) await_turn(&trip.turn, 2);
         return;
     }
     stack_t before, disarming = {stack.ss_sp, INT32_MIN /* SS_AUTODISARM */, stack.ss_size};
@@ -109,14 +126,15 @@ static void *collect_in_turn(void *f) {
 static void try_every_trip(struct fixture *f, bool stopped, bool on_first_thread) {
     need_signals();
     open_scanned(f, "statics=off");
-    for (int number = 0; number < 3 * 3 * 2; number++) {
+    for (int number = 0; number < 3 * ROUTES * 2; number++) {
         trip.origin = number % 3;
-        trip.route = number / 3 % 3;
-        trip.inside = number / 9;
+        trip.route = number / 3 % ROUTES;
+        trip.inside = number / (3 * ROUTES);
         trip.stopped = stopped;
         trip.turn = 0;
         /* That would suspend a coroutine that nobody declared, which is then no root. */
-        if (trip.origin == COROUTINE && trip.route == CONTEXT) continue;
+        if (trip.origin == COROUTINE && trip.route >= CONTEXT) continue;
+        if (trip.route == ENDING_CONTEXT && !stopped) continue;
         pthread_t collector = stopped ? start_thread(collect_in_turn, f) : 0;
         if (on_first_thread)
             travel(f);

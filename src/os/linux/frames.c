@@ -2,7 +2,8 @@
  *
  * A frame records the signal stack that was set when the signal came, even under SS_AUTODISARM,
  * when sigaltstack() no longer tells. makecontext() has a coroutine's first function return to a
- * trampoline in the C library, whose address therefore lies in the first frame on its stack. */
+ * trampoline in the C library, whose address therefore lies in the first frame on its stack, or
+ * in a register. The trampoline goes on to call setcontext(), on that stack still. */
 #include "os/linux/linux.h"
 
 #include <signal.h>
@@ -13,6 +14,7 @@
 enum {
     SMALLEST_SIGNAL_STACK = 2048, /* the kernel refuses less */
     LARGEST_FRAME = 512 * 1024,   /* arm64 allows 256 KiB of registers */
+    TRAMPOLINE_SIZE = 32,         /* its own call leaves an address inside it */
 };
 
 #define AUTODISARM (1U << 31)
@@ -32,7 +34,7 @@ static void report_bytes(range_fn *report, void *arg, const void *start, size_t 
 
 #include <cpuid.h>
 
-enum { RED_ZONE = 128 };
+enum { RED_ZONE = 128, SIGNATURE_BITS = 0, BEFORE_TRAMPOLINE = 0 };
 
 /* The XSAVE area. Its first two components lie in the older FXSAVE layout. */
 enum { SOFTWARE_BYTES = 464, IN_USE_BITS = 512, FIRST_EXTENDED = 2, COMPONENTS = 32 };
@@ -76,7 +78,14 @@ UNCHECKED void os_each_register_range(const void *context, range_fn *report, voi
 
 #else
 
-enum { RED_ZONE = 0, LINK_REGISTER = 30 };
+enum {
+    RED_ZONE = 0,
+    LINK_REGISTER = 30,
+    /* A stored return address may be signed, above the 36 bits that every kernel has. */
+    SIGNATURE_BITS = 28,
+    /* setcontext() lies there, and gives up the link register before the stack pointer. */
+    BEFORE_TRAMPOLINE = 256,
+};
 
 static void learn_registers(void) {}
 
@@ -97,6 +106,7 @@ UNCHECKED static bool has_known_registers(const ucontext_t *context) {
 UNCHECKED void os_each_register_range(const void *context, range_fn *report, void *arg) {
     const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
     report_bytes(report, arg, machine->regs, sizeof machine->regs);
+    report_bytes(report, arg, &machine->pc, sizeof machine->pc);
     for (const struct _aarch64_ctx *record = (const void *)machine->__reserved; record->magic;) {
         if (record->magic == EXTRA_MAGIC) { /* the last in its space */
             record = (const void *)((const struct extra_context *)record)->datap;
@@ -122,7 +132,7 @@ static void learn(void) {
     if (!makecontext) return;
     made.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&made, learn, 0);
-    minus_trampoline = -*return_address_of(&made);
+    minus_trampoline = BEFORE_TRAMPOLINE - *return_address_of(&made);
     *return_address_of(&made) = 0;
 }
 
@@ -153,7 +163,8 @@ UNCHECKED struct stack_base os_find_stack_base(struct extent range, const char *
     for (; slot < end; slot++) {
         uintptr_t word = *slot, sum = word + minus;
         __asm__("" : "+r"(sum)); /* or the compiler would keep the address itself in a register */
-        if (UNLIKELY(!sum)) return (struct stack_base){(char *)slot, NULL};
+        if (UNLIKELY((sum & UINTPTR_MAX >> SIGNATURE_BITS) < BEFORE_TRAMPOLINE + TRAMPOLINE_SIZE))
+            return (struct stack_base){(char *)slot, NULL};
         if (LIKELY(word - (uintptr_t)floor > below)) continue;
         uintptr_t before = entered_from((const char *)slot, range);
         if (before > RED_ZONE) return (struct stack_base){(char *)slot, (char *)before - RED_ZONE};
