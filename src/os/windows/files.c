@@ -285,7 +285,7 @@ static const char *keep_value(const char *text) {
         if (strcmp(value->text, text) == 0) return value->text;
     struct value *value = HeapAlloc(GetProcessHeap(), 0, sizeof *value + strlen(text) + 1);
     if (!value) return NULL;
-    strcpy(value->text, text);
+    memcpy(value->text, text, strlen(text) + 1);
     value->next = first;
     while (!__atomic_compare_exchange_n(&values, &value->next, value, false, __ATOMIC_RELEASE,
                                         __ATOMIC_RELAXED))

@@ -67,7 +67,8 @@ static bool read_registers(HANDLE thread, struct os_suspension *suspension) {
     static const DWORD parts[] = {UPPER_HALVES, UPPER_QUARTERS, UPPER_SIXTEEN};
     static CONTEXT plain;
     CONTEXT *context = &plain;
-    DWORD flags = CONTEXT_CONTROL | CONTEXT_INTEGER | CONTEXT_FLOATING_POINT, size = CONTEXT_ROOM;
+    /* NOLINTNEXTLINE(misc-redundant-expression): each part of it names the processor */
+    DWORD flags = CONTEXT_FULL, size = CONTEXT_ROOM;
     DWORD64 wanted = GetEnabledXStateFeatures() &
                      (1U << UPPER_HALVES | 1U << UPPER_QUARTERS | 1U << UPPER_SIXTEEN);
     plain.ContextFlags = flags;

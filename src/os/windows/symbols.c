@@ -24,7 +24,7 @@ static bool add_module(void *arg, const struct module *module) {
     struct named_module *named = &VEC_AT(modules, struct named_module, modules->count++);
     named->base = module->base;
     named->size = headers_of(module->base)->OptionalHeader.SizeOfImage;
-    strcpy(named->path, module->path);
+    memcpy(named->path, module->path, MODULE_NAME_SIZE);
     return true;
 }
 
