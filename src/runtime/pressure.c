@@ -79,12 +79,21 @@ static size_t look_at_files(loam_heap *heap, loam_thread *self, double held) {
     return left;
 }
 
+/* What finalizers hold is mostly a guess, which is no reason to keep a small program to less than
+ * this, unless it has set its heap's size. */
+#define LEAST_FINALIZER_ROOM (4 * MIB)
+
+static size_t room_for_finalizers(const loam_heap *heap) {
+    bool is_set = heap->config.growth > 0 || heap->config.max_heap;
+    return max_size(sizing_room(heap), is_set ? 0 : LEAST_FINALIZER_ROOM);
+}
+
 void pressure_note_finalizers(loam_heap *heap, loam_thread *self) {
     struct pressure *pressure = &heap->pressure;
     size_t count = registry_count(&heap->attachments.finalizers);
     pressure->least_finalizers = min_size(pressure->least_finalizers, count);
     if (count < pressure->next_look) return;
-    size_t each = max_size(pressure->bytes_per_finalizer, 1), room = sizing_room(heap);
+    size_t each = max_size(pressure->bytes_per_finalizer, 1), room = room_for_finalizers(heap);
     double held =
         (double)(count - pressure->least_finalizers) * (double)pressure->bytes_per_finalizer;
     if (held >= (double)room * pressure->patience && is_affordable(heap, held, false))
