@@ -236,11 +236,16 @@ static void assist(loam_heap *heap, loam_thread *self, bool is_late, uint64_t *w
     }
 }
 
+/* The leader may be descheduled, and so slow to count what its helpers have done. */
+static uint64_t work_done(const struct cycle *cycle) {
+    return PEEK(cycle->marker.work) + PEEK(cycle->team.work);
+}
+
 size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     struct pacer *pacer = &heap->pacer;
     const struct cycle *cycle = &heap->cycle;
     double spent = room_spent(heap, young);
-    double done = (double)PEEK(cycle->marker.work) / (double)(pacer->expected_work + 1);
+    double done = (double)work_done(cycle) / (double)(pacer->expected_work + 1);
     bool marking = cycle_state(cycle) == CYCLE_MARKING;
     /* The thread has the first third of the room to itself. Assists alone aim to finish marking in
      * two thirds, which leaves the rest for clearing and sweeping. */
@@ -249,10 +254,9 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
     uint64_t catch_up =
         min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
-    uint64_t start = os_now(), work = PEEK(cycle->marker.work), waited = 0;
+    uint64_t start = os_now(), work = work_done(cycle), waited = 0;
     do assist(heap, self, spent > 1, &waited);
-    while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING &&
-           PEEK(cycle->marker.work) - work < catch_up);
+    while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING && work_done(cycle) - work < catch_up);
     /* Time that another thread's pause has been noted for is not counted again. */
     inspector_note_pause(&heap->inspector, "slice",
                          max_size(start + waited, heap->inspector.pause_ended));
