@@ -5,6 +5,9 @@
 /* Between looks at the clock. Each takes a few microseconds. */
 enum { BLOCKS_BETWEEN_CHECKS = 16, BYTES_BETWEEN_CHECKS = 4 * PAGE };
 
+/* In small cells scanned: however short it is, it misses the cache with no prefetching. */
+enum { WORK_OF_A_PART = 4 };
+
 /* Short enough that a thread which only needs an ephemeron does little more than that takes. */
 #define RESURRECTING_SLICE (20 * MICROSECOND)
 #define HAND_OVER (100 * MICROSECOND) /* a marker that is running answers well within this */
@@ -73,6 +76,7 @@ static size_t see_some(struct cycle *cycle) {
                      !marker_must_defer(marker, block->kind);
     size_t first, end;
     granules_around(space, block, part, &first, &end);
+    POKE(marker->work, marker->work + WORK_OF_A_PART);
     FOR_EACH_BIT (granule, space->old, first, end) {
         char *cell = granule_address(space, granule);
         if (bit_test(space->cycle_white, granule)) continue;
