@@ -254,6 +254,7 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
     uint64_t catch_up =
         min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
+    if (spent > 1.25) catch_up = MOST_CATCH_UP; /* the heap's bound comes before the goal */
     uint64_t start = os_now(), work = work_done(cycle), waited = 0;
     do assist(heap, self, spent > 1, &waited);
     while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING && work_done(cycle) - work < catch_up);
