@@ -28,6 +28,8 @@ struct result {
     bool traced;             /* false if the young cells were promoted unseen */
     uint64_t start;          /* the time */
     uint64_t time_for_young; /* the part of a trace and its sweep that grows with the nursery */
+    bool ended_marking;      /* of a cycle */
+    uint64_t unbounded;      /* if so, the time of the clearing that could not be cut into steps */
     size_t old_bytes_before;
     size_t condemned_bytes;           /* of old cells */
     size_t survived_bytes;            /* of all that were condemned */

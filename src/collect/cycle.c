@@ -216,9 +216,12 @@ void advance_cycle(struct collection *c, uint64_t budget) {
     if (was_marking && !cycle_is_marking(cycle)) {
         RULE(6, c->result.traced && !cycle->unseen.count && !cycle->marker.stack.count);
         observers_notify(&heap->observers, PHASE_CYCLE_MARKED, &cycle->marker);
+        uint64_t start = os_now();
         if (heap->observers_clear_links || cycle->plain_readers ||
             weak_needs_one_stop(&cycle->weak))
             step_in_stop(heap, NEVER);
+        c->result.ended_marking = true;
+        c->result.unbounded = cycle_state(cycle) == CYCLE_CLEARING ? 0 : os_now() - start;
     }
     observers_notify(&heap->observers, PHASE_REMARKED, NULL);
 }

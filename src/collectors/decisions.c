@@ -18,6 +18,7 @@ struct history first_history(uint64_t pause_goal) {
 }
 
 void learn_from_full(struct history *history, uint64_t pause, size_t work) {
+    history->unbounded -= history->unbounded / 8;
     history->ns_per_work = pause / (work + WORK_OF_A_STOP);
 }
 
@@ -46,10 +47,11 @@ bool evacuation_pays(const struct figures *now) {
 }
 
 /* A full collection costs less than a cycle, as long as it keeps the goal by a wide margin. It also
- * does where the two stops that a cycle needs at the least would take as long. */
+ * does where the stops that a cycle needs at the least would take half as long. The last
+ * cycle had about half as much to clear as the next will, if the heap is growing. */
 static bool cycle_pays(const struct figures *now, const struct history *history) {
     uint64_t marking = now->full_work * max_size(history->ns_per_work, NS_PER_WORK_AT_BEST);
-    uint64_t unavoidable = 2 * history->costs.fixed_pause;
+    uint64_t unavoidable = 2 * max_size(history->costs.fixed_pause, 2 * history->unbounded);
     return marking > max_size(now->pause_goal / 3, unavoidable) ||
            now->used / BYTES_SWEPT_PER_NS > max_size(now->pause_goal, unavoidable);
 }

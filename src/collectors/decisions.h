@@ -32,6 +32,7 @@ struct figures {
 struct history {
     struct costs costs;
     unsigned patience;    /* heaps' worth of allocation before a full trace comes anyway */
+    uint64_t unbounded;   /* the stop that the last cycle could not do without; it fades */
     uint64_t ns_per_work; /* in the last full collection */
 };
 

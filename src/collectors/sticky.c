@@ -134,9 +134,12 @@ static bool sticky_marks_pay(loam_heap *heap) {
 }
 
 /* For a minor collection. An asked-for goal has to hold for nearly every pause, so it needs the
- * wider margin. */
+ * wider margin. The default one is not worth paying for where every cycle breaks it. */
 static uint64_t pause_aim(const loam_heap *heap) {
-    return pause_goal(heap) / 5 * (heap->config.pause_ns ? 2 : 3);
+    const struct sticky *state = heap->state;
+    if (heap->config.pause_ns) return pause_goal(heap) / 5 * 2;
+    bool is_broken = !wants_short_pauses(heap) && state->history.unbounded > pause_goal(heap);
+    return is_broken ? state->history.unbounded / 3 * 2 : pause_goal(heap) / 5 * 3;
 }
 
 /* Abandoning a collection is more work for a cycle and cannot end it, so it must not go on for
@@ -195,6 +198,7 @@ void sticky_after_minor(loam_heap *heap, struct result result, bool began_cycle)
     struct sticky *state = heap->state;
     if (result.outcome == NOT_BEGUN) return;
     state->handed = began_cycle ? 0 : state->handed + (result.outcome == HANDED_OVER);
+    if (result.ended_marking) state->history.unbounded = result.unbounded;
     bool fell_short = result.outcome == ABANDONED || result.outcome == EVACUATION_POSTPONED;
     state->abandoned = fell_short ? state->abandoned + 1 : 0;
     if (result.outcome == PROMOTED_TO_FULL) {

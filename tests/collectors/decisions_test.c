@@ -111,6 +111,9 @@ static void a_cycle_is_begun_only_where_it_shortens_the_pause(struct fixture *f)
     history.costs.fixed_pause = 10 * MS;
     assert_int_equal(decide_adaptively(&now, &history), COLLECT_FULL);
     history.costs.fixed_pause = 0;
+    history.unbounded = 10 * MS;
+    assert_int_equal(decide_adaptively(&now, &history), COLLECT_FULL);
+    history.unbounded = 0;
     now.full_work = 1000;
     assert_int_equal(decide_adaptively(&now, &history), COLLECT_FULL);
     now.old = now.live;
