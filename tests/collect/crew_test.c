@@ -119,6 +119,7 @@ static void long_logs_and_root_ranges_are_shared(struct fixture *f) {
     enum { SLOTS = 1 << 19, STRIDE = 64 };
     open_exact(f, "markers=3,min-heap=64m,nursery=32m");
     struct crew *crew = &f->heap->collection.crew;
+    bool shares = !f->heap->space.checker; /* which can be muted on only one thread */
     array *table = new_array(f, SLOTS);
     void **words = calloc(SLOTS, sizeof *words);
     assert_true(LOAM_GLOBAL(f->self, table));
@@ -127,13 +128,14 @@ static void long_logs_and_root_ranges_are_shared(struct fixture *f) {
     for (size_t i = 0; i < SLOTS; i += STRIDE) /* too scattered for cards */
         LOAM_STORE(f->self, table, at[i * 4099 % SLOTS], new_node(f, (long)(i * 4099 % SLOTS)));
     loam_collect(f->self, LOAM_MINOR);
-    assert_true(crew->job_size >= SLOTS / STRIDE || f->heap->collector->copy_reserve);
+    if (!f->heap->collector->copy_reserve)
+        assert_int_equal(crew->job_size >= SLOTS / STRIDE, shares);
 
     assert_true(loam_add_roots(f->self, words, SLOTS * sizeof *words, LOAM_CONSERVATIVE));
     for (size_t i = 0; i < SLOTS; i += STRIDE) words[i] = new_node(f, (long)i);
     crew->job_size = 0;
     loam_collect(f->self, LOAM_MINOR);
-    assert_int_not_equal(crew->job_size, 0);
+    assert_int_equal(crew->job_size != 0, shares);
     for (size_t i = 0; i < SLOTS; i += STRIDE) {
         assert_node(f, table->at[i], (long)i);
         assert_node(f, words[i], (long)i);
