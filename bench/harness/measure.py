@@ -37,7 +37,7 @@ def start_time(case: Case) -> float:
 
 
 def run(case: Case, limit_s: float = LIMIT_S) -> Figures:
-    """Returns `seconds`, `processor_s`, `peak_mib`, and each NAME=NUMBER that the program printed."""
+    """Returns `seconds`, `processor_s`, `peak_mib`, and each NAME=NUMBER that was printed."""
     # GNU time reads the peak, because a direct child's would start at this interpreter's size.
     with tempfile.NamedTemporaryFile("r") as peak:
         command = ["time", "-f%M %U %S", "-o", peak.name, *case.command]

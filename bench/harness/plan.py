@@ -71,7 +71,9 @@ class Case:
 
 def default_runs(workload: str) -> int:
     """The worst request is the best of five, and the large heaps take long."""
-    return 1 if workload.endswith("-x10") else 5 if workload in ("cache", "tasks", "empty-loop") else 3
+    if workload.endswith("-x10"):
+        return 1
+    return 5 if workload in ("cache", "tasks", "empty-loop") else 3
 
 
 def cases(build: Path, java: Path) -> list[Case]:
