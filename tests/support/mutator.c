@@ -159,8 +159,11 @@ static void audit(struct run *run, struct actor *actor) {
             loam_collect(actor->self, LOAM_FULL);
         loam_stats stats;
         loam_get_stats(actor->heap, &stats, sizeof stats);
-        if (walks && walked != stats.live_objects)
+        /* A stale word on a stack may keep the cell of a freed object, which is not walked. */
+        if (walks &&
+            (run->plan->exact ? walked != stats.live_objects : walked > stats.live_objects))
             diverged(actor, NULL, "a walk met %zu objects, not %lu", walked, stats.live_objects);
+        if (walks) stats.live_objects = walked;
         settled = stats.finalizers_due == 0;
         size_t expected =
             check_everything(run, actor, settled && run->plan->exact ? SETTLED : INTACT);
