@@ -365,8 +365,9 @@ LOAM_API void *loam_weak_get(loam_thread *self, loam_weak *weak, void **value);
 LOAM_API bool loam_ephemeron_set(loam_thread *self, loam_weak *ephemeron, void *value);
 
 /* Reads a weak slot or a key of a LOAM_WEAK_LOADS kind: NULL if its target has died, though it is
- * not cleared yet. A key's value is good only after this has returned the key. In any other kind a
- * plain load is safe. */
+ * not cleared yet. A key's value is good only after this has returned the key. To reuse an entry
+ * whose key this gave as NULL, store NULL in its value, then the key, and then any new value. In
+ * any other kind a plain load is safe. */
 LOAM_API void *loam_weak_load(loam_thread *self, const void *slot);
 
 /* Retains the target or key and returns it, in one step, or returns NULL once cleared. */

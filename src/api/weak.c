@@ -64,9 +64,8 @@ static NOINLINE uintptr_t load_in_doubt(loam_thread *self, const loam_word_ *slo
     bool in_callback = world_is_locked_by_caller(self->world);
     if (!in_callback) {
         if (!lock_for(self, "loam_weak_load", NULL)) return 0;
-        if (refers_to_dead(heap, read_slot(slot))
-                ? attachments_may_resurrect(&heap->attachments)
-                : cycle_is_clearing(&heap->cycle) && marker_has_work(&heap->cycle.marker))
+        if (cycle_is_clearing(&heap->cycle) && attachments_may_resurrect(&heap->attachments) &&
+            (weak_may_have_resurrected(&heap->cycle.weak) || refers_to_dead(heap, read_slot(slot))))
             cycle_finish_resurrecting(heap);
     }
     uintptr_t word = read_slot(slot);

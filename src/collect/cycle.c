@@ -256,9 +256,12 @@ static void clear_some(loam_heap *heap) {
     }
 }
 
+/* What has been resurrected may have weak slots that the program reads with plain loads. */
 void cycle_finish_resurrecting(loam_heap *heap) {
     struct cycle *cycle = &heap->cycle;
-    while (cycle_is_clearing(cycle) && weak_is_resurrecting(&cycle->weak)) clear_some(heap);
+    while (cycle_is_clearing(cycle) &&
+           (weak_is_resurrecting(&cycle->weak) || cycle->marker.holders.read_plainly))
+        clear_some(heap);
 }
 
 void cycle_begin_plain_reads(loam_heap *heap) {

@@ -103,12 +103,6 @@ static inline bool marker_needs_stop(const struct marker *marker) {
     return marker->beside_program && (marker->deferred.count || marker->overflowed);
 }
 
-/* Whether something that it has reached may still lead to a white cell. */
-static inline bool marker_has_work(const struct marker *marker) {
-    return marker->stack.count || marker->woken || marker->discovered.count ||
-           marker->deferred.count || marker->overflowed;
-}
-
 /* Whether a cell's slots cannot be found just now. */
 static inline bool marker_must_defer(const struct marker *marker, const struct kind *kind) {
     return (kind->trace || kind->trace_part) && marker->beside_program &&

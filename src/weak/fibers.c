@@ -54,7 +54,7 @@ bool fibers_scan_reached(struct weak_pass *pass) {
 
 /* ---- Settled fibers, in a cycle ---- */
 
-void fiber_scan_settled(const struct weak_pass *pass, loam_fiber *fiber) {
+static void scan_settled(const struct weak_pass *pass, loam_fiber *fiber) {
     if (!fiber_claim(fiber)) return;
     if (pass->marker->beside_program) os_mute_checker(); /* for the gaps in a stack */
     scan(pass, fiber, true);
@@ -63,14 +63,22 @@ void fiber_scan_settled(const struct weak_pass *pass, loam_fiber *fiber) {
 }
 
 /* Without memory to wait, it is a root this once. */
-void fiber_show_settled(const struct weak_pass *pass, loam_fiber *fiber) {
+void fiber_show_settled(struct weak_pass *pass, loam_fiber *fiber) {
     struct marker *marker = pass->marker;
+    size_t waiters = marker->waiters.count;
     char *owner = cell_referred_to(marker->space, (uintptr_t)fiber->owner, EXACT);
     if (owner && marker_is_dead(marker, owner) &&
-        marker_await(marker, owner, (struct waiter){.what = fiber}))
+        marker_await(marker, owner, (struct waiter){.what = fiber})) {
         fiber->awaited = pass->roots->world->fibers.any_awaited = true;
-    else
-        fiber_scan_settled(pass, fiber);
+        pass->waiting_fibers += marker->waiters.count - waiters; /* it may have waited already */
+    } else {
+        scan_settled(pass, fiber);
+    }
+}
+
+void fiber_end_wait(struct weak_pass *pass, loam_fiber *fiber) {
+    pass->waiting_fibers--;
+    scan_settled(pass, fiber);
 }
 
 /* Retiring may take the woken away too, and leave the index beyond the settled ones. */

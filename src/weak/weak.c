@@ -56,7 +56,7 @@ bool weak_close(struct weak_pass *pass) {
             else if (space_holds(marker->space, waiter.what))
                 keep_weak_cell(marker, waiter.what);
             else
-                fiber_scan_settled(pass, waiter.what);
+                fiber_end_wait(pass, waiter.what);
         } else if (marker->discovered.count) {
             consider(marker, pass,
                      VEC_AT(&marker->discovered, loam_weak *, --marker->discovered.count));
@@ -378,6 +378,10 @@ bool weak_is_resurrecting(const struct weak_pass *pass) {
     return pass->step < CLEAR_EPHEMERONS || (pass->step == CLEAR_EPHEMERONS && !pass->begun);
 }
 
+bool weak_may_have_resurrected(const struct weak_pass *pass) {
+    return pass->step >= FIND_CANDIDATES;
+}
+
 void weak_reset(struct weak_pass *pass) {
     marker_reset(pass->marker);
     vec_clear(&pass->references);
@@ -386,6 +390,7 @@ void weak_reset(struct weak_pass *pass) {
     vec_clear(&pass->doomed);
     vec_clear(&pass->fibers);
     pass->resurrected = 0;
+    pass->waiting_fibers = 0;
     pass->step = 0;
     pass->begun = false;
 }

@@ -15,6 +15,7 @@ struct weak_pass {
     unsigned step;
     bool begun;
     size_t cursor;
+    size_t waiting_fibers;             /* settled ones whose owners a cycle has not reached */
     struct vec references, ephemerons; /* loam_weak *: their keys may be dead */
     struct vec candidates;             /* for finalization */
     struct vec doomed;                 /* for destructors */
@@ -41,13 +42,18 @@ enum weak_progress weak_finish(struct weak_pass *pass);
 /* Whether ephemerons' keys may yet be resurrected. */
 bool weak_is_resurrecting(const struct weak_pass *pass);
 
+/* Whether a marked cell may be one that only finalizers reach. */
+bool weak_may_have_resurrected(const struct weak_pass *pass);
+
 /* Takes it back to the start, and drops its marker's work. */
 void weak_reset(struct weak_pass *pass);
 void weak_destroy(struct weak_pass *pass);
 
-/* Whether what is left has to be done before the program runs again. */
+/* Whether what is left has to be done before the program runs again. A fiber whose owner may be
+ * resurrected must not run before it has been scanned. */
 static inline bool weak_needs_one_stop(const struct weak_pass *pass) {
-    return pass->marker->holders.read_plainly || pass->fibers.count;
+    return pass->marker->holders.read_plainly || pass->fibers.count ||
+           (pass->waiting_fibers && attachments_may_resurrect(pass->attachments));
 }
 
 /* ---- weak/slots.c: in a stop ---- */
@@ -70,10 +76,10 @@ void fibers_gather(struct weak_pass *pass);
 bool fibers_scan_reached(struct weak_pass *pass);
 
 /* With the heap lock held: has a cycle scan a settled fiber, now or once it reaches the owner. */
-void fiber_show_settled(const struct weak_pass *pass, loam_fiber *fiber);
+void fiber_show_settled(struct weak_pass *pass, loam_fiber *fiber);
 
-/* That scan, which needs no heap lock. It leaves a fiber that has been woken. */
-void fiber_scan_settled(const struct weak_pass *pass, loam_fiber *fiber);
+/* That later scan, which needs no heap lock. It leaves a fiber that has been woken. */
+void fiber_end_wait(struct weak_pass *pass, loam_fiber *fiber);
 
 /* Retires the settled fiber at an index if a cycle has found its owner dead. */
 void fibers_retire_settled(struct weak_pass *pass, size_t index);

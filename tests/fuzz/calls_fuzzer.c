@@ -207,6 +207,7 @@ static void write_entry(void) {
     node *key = *next_root(), *value = key ? *next_root() : NULL;
     if (!at) return;
     LOAM_STORE(run.self, at, weak, key);
+    LOAM_STORE(run.self, at, value, NULL);
     LOAM_STORE(run.self, at, key, key);
     LOAM_STORE(run.self, at, value, value);
     at->key_number = number_of(key);

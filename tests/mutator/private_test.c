@@ -210,6 +210,26 @@ static void a_thread_keeps_the_fiber_that_it_is_leaving(struct fixture *f) {
     end_task(f, tasks);
 }
 
+/* The fiber is woken as soon as the program runs after the remark. */
+static void a_fiber_is_kept_for_its_owners_finalizer_though_it_is_woken(struct fixture *f) {
+    size_t finalized = 0;
+    open_exact(f, "");
+    start_task(f, tasks);
+    node *owner = new_node(f, 0);
+    LOAM_LOCAL(f->self, owner);
+    assert_true(loam_fiber_set_owner(f->self, tasks->fiber, owner));
+    assert_true(loam_set_finalizer(f->self, owner, count_finalized, &finalized, LOAM_UNORDERED));
+    loam_collect(f->self, LOAM_FULL);
+    owner = NULL;
+    begin_a_cycle(f);
+    while (cycle_is_marking(&f->heap->cycle)) loam_step(f->self, 1);
+    assert_true(loam_fiber_set_private(f->self, tasks->fiber, false));
+    finish_cycle(f);
+    assert_int_equal(loam_run_finalizers(f->self), 1);
+    assert_list(f, *tasks->list, LENGTH);
+    end_task(f, tasks);
+}
+
 static void a_stack_is_found_from_any_address_in_it(struct fixture *f) {
     enum { STACKS = 200 };
     static char memory[STACKS * STACKS * 64];
@@ -368,6 +388,7 @@ int main(void) {
         TEST(a_stack_may_be_written_while_the_promise_is_withdrawn, ANY),
         TEST(verify_finds_a_broken_promise, GENERATIONS),
         TEST(a_cycle_follows_owners_and_retires_the_rest, STEPS),
+        TEST_UNDER(a_fiber_is_kept_for_its_owners_finalizer_though_it_is_woken, "incremental"),
         TEST(a_stack_is_found_from_any_address_in_it, DEFAULT),
         TEST(a_blocked_thread_settles_and_keeps_its_objects, GENERATIONS),
         TEST_UNDER(a_dormant_thread_outlasts_a_fork_and_its_heap, "incremental"),
