@@ -129,7 +129,7 @@ static void resume(loam_heap *heap) {
         heap_locks_for_fork()) {
         pacer->has_thread = (pacer->worker == THREAD_ALWAYS || os_processor_count() > 1) &&
                             os_start_thread(&pacer->thread, "loam collector", run_thread, heap);
-        if (!pacer->has_thread) pacer->worker = ASSISTS_ONLY;
+        if (!pacer->has_thread && !pacer->thread.declined) pacer->worker = ASSISTS_ONLY;
     }
     if (!pacer->has_thread || pacer->dismissed) return;
     unsigned markers = crew_capacity(&heap->collection.crew, &heap->config) + 1;

@@ -16,8 +16,21 @@ void worlds_lock(void) {
     if (!lock_try(&worlds)) lock_while_parked(&worlds, NULL);
 }
 
+bool worlds_try_lock(void) {
+    return lock_try_briefly(&worlds);
+}
+
 void worlds_unlock(void) {
     lock_release(&worlds);
+}
+
+void worlds_unlock_keeping(struct world *world) {
+    if (world) __atomic_fetch_add(&world->keepers, 1, __ATOMIC_RELAXED); /* the lock publishes it */
+    worlds_unlock();
+}
+
+void world_stop_keeping(struct world *world) {
+    __atomic_fetch_sub(&world->keepers, 1, __ATOMIC_RELEASE); /* pairs with world_destroy() */
 }
 
 static void free_thread(loam_thread *thread) {
@@ -53,17 +66,14 @@ void world_detach(loam_thread *self) {
     world_unlock(world);
 }
 
-/* It does not wait for a heap lock with the worlds locked, since the holder may be about to fork.
- */
 static bool detach_from_one(void) {
     worlds_lock();
     free_orphans();
     struct world *world = own_threads ? own_threads->world : NULL;
-    if (world) __atomic_fetch_add(&world->leaving, 1, __ATOMIC_RELAXED); /* the lock publishes it */
-    worlds_unlock();
+    worlds_unlock_keeping(world);
     if (!world) return false;
     world_detach(own_threads);
-    __atomic_fetch_sub(&world->leaving, 1, __ATOMIC_RELEASE); /* pairs with world_destroy() */
+    world_stop_keeping(world);
     return true;
 }
 
@@ -161,7 +171,7 @@ static void rouse_all(struct world *world) {
 }
 
 void world_destroy(struct world *world) {
-    while (__atomic_load_n(&world->leaving, __ATOMIC_ACQUIRE)) { /* pairs with detach_from_one() */
+    while (__atomic_load_n(&world->keepers, __ATOMIC_ACQUIRE)) { /* with world_stop_keeping() */
         thread_yield(NULL); /* that thread may be waiting for a stop of another heap */
         os_yield();
     }
@@ -185,7 +195,7 @@ void world_destroy(struct world *world) {
 void world_after_fork(struct world *world) {
     loam_thread *self = world_self(world), *thread;
     if (self) self->id = os_thread_id();
-    world->leaving = 0;
+    world->keepers = 0;
     world->loader_lent = false;
     /* Another thread may have been rousing itself. */
     if (!world->stopped) world->rousing = (struct lock){0};

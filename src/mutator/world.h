@@ -117,7 +117,7 @@ struct world {
     struct fibers fibers;
     uint32_t arrivals;                  /* futex: a thread has parked for the stop */
     uint32_t restarts;                  /* futex: a stop has ended */
-    uint32_t leaving;                   /* exiting threads that have yet to detach */
+    uint32_t keepers;                   /* threads that its destruction has to wait for */
     void (*on_detach)(loam_heap *heap); /* called with the heap lock held */
     struct stopper stopper;
     /* Tells the program of a thread that keeps a stop waiting. */
@@ -154,9 +154,16 @@ static inline bool world_has_threads(const struct world *world, size_t least) {
 loam_thread *world_attach(struct world *world, loam_heap *heap);
 void world_detach(loam_thread *self);
 
-/* Guards the set of worlds against destruction, thread exit and fork. Taken before a heap lock. */
+/* Guards the set of worlds against destruction, thread exit and fork. Its holder never sleeps for
+ * a heap lock, since the holder of that may be about to fork. */
 void worlds_lock(void);
+bool worlds_try_lock(void);
 void worlds_unlock(void);
+
+/* Between these a world, which may be NULL in the first, is not destroyed. The caller may sleep for
+ * its heap lock, but not for the worlds. */
+void worlds_unlock_keeping(struct world *world);
+void world_stop_keeping(struct world *world);
 
 /* With the worlds locked: frees the threads. */
 void world_destroy(struct world *world);
@@ -199,6 +206,13 @@ static inline void world_lock(struct world *world, loam_thread *at_point) {
     if (UNLIKELY(!lock_try(&world->lock))) CALL_WIPED(world_await_lock, world, at_point);
     world->acquisitions++;
     POKE(world->holder, os_thread_pointer());
+}
+
+static inline bool world_try_lock(struct world *world) {
+    if (!lock_try_briefly(&world->lock)) return false;
+    world->acquisitions++;
+    POKE(world->holder, os_thread_pointer());
+    return true;
 }
 
 static inline void world_unlock(struct world *world) {

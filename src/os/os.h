@@ -226,9 +226,11 @@ struct os_thread {
     int id;
     void (*fn)(void *);
     void *arg;
+    bool declined; /* it was not started, but a later try may succeed */
 };
 
-/* Starts a thread that receives no signals. `thread` must last until it is joined. Uses malloc. */
+/* Starts a thread that receives no signals. `thread` must last until it is joined. Uses malloc. It
+ * declines rather than wait for a callback of the loader, which may be waiting for the caller. */
 bool os_start_thread(struct os_thread *thread, const char *name, void (*fn)(void *), void *arg);
 
 /* Returns once the system no longer counts the thread as part of the process. */

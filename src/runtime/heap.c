@@ -21,17 +21,46 @@ void heaps_lock_for_fork(bool wanted) {
     POKE(locks_for_fork, wanted);
 }
 
+static void unlock_after_fork(loam_heap *heap) {
+    if (heap->locked_for_fork) world_unlock(&heap->world);
+    heap->locked_for_fork = false;
+}
+
+/* Returns a heap whose lock is another thread's, and then holds none. Programs written for libgc
+ * take the lock themselves, to make a fork safe. */
+static loam_heap *try_heap_locks(void) {
+    loam_heap *busy, *heap;
+    LIST_FOREACH (busy, &heaps, link) {
+        if (world_is_locked_by_caller(&busy->world)) continue;
+        busy->locked_for_fork = world_try_lock(&busy->world);
+        if (!busy->locked_for_fork) break;
+    }
+    if (busy)
+        LIST_FOREACH (heap, &heaps, link) unlock_after_fork(heap);
+    return busy;
+}
+
+/* Unlocks the worlds meanwhile. It keeps the heap lock if it can, or a busy heap would starve it.
+ */
+static void await_heap_lock(loam_heap *heap) {
+    worlds_unlock_keeping(&heap->world);
+    world_lock(&heap->world, NULL);
+    bool has_both = worlds_try_lock();
+    if (has_both)
+        heap->locked_for_fork = true;
+    else
+        world_unlock(&heap->world);
+    world_stop_keeping(&heap->world);
+    if (!has_both) worlds_lock();
+}
+
 void heaps_before_fork(void) {
     loam_heap *heap;
     if (is_forking) return;
     worlds_lock();
+    while ((heap = try_heap_locks())) await_heap_lock(heap);
     is_forking = true;
-    LIST_FOREACH (heap, &heaps, link) {
-        /* Programs written for libgc take the lock themselves, to make a fork safe. */
-        heap->locked_for_fork = !world_is_locked_by_caller(&heap->world);
-        if (heap->locked_for_fork) world_lock(&heap->world, NULL);
-        cycle_lock(&heap->cycle);
-    }
+    LIST_FOREACH (heap, &heaps, link) cycle_lock(&heap->cycle);
 }
 
 void heaps_after_fork(void) {
@@ -39,7 +68,7 @@ void heaps_after_fork(void) {
     if (!is_forking) return;
     LIST_FOREACH (heap, &heaps, link) {
         cycle_unlock(&heap->cycle);
-        if (heap->locked_for_fork) world_unlock(&heap->world);
+        unlock_after_fork(heap);
     }
     is_forking = false;
     worlds_unlock();
@@ -53,9 +82,14 @@ static void on_fork_in_parent(void) {
     if (heap_locks_for_fork()) heaps_after_fork();
 }
 
-/* If the fork took no locks, a heap whose lock is another thread's stays locked, and so unused. */
-static bool is_whole_in_child(const loam_heap *heap) {
+static bool can_be_locked(const loam_heap *heap) {
     return PEEK(heap->world.lock.word) == LOCK_FREE || world_is_locked_by_caller(&heap->world);
+}
+
+/* If the fork took no locks, a heap with a lock that is another thread's stays locked, and so
+ * unused. A thread that marks holds only the cycle's. */
+static bool is_whole_in_child(const loam_heap *heap) {
+    return can_be_locked(heap) && (is_forking || PEEK(heap->cycle.lock.word) == LOCK_FREE);
 }
 
 static void forget_other_threads(loam_heap *heap) {
@@ -88,7 +122,8 @@ static void on_fork_in_child(void) {
 static void on_others_killed(void) {
     for (loam_heap *heap = LIST_FIRST(&heaps), *next; heap; heap = next) {
         next = LIST_NEXT(heap, link);
-        if (is_whole_in_child(heap))
+        if (!is_whole_in_child(heap)) heap->snapshots.ended = true; /* a report needs no stop */
+        if (can_be_locked(heap))
             forget_other_threads(heap);
         else
             LIST_REMOVE(heap, link);
@@ -118,26 +153,37 @@ __attribute__((constructor(101))) static void prepare_for_forks(void) {
 
 static bool reports_at_exit; /* some heap has had `stats` or `trace` */
 
-/* It runs after the program's own exit handlers. Other threads may go on using the heaps. */
-__attribute__((destructor(101))) static void close_inspectors(void) {
-    if (!PEEK(reports_at_exit)) return;
-    loam_heap *heap;
-    worlds_lock();
-    LIST_FOREACH (heap, &heaps, link) {
-        bool in_callback = world_is_locked_by_caller(&heap->world);
-        if (!in_callback) world_lock(&heap->world, NULL);
-        inspector_close(&heap->inspector);
-        if (!in_callback) world_unlock(&heap->world);
+/* Calls `fn` with no lock held. The list may change meanwhile, so it goes by address. */
+static void each_heap(void (*fn)(loam_heap *)) {
+    for (uintptr_t last = 0;;) {
+        loam_heap *next = NULL, *heap;
+        worlds_lock();
+        LIST_FOREACH (heap, &heaps, link)
+            if ((uintptr_t)heap > last && (!next || (uintptr_t)heap < (uintptr_t)next)) next = heap;
+        if (!next) break;
+        last = (uintptr_t)next;
+        worlds_unlock_keeping(&next->world);
+        fn(next);
+        world_stop_keeping(&next->world);
     }
     worlds_unlock();
 }
 
+static void close_inspector(loam_heap *heap) {
+    bool in_callback = world_is_locked_by_caller(&heap->world);
+    if (!in_callback) world_lock(&heap->world, NULL);
+    inspector_close(&heap->inspector);
+    if (!in_callback) world_unlock(&heap->world);
+}
+
+/* It runs after the program's own exit handlers. Other threads may go on using the heaps. */
+__attribute__((destructor(101))) static void close_inspectors(void) {
+    if (PEEK(reports_at_exit)) each_heap(close_inspector);
+}
+
 /* This is an exit handler, so as to run before the program has taken more of itself apart. */
 static void end_snapshots(void) {
-    loam_heap *heap;
-    worlds_lock();
-    LIST_FOREACH (heap, &heaps, link) snapshots_end(heap);
-    worlds_unlock();
+    each_heap(snapshots_end);
 }
 
 static void register_exit_handler(void) {
@@ -265,9 +311,9 @@ void heap_destroy(loam_heap *heap) {
     dismiss_threads(heap);
     world_unlock(&heap->world);
     if (heap->collector->finish) heap->collector->finish(heap);
+    close_inspector(heap);
     worlds_lock();
     LIST_REMOVE(heap, link);
-    inspector_close(&heap->inspector);
     world_destroy(&heap->world);
     worlds_unlock();
     free_heap(heap);

@@ -53,11 +53,11 @@ static void answer_slow_fault(loam_heap *heap, char *next) {
         return;
     }
     if (!heap_may_keep_threads(heap)) return;
-    prefaulter->tried = true;
     prefaulter->next = next; /* the thread may see a new `end` before it sees a new `next` */
     prefaulter->has_thread =
         os_processor_count() > 1 &&
         os_start_thread(&prefaulter->thread, "loam prefault", run_prefaulter, prefaulter);
+    prefaulter->tried = !prefaulter->thread.declined;
 }
 
 void prefault_follow(loam_heap *heap, char *cell) {

@@ -170,13 +170,22 @@ static void write_exhaustion_file(void *arg) {
     }
 }
 
+/* The caller has no heap lock, so it can wait for any callback of the loader but its own. */
+static bool start_thread(struct os_thread *thread, void (*fn)(void *), loam_heap *heap) {
+    while (!os_start_thread(thread, "loam snapshots", fn, heap)) {
+        if (!thread->declined || os_caller_holds_loader()) return false;
+        os_yield();
+    }
+    return true;
+}
+
 /* The caller's stack may be small, so another thread does the work. Others that fail meanwhile wait
  * too, or they would end the program before the file is complete. */
 static void *await_exhaustion_file(void *arg) {
     loam_heap *heap = arg;
-    struct os_thread writer;
+    struct os_thread writer = {0};
     lock_acquire(&heap->snapshots.exhaustion_lock);
-    if (os_start_thread(&writer, "loam snapshots", write_exhaustion_file, heap))
+    if (start_thread(&writer, write_exhaustion_file, heap))
         os_join_thread(&writer);
     else
         print_message("the heap is exhausted, and no thread can be started for a snapshot");
@@ -230,7 +239,7 @@ static void watch(void *arg) {
 static bool start_watcher(loam_heap *heap) {
     struct snapshots *snapshots = &heap->snapshots;
     snapshots->signals_seen = PEEK(signal_counts[heap->config.snapshot_signal]);
-    snapshots->has_watcher = os_start_thread(&snapshots->watcher, "loam snapshots", watch, heap);
+    snapshots->has_watcher = start_thread(&snapshots->watcher, watch, heap);
     return snapshots->has_watcher;
 }
 

@@ -1,6 +1,7 @@
 # Tests that need more than a source file: a system that refuses, libraries to load, the shapes.
 
-foreach(name scarcity changing_limits interruptions shapes signals loader system_calls costs paging)
+foreach(name scarcity changing_limits interruptions shapes signals loader system_calls costs
+             paging fork_locks)
   add_executable(${name}_test ${name}_test.c)
   target_link_libraries(${name}_test PRIVATE loam_test_support)
   add_test(NAME ${name}_test COMMAND ${name}_test)

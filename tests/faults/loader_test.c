@@ -107,6 +107,42 @@ static void a_callback_of_the_loader_may_allocate_while_another_thread_collects(
     }
 }
 
+/* ---- Starting threads under it, while dlopen() waits for it ---- */
+
+#if defined __GLIBC__ && __GLIBC_MINOR__ >= 35
+static void *load_in_turn(void *unused) {
+    (void)unused;
+    await_turn(&turn, 1);
+    return dlopen(PLUGIN, RTLD_NOW);
+}
+
+static void do_nothing(void *unused) {
+    (void)unused;
+}
+
+static int mark_in_callback(struct dl_phdr_info *object, size_t size, void *f) {
+    (void)object, (void)size;
+    struct os_thread thread;
+    pass_turn(&turn, 1);
+    while (os_start_thread(&thread, "probe", do_nothing, NULL)) os_join_thread(&thread);
+    start_cycle(f);
+    finish_cycle(f);
+    return thread.declined;
+}
+
+static void a_thread_that_would_wait_for_the_loader_is_started_later(struct fixture *f) {
+    if (LOAM_SANITIZED) skip(); /* Loam does not decline there */
+    open_scanned(f, "");
+    turn = 0;
+    pthread_t loader = start_thread(load_in_turn, NULL);
+    assert_true(dl_iterate_phdr(mark_in_callback, f));
+    assert_false(f->heap->pacer.has_thread);
+    dlclose(join_thread(f->self, loader));
+    start_cycle(f);
+    assert_true(f->heap->pacer.has_thread);
+}
+#endif
+
 /* ---- Forking under it ---- */
 
 static int collect_in_child(void *f) {
@@ -180,6 +216,9 @@ int main(void) {
         TEST(a_pending_dlerror_is_kept, DEFAULT),
         TEST(a_callback_of_the_loader_may_allocate_while_another_thread_collects, ANY),
         TEST(a_child_collects_though_the_loaders_lock_was_held_at_the_fork, ANY),
+#if defined __GLIBC__ && __GLIBC_MINOR__ >= 35
+        TEST_UNDER(a_thread_that_would_wait_for_the_loader_is_started_later, "concurrent"),
+#endif
 #ifndef __GLIBC__
         TEST(a_library_that_comes_just_before_a_stop_is_a_root, DEFAULT),
 #endif

@@ -75,3 +75,7 @@ int libc_each_object(object_fn *visit, void *arg);
 /* Starts a thread that has `blocked` blocked. The caller has to stay open to the stop signal: it
  * may wait here for a lock of the C library's that a thread stopped by another heap holds. */
 bool libc_start_thread(pthread_t *thread, const sigset_t *blocked, void *(*fn)(void *), void *arg);
+
+/* Around that. The first fails if starting would have to wait for a callback of the loader. */
+bool libc_begin_starting(void);
+void libc_end_starting(void);

@@ -61,7 +61,10 @@ bool os_start_thread(struct os_thread *thread, const char *name, void (*fn)(void
     /* A fault in a program's trace callback should still reach the program's handler. */
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
+    thread->declined = !libc_begin_starting();
+    if (thread->declined) return false;
     bool started = libc_start_thread(&thread->handle, &all, run_thread, thread);
+    libc_end_starting();
     if (started) pthread_setname_np(thread->handle, name);
     return started;
 }

@@ -13,9 +13,12 @@
 __asm__(".hidden _dl_load_write_lock");
 extern pthread_mutex_t linked_lock __asm__("_dl_load_write_lock")
     __attribute__((weak, visibility("hidden")));
+__asm__(".hidden _dl_load_tls_lock");
+extern pthread_mutex_t linked_tls_lock __asm__("_dl_load_tls_lock")
+    __attribute__((weak, visibility("hidden")));
 
 /* Written as the library is loaded, and in a child that has one thread. */
-static pthread_mutex_t *lock;
+static pthread_mutex_t *lock, *tls_lock;
 static bool orphaned;
 static struct dl_phdr_info program;
 
@@ -52,6 +55,16 @@ static void note_fork(void) {
     orphaned = lock->__data.__lock != 0;
 }
 
+/* From glibc 2.35 it follows the loader's lock. A sanitizer's pthread_create() waits for the new
+ * thread, which may need it. */
+static pthread_mutex_t *find_tls_lock(const char *end) {
+    if (!lock || LOAM_SANITIZED) return NULL;
+    if (lock == &linked_lock) return &linked_tls_lock;
+    bool follows =
+        (const char *)(lock + 2) <= end && lock[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE;
+    return follows ? lock + 1 : NULL;
+}
+
 __attribute__((constructor(102))) static void learn_loader(void) {
     struct search search = {.at = (char *)&linked_lock};
     const Elf64_Sym *symbol = NULL;
@@ -62,6 +75,7 @@ __attribute__((constructor(102))) static void learn_loader(void) {
     search.end =
         search.at ? search.at + (symbol ? symbol->st_size : sizeof(pthread_mutex_t)) : NULL;
     dl_iterate_phdr(find_lock, &search);
+    tls_lock = find_tls_lock(search.end);
     if (lock) pthread_atfork(NULL, NULL, note_fork);
 }
 
@@ -76,25 +90,38 @@ __attribute__((no_sanitize("thread"))) bool os_caller_holds_loader(void) {
 }
 
 /* ThreadSanitizer does not know the call that takes a clock, and would miss the locking. */
-static int lock_for_a_while(void) {
+static int lock_for_a_while(pthread_mutex_t *mutex) {
     struct timespec deadline;
     clock_gettime(LOAM_SANITIZED ? CLOCK_REALTIME : CLOCK_MONOTONIC, &deadline);
     deadline.tv_nsec += (long)(200 * MICROSECOND);
     deadline.tv_sec += deadline.tv_nsec / 1000000000;
     deadline.tv_nsec %= 1000000000;
-    return LOAM_SANITIZED ? pthread_mutex_timedlock(lock, &deadline)
-                          : pthread_mutex_clocklock(lock, CLOCK_MONOTONIC, &deadline);
+    return LOAM_SANITIZED ? pthread_mutex_timedlock(mutex, &deadline)
+                          : pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &deadline);
 }
 
 bool os_lock_loader(const bool *lent) {
     if (!lock) return true;
     for (int error = pthread_mutex_trylock(lock); error;) {
         if (orphaned || __atomic_load_n(lent, __ATOMIC_ACQUIRE)) return false; /* with its setter */
-        error = lock_for_a_while();
+        error = lock_for_a_while(lock);
     }
     return true;
 }
 
 void os_unlock_loader(void) {
     if (lock) pthread_mutex_unlock(lock);
+}
+
+/* pthread_create() takes the lock of thread-local storage, which dlopen() and dlclose() hold while
+ * they wait for the loader's. It is recursive, so taking it first leaves nothing to wait for. */
+bool libc_begin_starting(void) {
+    if (!tls_lock) return true;
+    for (int error = pthread_mutex_trylock(tls_lock); error; error = lock_for_a_while(tls_lock))
+        if (!orphaned && PEEK(lock->__data.__lock)) return false;
+    return true;
+}
+
+void libc_end_starting(void) {
+    if (tls_lock) pthread_mutex_unlock(tls_lock);
 }

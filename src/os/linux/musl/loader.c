@@ -61,3 +61,9 @@ bool os_segments_are_stale(const struct segments *segments) {
 bool os_caller_holds_loader(void) {
     return false;
 }
+
+bool libc_begin_starting(void) {
+    return true;
+}
+
+void libc_end_starting(void) {}
