@@ -17,8 +17,8 @@ static void *allocate_after_finalizers(loam_thread *self, loam_kind kind, size_t
 }
 
 /* An allocation that fails inside the hook does not call it again. */
-static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind, size_t size,
-                                          size_t alignment) {
+MAKES_CALLOUT static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind,
+                                                        size_t size, size_t alignment) {
     loam_heap *heap = self->heap;
     void *object = allocate_after_finalizers(self, kind, size, alignment);
     if (object || callout_is_open(&self->exhausted, self->home.stack)) return object;

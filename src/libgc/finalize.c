@@ -65,7 +65,7 @@ static void *run_due(void *count) {
 }
 
 /* The thread is attached first, since only its stack refers to an object that it has taken. */
-static uintptr_t invoke_finalizers(void) {
+MAKES_CALLOUT static uintptr_t invoke_finalizers(void) {
     loam_thread *self = gc_self();
     volatile uintptr_t word;
     int count = 0;

@@ -13,6 +13,9 @@ struct callout {
     const char *frame;
 };
 
+/* AddressSanitizer would move a function's `word` to a fake stack, where no frame overwrites it. */
+#define MAKES_CALLOUT __attribute__((no_sanitize("address")))
+
 /* `word` is a variable of the caller's. Returns what to put back when the call is over. */
 ALWAYS_INLINE struct callout callout_begin(struct callout *callout, volatile uintptr_t *word) {
     struct callout outer = *callout;

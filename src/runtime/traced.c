@@ -122,7 +122,7 @@ static bool set_finalizer(loam_thread *self, char *cell, struct finalizer finali
     return set || out_of_memory("loam_set_finalizer");
 }
 
-static bool finalize(loam_thread *self, const struct finalizer *finalizer) {
+MAKES_CALLOUT static bool finalize(loam_thread *self, const struct finalizer *finalizer) {
     if (cell_is_freed(&self->heap->space, finalizer->entry.key)) return false;
     volatile uintptr_t word;
     struct callout outer = callout_begin(&self->finalizing, &word);

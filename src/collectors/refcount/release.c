@@ -128,7 +128,7 @@ ALWAYS_INLINE size_t dispose_quickly(loam_thread *self, char *cell, const struct
 }
 
 /* A release inside a finalizer only adds to the list, so that a chain of them needs no stack. */
-void reap(loam_thread *self) {
+MAKES_CALLOUT void reap(loam_thread *self) {
     const loam_heap *heap = self->heap;
     const struct space *space = &heap->space;
     struct vec *dying = &self->dying;
