@@ -31,7 +31,7 @@ struct outside_hold {
     struct os_suspension suspension;
 };
 
-struct loam_thread {
+struct loam_thread { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by writer
     struct loam_fast_ fast;
     struct allocator allocator;
     loam_heap *heap;
