@@ -40,7 +40,8 @@ static void note(char *base, const UNICODE_STRING *path) {
         for (size_t i = 0; i < ENTRIES; i++) {
             if ((*link)->bases[i]) continue;
             char *name = (*link)->paths[i];
-            if (!to_utf8(path->Buffer, path->Length / 2, name, MODULE_NAME_SIZE)) memcpy(name, "?", 2);
+            if (!to_utf8(path->Buffer, path->Length / 2, name, MODULE_NAME_SIZE))
+                memcpy(name, "?", 2);
             STORE((*link)->bases[i], base);
             ADD(loads, 1);
             return;
