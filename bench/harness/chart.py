@@ -9,7 +9,7 @@ from harness.tables import number
 
 PANELS = [("trees", "seconds", "Short-lived objects (trees), seconds"),
           ("graph", "gc_ns", "Full collection (graph), ns per object"),
-          ("cache", "max_ms", "Worst request (cache), ms"),
+          ("cache", "median_max_ms", "Worst request (cache), ms"),
           ("frag", "rss_release", "Memory after release (frag), MiB")]
 LABELS = {"loam": "Loam", "drop-in": "Loam's drop-in", "boehm": "Boehm", "go": "Go",
           "glibc": "glibc, by hand", "mimalloc": "mimalloc, by hand"}
