@@ -53,10 +53,10 @@ struct loam_thread { // NOLINT(clang-analyzer-optin.performance.Padding): groupe
     const void *registers; /* the stop signal's context, if that lies below `stack_pointer` */
     void *fake_stack;
     struct extent signal_stack;
-    bool interrupted; /* not at a collection point, so it may hold references anywhere */
-    bool made_large;  /* its latest slow allocation was a large cell */
-    void *latest;     /* what that allocation made; no root */
+    void *latest;     /* what its latest slow allocation made; no root */
     void *parker;     /* the call that will unpark it */
+    bool made_large;  /* that allocation was of a large cell */
+    bool interrupted; /* not at a collection point, so it may hold references anywhere */
 
     /* The stopping thread's: */
     bool unresponsive; /* it needed a signal last time */
@@ -72,14 +72,14 @@ struct loam_thread { // NOLINT(clang-analyzer-optin.performance.Padding): groupe
     ptrdiff_t external; /* bytes that it has reported, and the heap has yet to count */
 
     int id;
+    bool dormant;
+    bool has_inner_stack; /* a stack has been declared inside its own */
     os_thread_ref pthread;
     void *tls;
     struct loam_fiber home;    /* its own stack */
     char *const *stack_bottom; /* NULL, or where the program keeps the top of its current stack */
     char *first_bottom;        /* what that was when the thread registered */
-    bool has_inner_stack;      /* a stack has been declared inside its own */
     loam_thread *next_heap;    /* the same OS thread's handle for another heap */
-    bool dormant;
     LIST_ENTRY(loam_thread) link, awake_link;
 };
 

@@ -42,7 +42,7 @@ static void a_damaged_block(struct fixture *f) {
 }
 
 static void a_damaged_space(struct fixture *f) {
-    open_exact(f, "belts=10.10.100");
+    open_exact(f, "belts=10.10.90");
     struct space *space = &f->heap->space;
     old_list(f);
     new_node(f, 0);
