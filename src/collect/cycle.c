@@ -65,14 +65,15 @@ void cycle_scan_later(loam_heap *heap, struct extent part) {
         heap->world.log_lost = true;
 }
 
-/* Greys the black cells of the last unseen part again, or scans a page of a large one. Returns
+/* Greys the black cells of the last unseen part again. Of one that it only overlaps it scans that
+ * much, and of a large one a page at a time. Returns
  * how many bytes would take as long to scan. */
 static size_t see_some(struct cycle *cycle) {
     struct marker *marker = &cycle->marker;
     const struct space *space = marker->space;
     struct extent part = VEC_AT(&cycle->unseen, struct extent, --cycle->unseen.count);
     const struct block *block = block_of(space, part.low);
-    bool in_pieces = block->size_class == LARGE && !block->kind->trace &&
+    bool in_pieces = block->cell_size > BYTES_OF_WORK && !block->kind->trace &&
                      !marker_must_defer(marker, block->kind);
     size_t first, end;
     granules_around(space, block, part, &first, &end);
@@ -80,17 +81,19 @@ static size_t see_some(struct cycle *cycle) {
     FOR_EACH_BIT (granule, space->old, first, end) {
         char *cell = granule_address(space, granule);
         if (bit_test(space->cycle_white, granule)) continue;
-        if (!in_pieces) {
+        bool is_inside = cell >= part.low && cell + block->cell_size <= part.high;
+        if (!in_pieces || (is_inside && block->size_class != LARGE)) {
             marker_push(marker,
                         item_for((uintptr_t)cell, page_at(space->pages, granule * GRANULE)));
             continue;
         }
-        if (part.high - part.low > PAGE) {
+        if (block->size_class == LARGE && part.high - part.low > PAGE) {
             part.high = part.low + PAGE;
             VEC_AT(&cycle->unseen, struct extent, cycle->unseen.count++).low = part.high;
         }
         if (space->checker) os_mute_checker(); /* the program may have freed it */
-        marker_scan(marker, block, cell, (size_t)(part.low - cell), (size_t)(part.high - cell));
+        marker_scan(marker, block, cell, cell < part.low ? (size_t)(part.low - cell) : 0,
+                    (size_t)(part.high - cell));
         if (space->checker) os_unmute_checker();
         POKE(marker->work, marker->work + (size_t)(part.high - part.low) / BYTES_OF_WORK);
     }

@@ -173,6 +173,7 @@ void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_
         pacer->start_time = os_now();
         pacer->start_clock = pacer->last_full = heap_clock(heap);
         pacer->start_bytes = space->old_bytes;
+        pacer->start_external = heap->pressure.external;
         pacer->promoted = pacer->handed = 0;
         pacer->expected_work =
             min_size(space->old_cells, scanned / GRANULE) + scanned / BYTES_OF_WORK;
@@ -193,8 +194,10 @@ static double room_spent(const loam_heap *heap, size_t young) {
     const struct pacer *pacer = &heap->pacer;
     size_t size = heap->sizing.size;
     size_t room = max_size(size - min_size(pacer->start_bytes, size), size / 8);
-    size_t taken =
-        max_size(pacer->promoted + young, heap_allocated_since(heap, pacer->start_clock) / 8);
+    size_t external =
+        heap->pressure.external - min_size(pacer->start_external, heap->pressure.external);
+    size_t taken = max_size(pacer->promoted + young + external,
+                            heap_allocated_since(heap, pacer->start_clock) / 8);
     return cycle_is_collecting(&heap->cycle) ? (double)taken / (double)room : 0;
 }
 
@@ -251,10 +254,17 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
      * two thirds, which leaves the rest for clearing and sweeping. */
     bool behind = pacer->has_thread ? spent > 1 || (marking && done < spent * 1.5 - 0.5)
                                     : spent > 0.75 || !marking || done < spent * 1.5;
+    size_t taken = heap_allocated_since(heap, max_size(pacer->assisted_clock, pacer->start_clock));
+    pacer->assisted_clock = heap_clock(heap);
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
     uint64_t catch_up =
         min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
     if (spent > 1.25) catch_up = MOST_CATCH_UP; /* the heap's bound comes before the goal */
+    /* Large objects come with few looks between them, so each look does their share: all the work
+     * within a further quarter of the heap's size. */
+    if (taken > 2 * QUANTUM)
+        catch_up += (uint64_t)((double)pacer->expected_work * (double)taken * 4 /
+                               (double)heap->sizing.size);
     uint64_t start = os_now(), work = work_done(cycle), waited = 0;
     do assist(heap, self, spent > 1, &waited);
     while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING && work_done(cycle) - work < catch_up);

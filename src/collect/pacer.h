@@ -19,9 +19,11 @@ struct pacer {
     unsigned assisting; /* threads that are marking, or about to, without the heap lock */
 
     uint64_t start_time, start_clock;
-    size_t start_bytes; /* old when the cycle began */
-    size_t promoted;    /* during the cycle, or during the last one */
-    size_t handed;      /* of that, what the cycle was left to judge */
+    size_t start_bytes;      /* old when the cycle began */
+    size_t start_external;   /* reported from outside the heap then */
+    uint64_t assisted_clock; /* at the last look */
+    size_t promoted;         /* during the cycle, or during the last one */
+    size_t handed;           /* of that, what the cycle was left to judge */
     uint64_t expected_work;
     double work_per_byte;   /* of the heap's size, in the last cycle */
     uint64_t last_full;     /* the clock when the last full trace began */

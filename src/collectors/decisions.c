@@ -109,7 +109,8 @@ enum task decide_adaptively(const struct figures *now, struct history *history) 
 enum task decide_for_remark(const struct figures *now, const struct history *history,
                             unsigned handed) {
     bool is_large = skips_tracing(now, history) && now->young > history->costs.nursery / 2;
-    return is_large && now->is_marking && handed < MOST_HANDED ? PROMOTE_NURSERY : COLLECT_MINOR;
+    bool has_time = handed < MOST_HANDED && now->old < now->size + now->size / 4;
+    return is_large && now->is_marking && has_time ? PROMOTE_NURSERY : COLLECT_MINOR;
 }
 
 /* ---- The nursery's size ---- */

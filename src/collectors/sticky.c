@@ -234,7 +234,9 @@ static void account_for_stop(loam_heap *heap, struct stop_figures stop) {
     state->accounted += stop.pause;
     account_for_traces(heap);
     learn_from_stop(&state->history.costs, stop);
-    if (state->tactics->weighs_tracing) weigh_tracing(&state->history.costs);
+    /* A program that has sized the nursery means it to be collected. */
+    if (state->tactics->weighs_tracing && !heap->config.nursery)
+        weigh_tracing(&state->history.costs);
 }
 
 static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {

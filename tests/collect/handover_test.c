@@ -67,10 +67,41 @@ static void stores_into_a_hole_that_a_cycle_freed_are_not_logged(struct fixture 
     assert_int_equal(f->self->log.count, 1);
 }
 
+static void a_logged_store_costs_the_cycle_only_its_own_slots(struct fixture *f) {
+    enum { SLOTS = 4000, STORES = 30 };
+    open_exact(f, "");
+    array *table = new_array(f, SLOTS);
+    LOAM_LOCAL(f->self, table);
+    perform(f, BEGIN_CYCLE_UNTRACED);
+    mark_until_dry(f);
+    uint64_t work = f->heap->cycle.marker.work;
+    for (long i = 0; i < STORES; i++) LOAM_STORE(f->self, table, at[i * 130], new_node(f, i));
+    perform(f, PROMOTE_NURSERY);
+    mark_until_dry(f);
+    assert_in_range(f->heap->cycle.marker.work - work, STORES, 32 * STORES);
+    finish_cycle(f);
+    for (long i = 0; i < STORES; i++) assert_node(f, table->at[i * 130], i);
+}
+
+/* The buffers are never touched, so making one takes next to no time. */
+static void large_objects_do_not_outrun_a_cycle(struct fixture *f) {
+    open_exact(f, "pause=200us,huge-pages=off");
+    node *list = new_list(f, NODES_IN(16 * MIB));
+    LOAM_LOCAL(f->self, list);
+    array *ring = new_array(f, 4);
+    LOAM_LOCAL(f->self, ring);
+    loam_kind buffers = loam_kind_new(f->heap, "buffer", LOAM_UNZEROED, NULL);
+    for (size_t i = 0; i < 200; i++)
+        LOAM_STORE(f->self, ring, at[i % 4], loam_alloc(f->self, buffers, 2 * MIB));
+    assert_in_range(stats_of(f).peak_heap_bytes, 0, 160 * MIB);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST_UNDER(a_cycle_keeps_what_it_is_handed_only_if_that_is_reached, "incremental"),
         TEST_UNDER(stores_into_a_hole_that_a_cycle_freed_are_not_logged, "incremental"),
+        TEST_UNDER(a_logged_store_costs_the_cycle_only_its_own_slots, "incremental"),
+        TEST_UNDER(large_objects_do_not_outrun_a_cycle, "incremental"),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

@@ -126,7 +126,7 @@ SCARCELY(a_heap_grows_or_says_why_not) {
 
 /* The program may have used up the address space before the heap's first collection. */
 static void garbage_is_collected_with_no_more_memory(struct fixture *f) {
-    open_small(f, "statics=on");
+    open_small(f, "statics=on,min-heap=4m");
     new_node(f, 1);
     refuse_after(0, true);
     long made = 0;

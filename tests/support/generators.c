@@ -6,6 +6,14 @@
 #include <stdlib.h>
 #include <ucontext.h>
 
+/* Memcheck would take a switch to a stack nearby for a return, and forbid all that lies between. */
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#else
+#define VALGRIND_STACK_REGISTER(low, high) 0
+#define VALGRIND_STACK_DEREGISTER(id) (void)(id)
+#endif
+
 #define STACK_SIZE (64 * KIB) /* room for a sanitizer's frames, and a signal's */
 
 struct generator {
@@ -15,6 +23,7 @@ struct generator {
     void **slots;
     void *word; /* what to write, and where; the caller's frame keeps it meanwhile */
     size_t index;
+    unsigned stack_id;
     char stack[STACK_SIZE];
 };
 
@@ -48,6 +57,7 @@ void generator_start(struct graph *graph, struct actor *actor, struct ref owner)
         must(reallocarray(owner.record->edges, GENERATOR_SLOTS, sizeof(struct edge)));
     for (size_t i = 0; i < GENERATOR_SLOTS; i++) owner.record->edges[i] = (struct edge){0};
     owner.record->slot_count = GENERATOR_SLOTS;
+    generator->stack_id = VALGRIND_STACK_REGISTER(generator->stack, generator->stack + STACK_SIZE);
     generator->self = actor->self;
     generator->fiber = must(loam_fiber_new(actor->self, generator->stack, STACK_SIZE));
     if (!loam_fiber_set_owner(actor->self, generator->fiber, owner.address))
@@ -74,5 +84,8 @@ void generator_write(struct actor *actor, struct ref owner, size_t index, void *
 }
 
 void generators_free(struct graph *graph) {
-    for (size_t i = 0; i < graph->generator_count; i++) free(graph->generators[i]);
+    for (size_t i = 0; i < graph->generator_count; i++) {
+        VALGRIND_STACK_DEREGISTER(graph->generators[i]->stack_id);
+        free(graph->generators[i]);
+    }
 }
