@@ -13,7 +13,7 @@
 __asm__(".hidden _dl_load_write_lock");
 extern pthread_mutex_t linked_lock __asm__("_dl_load_write_lock")
     __attribute__((weak, visibility("hidden")));
-__asm__(".hidden _dl_load_tls_lock");
+__asm__(".weak _dl_load_tls_lock\n.hidden _dl_load_tls_lock"); /* though a build may not use it */
 extern pthread_mutex_t linked_tls_lock __asm__("_dl_load_tls_lock")
     __attribute__((weak, visibility("hidden")));
 
