@@ -12,7 +12,7 @@
 #define USUAL_ROOM (4 * MIB)    /* the least, where the time that traces take does not set it */
 #define LEAST_ROOM (1536 * KIB) /* where it does: a block for each of the commoner sizes */
 #define CHEAP_ROOM (48 * MIB)
-#define MOST_EXTRA_ROOM (2 * MIB)
+#define MOST_EXTRA_ROOM (8 * MIB)
 #define LEAST_REST (2 * MIB)               /* of a process: the C library and a stack */
 #define REST_SHELF_LIFE (20 * MILLISECOND) /* a thousand times what reading it takes */
 #define LEAST_SET_ROOM (256 * KIB)         /* where the user has set the growth or a limit */
@@ -61,14 +61,14 @@ size_t sizing_root_bytes(const loam_heap *heap) {
 }
 
 /* If a trace takes as long as allocating `pause_bytes`, then with room h it takes a share of
- * pause_bytes / h of the time. The room is set where one percent more memory would save a third
- * of a percent of time: h * h = 3 * pause_bytes * memory. */
+ * pause_bytes / h of the time. The room is set where one percent more memory would save a quarter
+ * of a percent of time: h * h = 4 * pause_bytes * memory. */
 static size_t room_for_time(size_t pause_bytes, size_t taken, size_t cost) {
     size_t low = max_size(cost / 2, LEAST_ROOM), high = cost + MOST_EXTRA_ROOM;
     while (low + 64 * KIB < high) {
         size_t room = low + (high - low) / 2;
         double memory = (double)(taken + room);
-        *((double)room * (double)room < 3 * (double)pause_bytes * memory ? &low : &high) = room;
+        *((double)room * (double)room < 4 * (double)pause_bytes * memory ? &low : &high) = room;
     }
     return low;
 }
