@@ -260,14 +260,18 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     uint64_t catch_up =
         min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
     if (spent > 1.25) catch_up = MOST_CATCH_UP; /* the heap's bound comes before the goal */
-    /* Large objects come with few looks between them, so each look does their share: all the work
-     * within a further quarter of the heap's size. */
-    if (taken > 2 * QUANTUM)
+    /* Large objects come with few looks between them, so each look does their share: all the
+     * marking within a further quarter of the heap's size, and the other states at once. */
+    bool is_outrun = taken > 2 * QUANTUM;
+    if (is_outrun)
         catch_up += (uint64_t)((double)pacer->expected_work * (double)taken * 4 /
                                (double)heap->sizing.size);
     uint64_t start = os_now(), work = work_done(cycle), waited = 0;
     do assist(heap, self, spent > 1, &waited);
-    while (spent > 1 && cycle_state(cycle) == CYCLE_MARKING && work_done(cycle) - work < catch_up);
+    while (spent > 1 &&
+           (cycle_state(cycle) == CYCLE_MARKING
+                ? work_done(cycle) - work < catch_up
+                : is_outrun && cycle_is_collecting(cycle) && !cycle_needs_stop(cycle)));
     /* Time that another thread's pause has been noted for is not counted again. */
     inspector_note_pause(&heap->inspector, "slice",
                          max_size(start + waited, heap->inspector.pause_ended));

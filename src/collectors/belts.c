@@ -164,8 +164,8 @@ static bool minor_is_futile(loam_heap *heap) {
         !is_unbounded_top(belts, 1))
         return false;
     double live = (double)heap->sizing.live, share = belts->survival;
-    double room =
-        (double)(heap->sizing.size / 2 - min_size(heap->sizing.live, heap->sizing.size / 2));
+    size_t half = heap->sizing.size / 2;
+    double room = (double)(half - min_size(heap->sizing.live, half));
     belts->survival *= FADING;
     return share * room > (1 - share) * (live + share * room);
 }

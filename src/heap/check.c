@@ -56,7 +56,8 @@ const char *allocator_problem(const struct allocator *allocator) {
         const struct block *current = run_block(allocator->space, cells), *fellow = current;
         for (unsigned i = 0; fellow && fellow != block && i < MOST_OWNED; i++)
             fellow = &allocator->space->blocks[fellow->fellow];
-        if (!block->owned || fellow != block) return "has a block that none of its runs has";
+        if (!block->owned || !current || fellow != block)
+            return "has a block that none of its runs has";
         if (cells->next != cells->end && (!extent_holds(block_extent(current), cells->next) ||
                                           !extent_holds(block_extent(current), cells->end - 1)))
             return "has a run outside its block";

@@ -200,8 +200,8 @@ static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned
             last = *last = cell;
         }
         cells->next = cell;
-        for (; cells->holes && wanted >= 2 * size; wanted -= size)
-            last = *last = loam_take_hole_(cells, size);
+        for (; wanted >= 2 * size && (cell = loam_take_hole_(cells, size)); wanted -= size)
+            last = *last = cell;
         struct freed_cell *listed = cells->freed;
         for (; listed && wanted >= 2 * size; listed = listed->next, wanted -= size) {
             listed->seal = 0;
