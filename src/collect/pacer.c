@@ -42,7 +42,10 @@ static void conclude(loam_heap *heap) {
     struct pacer *pacer = &heap->pacer;
     size_t old = heap->space.old_bytes, promoted = min_size(pacer->promoted - pacer->handed, old);
     pacer->work_per_byte = (double)heap->cycle.marker.work / (double)heap->sizing.size;
-    sizing_update(heap, old - promoted / 2);
+    /* As much of it is taken to await finalization as of what was traced. */
+    size_t traced = old - promoted, garbage = min_size(heap->attachments.resurrected_bytes, traced);
+    double share = (double)(traced - garbage + 1) / (double)(traced + 1);
+    sizing_update(heap, traced + (size_t)((double)promoted * share / 2));
     note_fruit(pacer, pacer->start_bytes, old - promoted);
     pressure_after_collection(heap, true);
     inspector_note_collection(&heap->inspector, "cycle", true, pacer->start_time);

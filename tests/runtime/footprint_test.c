@@ -55,7 +55,7 @@ static void what_only_finalizers_reach_earns_no_room(struct fixture *f) {
 
 static void finalizable_garbage_levels_off(struct fixture *f) {
     size_t finalized = 0, half = 0;
-    open_exact(f, "");
+    open_exact(f, "nursery=4m"); /* whose size would otherwise follow the machine's speed */
     node *list = new_list(f, NODES_IN(2 * MIB));
     LOAM_LOCAL(f->self, list);
     for (size_t i = 0; i < 8192; i++) {
