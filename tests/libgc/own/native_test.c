@@ -108,11 +108,15 @@ static NOINLINE void drop_finalizable(size_t size) {
     GC_enable();
 }
 
+/* A minor collection that runs out of time promotes the objects. They then wait for a cycle, which
+ * may come only after 16 heaps' worth of allocation, however many collections that is. */
 static void each_way_to_allocate_runs_finalizers(void) {
+    enum { SIZE = 200, MOST = N - N / 8 };
     for (enum way way = 0; way < WAYS; way++) {
         drop_finalizable(16);
-        for (GC_word until = GC_get_gc_no() + 4; GC_get_gc_no() < until;) allocate_bytes(way, 200);
-        assert_true(finalized >= N - N / 8);
+        for (size_t bytes = 0; finalized < MOST && bytes < 1024 * MIB; bytes += SIZE)
+            allocate_bytes(way, SIZE);
+        assert_true(finalized >= MOST);
     }
 }
 
