@@ -313,19 +313,31 @@ SCARCELY(a_stop_outlasts_its_mark_stack) {
     mark_comb(f, false, collect_minor);
 }
 
-/* Copies then go to pages that held something else. */
-static void collect_onto_dirty_pages(struct fixture *f) {
-    struct space *space = &f->heap->space;
-    struct page_run dirty;
-    if (pages_take(space, 256, PAGE, &dirty)) {
-        if (!space->checker) memset(space->start + dirty.first * PAGE, 0x55, 256 * (size_t)PAGE);
-        pages_return(space, dirty.first, 256);
-    }
-    collect_full(f);
+enum { RARE_VALUE = 7 };
+
+static void trace_rare(loam_tracer *tracer, void *object, size_t size, void *data) {
+    assert_int_equal(((node *)object)->value, RARE_VALUE);
+    trace_node(tracer, object, size, data);
 }
 
+/* The nodes of one kind are too few to fill a run. So when their dropped work is looked for, their
+ * copies lie beside cells that the copier has yet to use, which must not be traced. */
 SCARCELY(an_evacuation_outlasts_its_mark_stack) {
-    mark_comb(f, true, collect_onto_dirty_pages);
+    enum { TEETH = 30, RARE_SLOT = 1 };
+    open_small(f, "");
+    loam_kind rare =
+        loam_kind_new_traced(f->heap, "rare", LOAM_BARRIERED | LOAM_MOVABLE, trace_rare, NULL);
+    array *comb = new_comb(f, f->nodes, TEETH), *tooth = comb;
+    LOAM_LOCAL(f->self, comb);
+    LOAM_LOCAL(f->self, tooth);
+    for (; tooth; tooth = tooth->at[WIDTH])
+        LOAM_STORE(f->self, tooth, at[RARE_SLOT], new_node_of(f, rare, RARE_VALUE));
+    begin_scarcity();
+    collect_full(f);
+    end_scarcity();
+    assert_comb(f, comb, TEETH);
+    for (tooth = comb; tooth; tooth = tooth->at[WIDTH])
+        assert_node(f, tooth->at[RARE_SLOT], RARE_VALUE);
 }
 
 SCARCELY(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks) {
