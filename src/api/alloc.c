@@ -17,8 +17,8 @@ static void *allocate_after_finalizers(loam_thread *self, loam_kind kind, size_t
 }
 
 /* An allocation that fails inside the hook does not call it again. */
-MAKES_CALLOUT static NOINLINE void *allocate_after_hook(loam_thread *self, loam_kind kind,
-                                                        size_t size, size_t alignment) {
+MAKES_CALLOUT static void *allocate_after_hook(loam_thread *self, loam_kind kind, size_t size,
+                                               size_t alignment) {
     loam_heap *heap = self->heap;
     void *object = allocate_after_finalizers(self, kind, size, alignment);
     if (object || callout_is_open(&self->exhausted, self->home.stack)) return object;
@@ -39,9 +39,9 @@ MAKES_CALLOUT static NOINLINE void *allocate_after_hook(loam_thread *self, loam_
 static void *allocate_for(loam_thread *self, loam_kind kind, size_t size, size_t alignment,
                           const void *caller) {
     bool exhausted = false;
-    /* If either has been left by a jump, this may be the best chance to see that. */
-    callout_is_open(&self->exhausted, self->home.stack);
-    callout_is_open(&self->finalizing, self->home.stack);
+    /* After a jump, this may be the best chance for code that cannot be unwound. */
+    callout_may_be_open(&self->exhausted, self->home.stack);
+    callout_may_be_open(&self->finalizing, self->home.stack);
     finalize_if_automatic(self);
     void *object = heap_allocate(self, kind, size, alignment, &exhausted);
     if (UNLIKELY(exhausted)) object = allocate_after_hook(self, kind, size, alignment);

@@ -99,6 +99,8 @@ static const struct option_row rows[] = {
 
     {"stacks", FLAG(stacks), .initial = "on", .declaration = true,
      .help = "Scan stacks and registers for references."},
+    {"whole-stacks", FLAG(whole_stacks), .initial = "off",
+     .help = "Scan below the stack pointer too, for undeclared coroutines inside another stack."},
     {"statics", FLAG(statics), .initial = "on", .declaration = true,
      .help = "Scan static and thread-local data for references."},
     {"counted", FLAG(counted), .initial = "off", .declaration = true,

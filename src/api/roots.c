@@ -62,7 +62,6 @@ loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size) {
     fiber->stack = (struct extent){stack, (char *)stack + size};
     os_excuse_leak(fiber);
     world_lock(self->world, NULL);
-    if (extent_holds(self->home.stack, stack)) POKE(self->has_inner_stack, true);
     bool added = fiber_add(&self->world->fibers, fiber);
     world_unlock(self->world);
     if (added) return fiber;

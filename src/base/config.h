@@ -45,6 +45,7 @@ struct config {
 
     /* What the program declares about itself. LOAM_OPTIONS cannot set these. */
     bool stacks;        /* stacks: scan stacks and registers; on */
+    bool whole_stacks;  /* whole-stacks: and all that has ever been used of each; off */
     bool statics;       /* statics: scan static and thread-local data; on */
     bool counted;       /* counted: variables only borrow what is retained or stored; off */
     bool auto_finalize; /* finalize=auto|manual; manual */

@@ -48,7 +48,8 @@ static void settle_fibers(loam_heap *heap, bool all_tenured) {
          index++) {
         loam_fiber *fiber = fiber_numbered(fibers, index);
         if (!fiber->is_private || fiber_is_running(&heap->world, fiber) ||
-            !fiber_is_plain(&heap->world, fiber) || !(all_tenured || fiber_is_tenured(heap, fiber)))
+            !fiber_fix_extent(&heap->world, fiber) ||
+            !(all_tenured || fiber_is_tenured(heap, fiber)))
             continue;
         fiber_settle(fibers, fiber);
         if (fiber->owner && cycle_is_marking(&heap->cycle))

@@ -53,7 +53,13 @@ void fibers_note_occupied(struct fibers *fibers, const char *address) {
     search(fibers, address, note_occupied, fibers);
 }
 
+static bool note_inner(loam_fiber *outer, void *inner) {
+    outer->has_inner_stack |= fiber_is_inside(inner, outer);
+    return false;
+}
+
 static bool add_address(struct fibers *fibers, loam_fiber *fiber) {
+    search(fibers, fiber->stack.low, note_inner, fiber);
     void *key = key_at(fiber->stack.low, scale_of(fiber), 0);
     fibers->by_address.entry_size = sizeof(struct place_of_stacks);
     struct place_of_stacks *place = registry_find(&fibers->by_address, key);

@@ -16,11 +16,13 @@ enum fiber_state { FIBER_ACTIVE, FIBER_SETTLED, FIBER_CLAIMED };
 struct loam_fiber {
     struct extent stack;
     char *suspended_at; /* NULL while it runs, and before it has run */
+    char *settled_from; /* while it is settled: the lowest address that may be in use */
     void *fake_stack;   /* as it was suspended */
     struct loam_local_ *locals;
     void *owner; /* an exact reference to what it lives and dies with; NULL for a root */
     enum fiber_state state;
     bool is_private;
+    bool has_inner_stack; /* another has been declared inside it, and may be entered unannounced */
     bool awaited; /* a cycle's marker may have its address, to scan it if the owner is reached */
 
     uint64_t occupied_at;      /* the last stop that found a thread on it */
@@ -51,6 +53,10 @@ static inline loam_fiber *fiber_numbered(const struct fibers *fibers, size_t ind
 /* The same for a loop that goes up the table and reads the stacks. Each fiber misses the caches and
  * the TLB twice over, so those ahead are fetched. */
 loam_fiber *fiber_in_turn(const struct fibers *fibers, size_t index);
+
+static inline bool fiber_is_inside(const loam_fiber *inner, const loam_fiber *outer) {
+    return inner->stack.low > outer->stack.low && inner->stack.high <= outer->stack.high;
+}
 
 /* The smallest declared stack that holds an address, or NULL. */
 const loam_fiber *fiber_at(const struct fibers *fibers, const char *address);

@@ -117,9 +117,11 @@ struct extent thread_latest_frames(const loam_thread *thread);
 
 void fiber_visit_stack(const struct world *world, const loam_fiber *fiber, loam_tracer *tracer);
 
-/* Whether all that a suspended fiber or a stopped thread uses of any stack is one range of its own.
- * Only such a one can settle. */
-bool fiber_is_plain(const struct world *world, const loam_fiber *fiber);
+/* Whether all that a suspended fiber uses of any stack is one range of its own, and if so sets
+ * `settled_from`. Only such a one can settle. */
+bool fiber_fix_extent(const struct world *world, loam_fiber *fiber);
+
+/* The same for a stopped thread, whose range has to begin at its stack pointer. */
 bool thread_is_plain(const loam_thread *thread);
 
 /* Calls `swap` with the fiber suspended. */

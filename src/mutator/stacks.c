@@ -1,20 +1,20 @@
 /* Which parts of which stacks are in use.
  *
  * A suspended fiber is in use from where it was suspended. A stopped thread may be anywhere: on its
- * own stack, on a fiber, in a signal handler, or on a coroutine that nobody declared. The last two
- * may be arrays on one of the first two, with live frames below them. A thread that is on either is
- * *astray*: nothing says where it left the stack before, so each that it may have left is scanned
- * whole. Nothing is read that is not known to be mapped. */
+ * own stack, on a fiber, in a signal handler, or on a coroutine that nobody declared. The last
+ * three may be arrays on one of the first two, with live frames below them, so a stack that shows
+ * any sign of that is scanned whole. A switch that was written by hand leaves no sign: its stack
+ * has to be declared, or `whole-stacks` set.
+ *
+ * A thread in a handler or on such a coroutine is *astray*: nothing says where it left the stack
+ * before, so each that it may have left is scanned whole. Nothing is read that is not known to be
+ * mapped. */
 #include "mutator/roots.h"
 
 #include "os/os.h"
 
-enum {
-    /* A fiber's own base lies this near its top, below whatever its library keeps there. */
-    FIBER_HEADER = 8 * 1024,
-    /* How many signal stacks, each entered from the one before, are followed. */
-    MOST_HOPS = 8,
-};
+/* How many signal stacks, each entered from the one before, are followed. */
+enum { MOST_HOPS = 8 };
 
 struct scan {
     const struct world *world;
@@ -66,35 +66,29 @@ static void visit_undeclared(struct scan *scan, char *in_use, char *top) {
         os_each_used_range(in_use, top, visit_used_range, scan);
 }
 
-static bool has_base_below(const loam_fiber *fiber, char *in_use) {
-    struct extent below = {os_stack_low_water(fiber->stack), in_use};
-    return os_find_stack_base(below, fiber->stack.low, in_use).at != NULL;
-}
-
-/* Whether the frames from `in_use` up may be those of a smaller stack inside the fiber's. */
-static bool is_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, char *in_use) {
+/* Whether the frames from `in_use` up may be those of a smaller stack inside the fiber's. A base is
+ * harmless only if it has no room for a frame above it, or begins another stack that is declared.
+ */
+static bool may_be_nested(struct scan *scan, const loam_fiber *fiber, bool is_home, char *in_use) {
     struct extent rest = {in_use, fiber->stack.high};
-    bool nested = false, own_base = is_home;
+    bool nested = scan->base_in_register || scan->world->space->config->whole_stacks;
     for (struct stack_base base; (base = os_find_stack_base(rest, fiber->stack.low, in_use)).at;
          rest.low = base.at + sizeof(void *)) {
         if (base.interrupted) {
             scan->interrupted = base.interrupted;
             return true;
         }
-        if (!own_base && rest.high - base.at <= FIBER_HEADER) {
-            own_base = true;
-        } else if (!nested) {
-            const loam_fiber *owner = is_home ? fiber_at(&scan->world->fibers, base.at) : NULL;
-            nested = !owner || extent_holds(owner->stack, in_use);
-        }
+        if (nested || round_down((uintptr_t)rest.high, sizeof(void *)) - (uintptr_t)base.at <=
+                          OS_BASE_BELOW_TOP)
+            continue;
+        const loam_fiber *owner = is_home ? fiber_at(&scan->world->fibers, base.at) : NULL;
+        nested = !owner || extent_holds(owner->stack, in_use);
     }
-    /* What passed for the fiber's own base may be that of an array in its first frame. */
-    if (OS_HAS_LINK_REGISTER && !nested && own_base && !is_home)
-        return has_base_below(fiber, in_use);
     return nested;
 }
 
-/* Visits a stack that was left, or is being used, at `in_use`. Returns whether that is astray. */
+/* Visits a stack that was left, or is being used, at `in_use`. Returns whether that is astray. A
+ * coroutine inside a fiber that is running was entered from that fiber. */
 static bool visit_declared(struct scan *scan, const loam_fiber *fiber, bool is_home, char *in_use) {
     if (!extent_holds(fiber->stack, in_use)) {
         visit_undeclared(scan, in_use, NULL);
@@ -102,9 +96,9 @@ static bool visit_declared(struct scan *scan, const loam_fiber *fiber, bool is_h
         return true;
     }
     visit_frames(scan->tracer, in_use, fiber->stack.high, scan->fake_stack);
-    bool nested = is_nested(scan, fiber, is_home, in_use) || scan->base_in_register;
-    if (nested) visit_whole(scan, fiber, in_use);
-    return nested;
+    if (!may_be_nested(scan, fiber, is_home, in_use)) return false;
+    visit_whole(scan, fiber, in_use);
+    return is_home || fiber->suspended_at || scan->interrupted;
 }
 
 /* Whether the program has told libgc's interface of a stack inside the thread's own. */
@@ -135,14 +129,18 @@ static void visit_registers(void *arg, char *start, char *end) {
         scan->base_in_register = true;
 }
 
+/* The smallest stack that a thread is known to be on, or NULL. */
+static const loam_fiber *stack_of(const loam_thread *thread) {
+    const loam_fiber *home = &thread->home;
+    const loam_fiber *fiber = fiber_at(&thread->world->fibers, thread->stack_pointer);
+    if (!extent_holds(home->stack, thread->stack_pointer)) return fiber;
+    return fiber && (home->suspended_at || fiber_is_inside(fiber, home)) ? fiber : home;
+}
+
 /* Visits the stack that a thread is on. Returns it, or NULL if the thread is astray. */
 static const loam_fiber *visit_current(struct scan *scan, const loam_thread *thread) {
-    const loam_fiber *home = &thread->home, *fiber = NULL;
+    const loam_fiber *home = &thread->home, *fiber = stack_of(thread);
     char *in_use = thread->stack_pointer;
-    bool at_home = extent_holds(home->stack, in_use);
-    if (!at_home || home->suspended_at || PEEK(thread->has_inner_stack))
-        fiber = fiber_at(&thread->world->fibers, in_use);
-    if (!fiber && at_home) fiber = home;
     if (fiber == home && has_declared_inner_stack(thread)) return NULL;
     if (fiber) return visit_declared(scan, fiber, fiber == home, in_use) ? NULL : fiber;
     /* The thread may have been stopped between declaring a stack and switching to it. */
@@ -183,28 +181,37 @@ struct extent thread_latest_frames(const loam_thread *thread) {
 void fiber_visit_stack(const struct world *world, const loam_fiber *fiber, loam_tracer *tracer) {
     struct scan scan = {.world = world, .tracer = tracer, .fake_stack = fiber->fake_stack};
     if (fiber_is_settled(fiber))
-        tracer_visit(tracer, fiber->suspended_at, fiber->stack.high);
+        tracer_visit(tracer, fiber->settled_from, fiber->stack.high);
     else if (fiber->suspended_at)
         visit_declared(&scan, fiber, false, fiber->suspended_at);
+    else if (fiber->has_inner_stack)
+        visit_whole(&scan, fiber, fiber->stack.high);
 }
 
-bool fiber_is_plain(const struct world *world, const loam_fiber *fiber) {
-    return extent_holds(fiber->stack, fiber->suspended_at) && !fiber->fake_stack &&
-           !is_nested(&(struct scan){.world = world}, fiber, false, fiber->suspended_at);
+bool fiber_fix_extent(const struct world *world, loam_fiber *fiber) {
+    char *in_use = fiber->suspended_at;
+    if (!extent_holds(fiber->stack, in_use) || fiber->fake_stack) return false;
+    bool whole = may_be_nested(&(struct scan){.world = world}, fiber, false, in_use);
+    fiber->settled_from = whole ? os_stack_low_water(fiber->stack) : in_use;
+    return true;
 }
 
 bool thread_is_plain(const loam_thread *thread) {
     const loam_fiber *home = &thread->home;
-    return extent_holds(home->stack, thread->stack_pointer) && !home->suspended_at &&
-           !thread->fake_stack && !PEEK(thread->has_inner_stack) &&
+    return stack_of(thread) == home && !home->suspended_at && !thread->fake_stack &&
            !has_declared_inner_stack(thread) &&
-           !is_nested(&(struct scan){.world = thread->world}, home, true, thread->stack_pointer);
+           !may_be_nested(&(struct scan){.world = thread->world}, home, true,
+                          thread->stack_pointer);
 }
 
 /* A stack that the program has started afresh is woken only as it is suspended again. */
 static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap)(void *),
                                void *arg) {
     struct world *world = self->world;
+    /* From another stack, nothing would show that a jump has left these. */
+    callout_is_open(&self->exhausted, self->home.stack);
+    callout_is_open(&self->finalizing, self->home.stack);
+    callout_is_open(&self->reaping, self->home.stack);
     thread_enter(self);
     if (fiber_is_settled(fiber)) fiber_wake(&world->fibers, fiber);
     fiber->fake_stack = os_fake_stack();

@@ -73,7 +73,7 @@ struct loam_thread { // NOLINT(clang-analyzer-optin.performance.Padding): groupe
 
     int id;
     bool dormant;
-    bool has_inner_stack; /* a stack has been declared inside its own */
+    bool has_inner_stack; /* libgc's interface has been told of a stack inside its own */
     os_thread_ref pthread;
     void *tls;
     struct loam_fiber home;    /* its own stack */

@@ -340,12 +340,19 @@ void os_learn_frames(void);
 struct stack_base os_find_stack_base(struct extent range, const char *floor, const char *in_use);
 
 /* Whether a call leaves its return address in a register. A coroutine's base is then found where
- * its first function puts that: perhaps below its variables, and perhaps in the register still. */
+ * its first function puts that: perhaps below its variables, and perhaps in the register still.
+ * Otherwise makecontext() puts it no further below the top than a word, a link and their padding.
+ */
 #ifdef __x86_64__
-enum { OS_HAS_LINK_REGISTER = false };
+enum { OS_HAS_LINK_REGISTER = false, OS_BASE_BELOW_TOP = 3 * sizeof(void *) };
 #else
-enum { OS_HAS_LINK_REGISTER = true };
+enum { OS_HAS_LINK_REGISTER = true, OS_BASE_BELOW_TOP = 0 };
 #endif
+
+/* Whether the caller is known to be inside no call that has `variable`, which lies above it, in its
+ * frame, and returns to `return_address`. False if a frame on the way there cannot be unwound. It
+ * may take the loader's lock. */
+bool os_frame_is_gone(const volatile void *variable, const void *return_address);
 
 /* ---- Clearing the stack below the caller, before Loam's frames are laid there ----
  *

@@ -348,6 +348,32 @@ void failures_are_exceptions(fixture *f) {
     assert_int_equal(survivors(heap), 0);
 }
 
+bool throw_when_exhausted(loam_thread *, size_t, void *) {
+    throw std::length_error("from the hook");
+}
+
+// The buffer keeps what the frames of an earlier call left there.
+template <size_t Bytes> NOINLINE void exhaust_below(loam_thread *self) {
+    char buffer[Bytes];
+    loam_alloc(self, LOAM_BYTES, 64 * MIB);
+    loam_keep_alive(buffer);
+}
+
+template <size_t Bytes> bool hook_throws_below(loam_thread *self) {
+    try {
+        exhaust_below<Bytes>(self);
+    } catch (const std::length_error &) {
+        return true;
+    }
+    return false;
+}
+
+void the_exhaustion_hook_may_throw_at_any_depth(fixture *f) {
+    open_exact(f, "max-heap=4m");
+    loam_on_exhaustion(f->heap, throw_when_exhausted, nullptr);
+    assert_true(hook_throws_below<8 * KIB>(f->self) && hook_throws_below<32 * KIB>(f->self));
+}
+
 } // namespace
 
 int main() {
@@ -365,6 +391,7 @@ int main() {
         TEST(a_container_with_a_root_allocator_may_be_anywhere, ANY),
         TEST(threads_and_heaps_have_their_own_handles_and_kinds, ANY),
         TEST(failures_are_exceptions, DEFAULT),
+        TEST(the_exhaustion_hook_may_throw_at_any_depth, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

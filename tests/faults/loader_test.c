@@ -131,7 +131,6 @@ static int mark_in_callback(struct dl_phdr_info *object, size_t size, void *f) {
 }
 
 static void a_thread_that_would_wait_for_the_loader_is_started_later(struct fixture *f) {
-    if (LOAM_SANITIZED) skip(); /* Loam does not decline there */
     open_scanned(f, "");
     turn = 0;
     pthread_t loader = start_thread(load_in_turn, NULL);

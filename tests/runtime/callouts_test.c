@@ -34,22 +34,20 @@ static void finalizer(loam_thread *self, void *object, void *data) {
     be_called();
 }
 
-/* Makes the call from lower on the stack, below a buffer that it fills. */
+/* Makes the call from lower on the stack, below a buffer that keeps what earlier frames left. */
 static NOINLINE void call_below(size_t bytes, void (*call)(struct fixture *)) {
-    volatile char *buffer = alloca(bytes + 1);
-    for (size_t i = 0; i <= bytes; i++) buffer[i] = 0;
+    char *buffer = alloca(bytes + 1);
     if (!setjmp(escape)) call(tally.f);
-    loam_keep_alive((char *)buffer);
+    loam_keep_alive(buffer);
 }
 
 /* `provoke` brings exactly one call. */
 static void jump_out_at_many_depths(struct fixture *f, void (*provoke)(struct fixture *)) {
-    static const size_t depths[] = {0, 0, 4096, 64, 128, 8192, 8192, 0, 16384};
+    static const size_t depths[] = {0, 0, 4096, 64, 128, 8192, 8192, 0, 16384, 32768};
     tally = (struct tally){.f = f, .jumps = true};
-    for (size_t i = 0; i < COUNT(depths); i++) {
-        call_below(depths[i], provoke);
-        assert_int_equal(tally.calls, i + 1);
-    }
+    /* Nothing is called in between, since that would overwrite the frames that were left. */
+    for (size_t i = 0; i < COUNT(depths) && tally.calls == i; i++) call_below(depths[i], provoke);
+    assert_int_equal(tally.calls, COUNT(depths));
     tally = (struct tally){.f = f};
 }
 

@@ -133,7 +133,12 @@ MAKES_CALLOUT void reap(loam_thread *self) {
     const struct space *space = &heap->space;
     struct vec *dying = &self->dying;
     volatile uintptr_t word;
-    if (callout_is_open(&self->reaping, self->home.stack)) return;
+    if (UNLIKELY(self->reaping.word != NULL)) {
+        thread_leave(self);
+        bool is_nested = callout_is_open(&self->reaping, self->home.stack);
+        thread_enter(self);
+        if (is_nested) return;
+    }
     callout_begin(&self->reaping, &word);
     size_t left = heap->config.release_limit ? heap->config.release_limit : SIZE_MAX;
     while (dying->count && left) {

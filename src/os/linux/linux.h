@@ -52,6 +52,9 @@ bool os_pthread_stack(struct extent *stack);
 
 const Elf64_Phdr *elf_header_of(const struct dl_phdr_info *object, Elf64_Word type);
 
+/* The .eh_frame_hdr of the object that holds some code, or NULL. Takes the loader's lock. */
+const void *listed_frame_table(uintptr_t code);
+
 /* The list of objects that the loader keeps for debuggers, or NULL. */
 const struct r_debug *debuggers_list(const struct dl_phdr_info *program);
 
@@ -71,6 +74,9 @@ uintptr_t libc_stack_start(void);
 /* Like dl_iterate_phdr(), but the program's name is "". */
 typedef int object_fn(struct dl_phdr_info *object, size_t size, void *arg);
 int libc_each_object(object_fn *visit, void *arg);
+
+/* Like listed_frame_table(), but with no lock where the C library has a way. */
+const void *libc_frame_table(uintptr_t code);
 
 /* Starts a thread that has `blocked` blocked. The caller has to stay open to the stop signal: it
  * may wait here for a lock of the C library's that a thread stopped by another heap holds. */

@@ -83,3 +83,29 @@ void os_free_segments(struct segments *segments) {
     vec_free(&segments->tls);
     *segments = (struct segments){0};
 }
+
+struct table_search {
+    uintptr_t code;
+    const void *table;
+};
+
+static int find_frame_table(struct dl_phdr_info *object, size_t size, void *arg) {
+    struct table_search *search = arg;
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const Elf64_Phdr *header = &object->dlpi_phdr[i];
+        if (header->p_type != PT_LOAD ||
+            search->code - object->dlpi_addr - header->p_vaddr >= header->p_memsz)
+            continue;
+        header = elf_header_of(object, PT_GNU_EH_FRAME);
+        if (header) search->table = (const void *)(object->dlpi_addr + header->p_vaddr);
+        return 1;
+    }
+    return 0;
+}
+
+const void *listed_frame_table(uintptr_t code) {
+    struct table_search search = {code, NULL};
+    libc_each_object(find_frame_table, &search);
+    return search.table;
+}

@@ -35,6 +35,22 @@ struct stack_base os_find_stack_base(struct extent range, const char *floor, con
     return (struct stack_base){0};
 }
 
+/* A context is large, but this is never on the way into a collection. */
+bool os_frame_is_gone(const volatile void *variable, const void *return_address) {
+    CONTEXT context;
+    RtlCaptureContext(&context);
+    while (context.Rsp <= (uintptr_t)variable) {
+        DWORD64 base, frame, before = context.Rsp;
+        void *data;
+        RUNTIME_FUNCTION *function = RtlLookupFunctionEntry(context.Rip, &base, NULL);
+        if (!function) return false;
+        RtlVirtualUnwind(UNW_FLAG_NHANDLER, base, context.Rip, function, &context, &data, &frame,
+                         NULL);
+        if (context.Rsp <= before) return false;
+    }
+    return context.Rip != (uintptr_t)return_address;
+}
+
 static void do_nothing(void) {}
 
 void os_wipe_stack(void) {

@@ -55,10 +55,9 @@ static void note_fork(void) {
     orphaned = lock->__data.__lock != 0;
 }
 
-/* From glibc 2.35 it follows the loader's lock. A sanitizer's pthread_create() waits for the new
- * thread, which may need it. */
+/* From glibc 2.35 it follows the loader's lock. */
 static pthread_mutex_t *find_tls_lock(const char *end) {
-    if (!lock || LOAM_SANITIZED) return NULL;
+    if (!lock) return NULL;
     if (lock == &linked_lock) return &linked_tls_lock;
     bool follows =
         (const char *)(lock + 2) <= end && lock[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE;
@@ -113,9 +112,29 @@ void os_unlock_loader(void) {
     if (lock) pthread_mutex_unlock(lock);
 }
 
+const void *libc_frame_table(uintptr_t code) {
+#if __GLIBC_PREREQ(2, 35)
+    struct dl_find_object found;
+    return _dl_find_object((void *)code, &found) == 0 ? found.dlfo_eh_frame : NULL;
+#else
+    return orphaned ? NULL : listed_frame_table(code);
+#endif
+}
+
+/* A sanitizer's pthread_create() may wait for the new thread, which lists the loaded objects and
+ * their thread-local data. So neither lock can be held across it, and this only looks. A callback
+ * that begins just afterwards goes unseen. */
+static bool loader_is_idle(void) {
+    if (!lock || orphaned) return true;
+    if (os_caller_holds_loader() || lock_for_a_while(lock) != 0) return false;
+    pthread_mutex_unlock(lock);
+    return true;
+}
+
 /* pthread_create() takes the lock of thread-local storage, which dlopen() and dlclose() hold while
  * they wait for the loader's. It is recursive, so taking it first leaves nothing to wait for. */
 bool libc_begin_starting(void) {
+    if (LOAM_SANITIZED) return loader_is_idle();
     if (!tls_lock) return true;
     for (int error = pthread_mutex_trylock(tls_lock); error; error = lock_for_a_while(tls_lock))
         if (!orphaned && PEEK(lock->__data.__lock)) return false;
@@ -123,5 +142,5 @@ bool libc_begin_starting(void) {
 }
 
 void libc_end_starting(void) {
-    if (tls_lock) pthread_mutex_unlock(tls_lock);
+    if (tls_lock && !LOAM_SANITIZED) pthread_mutex_unlock(tls_lock);
 }

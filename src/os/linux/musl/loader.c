@@ -62,6 +62,10 @@ bool os_caller_holds_loader(void) {
     return false;
 }
 
+const void *libc_frame_table(uintptr_t code) {
+    return listed_frame_table(code);
+}
+
 bool libc_begin_starting(void) {
     return true;
 }
