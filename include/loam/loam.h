@@ -58,8 +58,8 @@ LOAM_API const char *loam_error(void);
 LOAM_API const char *loam_options_help(void);
 
 /* Called when an allocation cannot be met even after a full collection. It may drop references,
- * allocate, collect, and leave by longjmp(). It returns true to have the allocation tried once
- * more. */
+ * allocate, collect, and leave by longjmp() or an exception. It returns true to have the allocation
+ * tried once more. */
 typedef bool loam_exhaustion_fn(loam_thread *self, size_t size, void *data);
 LOAM_API void loam_on_exhaustion(loam_heap *heap, loam_exhaustion_fn *hook, void *data);
 
@@ -326,7 +326,9 @@ LOAM_API bool loam_release(loam_thread *self, const void *object);
 
 /* ---- Fibers ---- */
 
-/* Declares a stack on which the program will run. It is a root until it is freed. */
+/* Declares a stack on which the program will run. It is a root until it is freed. One that is an
+ * array on another stack must be declared, unless makecontext() or a signal leads to it, or the
+ * option `whole-stacks` is set. */
 LOAM_API loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size);
 LOAM_API void loam_fiber_free(loam_thread *self, loam_fiber *fiber);
 
@@ -366,8 +368,8 @@ LOAM_API bool loam_ephemeron_set(loam_thread *self, loam_weak *ephemeron, void *
 
 /* Reads a weak slot or a key of a LOAM_WEAK_LOADS kind: NULL if its target has died, though it is
  * not cleared yet. A key's value is good only after this has returned the key. To reuse an entry
- * whose key this gave as NULL, store NULL in its value, then the key, and then any new value. In
- * any other kind a plain load is safe. */
+ * whose key this gave as NULL, store the key before the value. In any other kind a plain load is
+ * safe. */
 LOAM_API void *loam_weak_load(loam_thread *self, const void *slot);
 
 /* Retains the target or key and returns it, in one step, or returns NULL once cleared. */

@@ -32,10 +32,18 @@ static void ignore(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     (void)tracer, (void)slot, (void)end;
 }
 
+/* The program has overwritten a dead key that a cycle had yet to clear, but not yet its value. */
+static bool value_is_orphaned(const struct marker *marker, struct weak_slot slot) {
+    if (!slot.value || marker->role != MARKER_OF_CYCLE) return false;
+    char *value = weak_target(marker->space, slot.value);
+    return value && marker_is_dead(marker, value);
+}
+
 static bool clear_if_dead(loam_tracer *tracer, struct weak_slot slot) {
     const struct clearer *clearer = (struct clearer *)tracer;
     struct marker *marker = clearer->pass->marker;
     if (slot.is_ephemeron && !clearer->ephemerons) return false;
+    if (value_is_orphaned(marker, slot)) *slot.value = 0;
     char *key = weak_target(marker->space, slot.key);
     if (!key) return false;
     if (!marker_is_dead(marker, key))

@@ -69,9 +69,10 @@ static void a_resurrected_key_has_no_plain_slot_that_leads_to_the_dead(struct fi
     }
 }
 
-/* The cycle may end after any of the three stores. */
+/* The cycle may end after any of the stores. Emptying the value first is allowed, but needless. */
 static void an_entry_can_be_reused_before_it_is_cleared(struct fixture *f) {
-    for (int stores = 1; stores <= 3; stores++) {
+    for (int round = 0; round < 6; round++) {
+        int stores = 1 + round % 3;
         open_exact(f, "verify");
         pair *table = new_pair(f);
         node *key = new_node(f, 1), *value = NULL;
@@ -85,10 +86,14 @@ static void an_entry_can_be_reused_before_it_is_cleared(struct fixture *f) {
         value = new_node(f, -2);
         mark_until_clearing(f);
         assert_true(table->key && !loam_weak_load(f->self, &table->key));
-        LOAM_STORE(f->self, table, value, NULL);
+        if (round < 3) LOAM_STORE(f->self, table, value, NULL);
         if (stores == 1) collect_every_way(f);
         LOAM_STORE(f->self, table, key, key);
-        if (stores == 2) collect_every_way(f);
+        if (stores == 2) {
+            finish_cycle(f);
+            assert_null(table->value);
+            collect_every_way(f);
+        }
         LOAM_STORE(f->self, table, value, value);
         collect_every_way(f);
         assert_node(f, loam_weak_load(f->self, &table->key), 2);
