@@ -9,7 +9,7 @@
 #   make test-musl           the same with musl, linked dynamically and statically
 #   make test-windows        the same cross-compiled with MinGW-w64, under Wine
 #   make fuzz                fuzz the option parser and the API; SECONDS=600
-#   make soak                run the random mutator; TIME=1h, and perhaps SEED=7 and JOBS=1
+#   make soak                run the random mutator; TIME=1h or OPERATIONS=1e8, and perhaps SEED=7 and JOBS=1
 #   make models              check the models of the concurrent protocols with Spin
 #   make bench               compare with the peers; ARGS='--only trees --runs 3'
 #   make lint                check the format, and run the linters; FILES=... picks some
@@ -98,7 +98,7 @@ soak:
 	@$(configure) -DLOAM_TESTS=ON
 	@$(build) soak
 	@$(BUILD)/tests/soak/soak --jobs='$(JOBS)' $(if $(TIME),--time='$(TIME)') \
-		$(if $(SEED),--seed='$(SEED)') $(ARGS)
+		$(if $(OPERATIONS),--operations='$(OPERATIONS)') $(if $(SEED),--seed='$(SEED)') $(ARGS)
 
 models:
 	@scripts/need gcc libc6-dev spin

@@ -76,11 +76,8 @@ endif()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
-if(LOAM_ON_MUSL)
-  list(FILTER folders EXCLUDE REGEX "/soak$") # which needs argp
-endif()
 if(LOAM_ON_WINDOWS) # tests/windows stands in for these
-  list(FILTER folders EXCLUDE REGEX "/(soak|os|faults|lisp|interface|fuzz)$")
+  list(FILTER folders EXCLUDE REGEX "/(os|faults|lisp|interface|fuzz)$")
 else()
   list(FILTER folders EXCLUDE REGEX "/windows$")
 endif()

@@ -231,7 +231,7 @@ static void the_random_mutator_gets_no_report(struct fixture *f) {
         .seed = 1, .steps = 600, .population = 200, .check_interval = 200, .threads = 2};
     (void)snprintf(plan.options, sizeof plan.options, "collector=%s,statics=off,nursery=1m",
                    f->collector);
-    assert_true(mutator_run(&plan).collections > 0);
+    assert_true(mutator_run(&plan).stats.collections > 0);
 }
 
 int main(void) {

@@ -8,8 +8,7 @@
 
 static int run_plan(void *arg) {
     const struct mutator_plan *plan = arg;
-    loam_stats stats = mutator_run(plan);
-    if (stats.full_collections > 0) return 0;
+    if (mutator_run(plan).stats.full_collections > 0) return 0;
     (void)fprintf(stderr, "The run was too short to meet a full collection\n");
     return 1;
 }
@@ -35,7 +34,8 @@ static void exact_roots_keep_just_what_is_reachable(struct fixture *f) {
 }
 
 static void scanned_stacks_keep_what_is_reachable(struct fixture *f) {
-    prove(f, "nursery=256k", (struct mutator_plan){.steps = 20000, .population = 1500});
+    prove(f, "nursery=256k",
+          (struct mutator_plan){.steps = 12000, .population = 1500, .burst = 32});
 }
 
 static void tagged_references_pass_verify(struct fixture *f) {
@@ -63,6 +63,7 @@ static void threads_with_scanned_stacks_share_a_graph(struct fixture *f) {
           (struct mutator_plan){.steps = 6000,
                                 .population = 1000,
                                 .check_interval = 200,
+                                .burst = 8,
                                 .threads = 3,
                                 .hooked = true});
 }

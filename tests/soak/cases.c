@@ -1,10 +1,12 @@
 /* Turns a seed into a case. Consecutive seeds go round the collectors, and all else is random.
- * Cases that collect often, or verify, cost far more for each operation, so they are short. */
+ * Cases that collect often, or verify, cost far more for each operation, so they are short.
+ * Half of all cases are long ones with a small graph, which stays in the processor's cache. */
 #include "cases.h"
 
 #include "support/harness.h"
 #include "support/random.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,6 +48,7 @@ struct mutator_plan case_of_seed(uint64_t seed) {
     plan.unprompted = one_in(&random, 2);
     plan.encoding = (enum mutator_encoding)random_below(&random, BOXED_REFERENCES + 1);
     plan.hooked = one_in(&random, 4);
+    plan.burst = one_in(&random, 2) ? 16 : 0;
 
     size_t steps = 0, population = 0, roll = random_below(&random, 16);
     if (roll == 0) {
@@ -57,7 +60,7 @@ struct mutator_plan case_of_seed(uint64_t seed) {
         steps = 20000;
         population = 2000;
     } else if (roll < 6) { /* collections follow hard on each other */
-        add(&plan, PICK(&random, "nursery=256k", "nursery=512k", "nursery=1m"));
+        add(&plan, PICK(&random, "", "nursery=256k", "nursery=512k", "nursery=1m"));
         steps = 60000;
         population = (size_t)500 << random_below(&random, 4);
     } else if (roll < 8) { /* enough objects for marking to overlap with mutation */
@@ -66,10 +69,11 @@ struct mutator_plan case_of_seed(uint64_t seed) {
         population = (size_t)16000 << random_below(&random, 2);
         plan.calm = 3;
     } else {
-        add(&plan, PICK(&random, "", "min-heap=16m", "min-heap=32m,nursery=8m"));
-        steps = 1500000;
-        population = (size_t)250 << random_below(&random, 4);
-        plan.calm = 4;
+        add(&plan, PICK(&random, "min-heap=16m", "min-heap=32m", "min-heap=32m,nursery=8m"));
+        plan.burst = 96;
+        steps = 1000000;
+        population = (size_t)250 << random_below(&random, 3);
+        plan.calm = 3;
     }
     plan.steps = steps / plan.threads;
     plan.population = population / plan.threads;
@@ -80,10 +84,10 @@ struct mutator_plan case_of_seed(uint64_t seed) {
 
 void case_print(const struct mutator_plan *plan) {
     static const char *const encodings[] = {"plain", "tagged", "boxed"};
-    (void)fprintf(stderr,
-                  "seed %lu: %s; %u threads of %zu steps and %zu objects; %s roots, %s%s%s%s",
-                  plan->seed, plan->options, plan->threads, plan->steps, plan->population,
-                  plan->exact ? "exact" : "scanned", encodings[plan->encoding],
-                  plan->barriered_only ? ", all barriered" : "",
-                  plan->unprompted ? ", unprompted" : "", plan->hooked ? ", hooked" : "");
+    (void)fprintf(
+        stderr, "seed %" PRIu64 ": %s; %u threads of %zu steps and %zu objects; %s roots, %s%s%s%s",
+        plan->seed, plan->options, plan->threads, plan->steps, plan->population,
+        plan->exact ? "exact" : "scanned", encodings[plan->encoding],
+        plan->barriered_only ? ", all barriered" : "", plan->unprompted ? ", unprompted" : "",
+        plan->hooked ? ", hooked" : "");
 }

@@ -1,4 +1,5 @@
 /* The soak: runs cases of the random mutator, each in a child process, for as long as asked.
+ * The child is soak_case, which may be another platform's.
  *
  * Time is added up between wake-ups, which come at least once a tick. A longer gap means that the
  * soak was suspended, and counts neither as soaking nor towards a case's hang limit. */
@@ -10,6 +11,8 @@
 #include <argp.h>
 #include <errno.h>
 #include <error.h>
+#include <fcntl.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,19 +23,26 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_JOBS = 256, TICK_SECONDS = 1, REPORT_SECONDS = 60, USAGE_STATUS = 2 };
+enum { MAX_JOBS = 256, MAX_WORDS = 16, TICK_SECONDS = 1, REPORT_SECONDS = 60, USAGE_STATUS = 2 };
+enum { NOT_STARTED_STATUS = 127 };
+
+/* What soak_case prints, in its order. */
+enum { OPERATIONS, IN_BURSTS, LOADS, COMPARED, COLLECTIONS, FIGURES };
 
 struct job {
     pid_t child; /* 0 while idle */
+    int output;
     struct mutator_plan plan;
     double seconds;
     bool suspended, hung;
 };
 
 struct soak {
-    double wanted_seconds, hang_seconds, seconds;
+    double wanted_seconds, wanted_operations, hang_seconds, seconds, processor_seconds;
     uint64_t first_seed, next_seed, job_count;
-    uint64_t cases, operations, failures;
+    uint64_t cases, failures, figures[FIGURES];
+    char *command[MAX_WORDS + 2]; /* and the seed, and NULL */
+    size_t words;
     bool verbose;
     struct job jobs[MAX_JOBS];
 };
@@ -65,11 +75,22 @@ static uint64_t parse_number(const char *text, uint64_t least, uint64_t most,
     return number;
 }
 
+static double parse_operations(const char *text, struct argp_state *state) {
+    char *end = NULL;
+    double count = strtod(text, &end);
+    if (end == text || *end || !(count >= 1))
+        argp_error(state, "'%s' is not a count such as 5000 or 1e8", text);
+    return count;
+}
+
 static error_t parse(int key, char *arg, struct argp_state *state) {
     struct soak *soak = state->input;
     switch (key) {
     case 't':
         soak->wanted_seconds = parse_seconds(arg, state);
+        return 0;
+    case 'o':
+        soak->wanted_operations = parse_operations(arg, state);
         return 0;
     case 'h':
         soak->hang_seconds = parse_seconds(arg, state);
@@ -82,6 +103,10 @@ static error_t parse(int key, char *arg, struct argp_state *state) {
         return 0;
     case 'v':
         soak->verbose = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (soak->words == MAX_WORDS) argp_error(state, "the command has too many words");
+        soak->command[soak->words++] = arg;
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -97,21 +122,50 @@ static double now(void) {
 static void start_case(struct soak *soak, struct job *job) {
     *job = (struct job){.plan = case_of_seed(soak->next_seed++)};
     if (!mutator_read_environment(&job->plan)) exit(USAGE_STATUS);
-    job->child = fork();
-    if (job->child < 0) error(EXIT_FAILURE, errno, "cannot start a case");
-    if (job->child > 0) return;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0 || (job->child = fork()) < 0)
+        error(EXIT_FAILURE, errno, "cannot start a case");
+    if (job->child > 0) {
+        job->output = ends[0];
+        fcntl(job->output, F_SETFL, O_NONBLOCK); /* a grandchild may keep the pipe open */
+        close(ends[1]);
+        return;
+    }
+    char seed[24];
+    (void)snprintf(seed, sizeof seed, "%lu", job->plan.seed);
+    soak->command[soak->words] = seed;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    mutator_run(&job->plan);
-    exit(EXIT_SUCCESS);
+    dup2(ends[1], STDOUT_FILENO);
+    execvp(soak->command[0], soak->command);
+    error(NOT_STARTED_STATUS, errno, "cannot run %s", soak->command[0]);
 }
 
-static void end_case(struct soak *soak, struct job *job, int status, struct timeval user) {
+/* Returns the case's operations. */
+static uint64_t add_figures(struct soak *soak, const struct job *job) {
+    char text[128] = "", *next = text;
+    if (read(job->output, text, sizeof text - 1) <= 0) return 0;
+    for (size_t i = 0; i < FIGURES; i++) soak->figures[i] += strtoull(next, &next, 10);
+    return strtoull(text, NULL, 10);
+}
+
+static double seconds_of(struct timeval time) {
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+static void end_case(struct soak *soak, struct job *job, int status, const struct rusage *usage) {
+    if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_STARTED_STATUS) exit(USAGE_STATUS);
+    double spent = seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
+    uint64_t operations = status == 0 ? add_figures(soak, job) : 0;
+    close(job->output);
     job->child = 0;
     soak->cases++;
-    if (status == 0) soak->operations += job->plan.steps * job->plan.threads;
+    soak->processor_seconds += spent;
     if (status == 0 && !soak->verbose) return;
-    (void)fprintf(stderr, "%s after %.1f s (%.1f s user), ", status ? "FAILED" : "Passed",
-                  job->seconds, (double)user.tv_sec + (double)user.tv_usec / 1e6);
+    (void)fprintf(stderr, "%s after %.1f s (%.2f core-seconds, %lu operations), ",
+                  status ? "FAILED" : "Passed", job->seconds, spent, operations);
     case_print(&job->plan);
     (void)fprintf(stderr, "\n");
     if (status == 0) return;
@@ -129,7 +183,7 @@ static bool watch(struct soak *soak, struct job *job, double passed) {
     struct rusage usage;
     if (wait4(job->child, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage) == job->child) {
         job->suspended = WIFSTOPPED(status);
-        if (WIFEXITED(status) || WIFSIGNALED(status)) end_case(soak, job, status, usage.ru_utime);
+        if (WIFEXITED(status) || WIFSIGNALED(status)) end_case(soak, job, status, &usage);
     } else if (job->seconds > soak->hang_seconds) {
         job->hung = true;
         kill(job->child, SIGKILL);
@@ -138,8 +192,19 @@ static bool watch(struct soak *soak, struct job *job, double passed) {
 }
 
 static void report(const struct soak *soak) {
-    (void)fprintf(stderr, "%.0f s: %lu cases, %lu operations, %lu failures\n", soak->seconds,
-                  soak->cases, soak->operations, soak->failures);
+    (void)fprintf(
+        stderr,
+        "%.0f s: %lu cases, %lu operations, %lu failures; %lu in bursts, %lu loads, %lu objects "
+        "compared, %lu collections, %.0f core-seconds\n",
+        soak->seconds, soak->cases, soak->figures[OPERATIONS], soak->failures,
+        soak->figures[IN_BURSTS], soak->figures[LOADS], soak->figures[COMPARED],
+        soak->figures[COLLECTIONS], soak->processor_seconds);
+}
+
+static bool wants_more(const struct soak *soak) {
+    return soak->next_seed == soak->first_seed ||
+           (soak->seconds < soak->wanted_seconds &&
+            (double)soak->figures[OPERATIONS] < soak->wanted_operations);
 }
 
 static void run(struct soak *soak) {
@@ -154,8 +219,7 @@ static void run(struct soak *soak) {
         soak->seconds += passed;
         bool working = false;
         for (struct job *job = soak->jobs; job < soak->jobs + soak->job_count; job++) {
-            bool more = soak->seconds < soak->wanted_seconds || soak->next_seed == soak->first_seed;
-            if (!watch(soak, job, passed) && more) start_case(soak, job);
+            if (!watch(soak, job, passed) && wants_more(soak)) start_case(soak, job);
             working |= job->child != 0;
         }
         if (!working) return;
@@ -171,22 +235,29 @@ int main(int argc, char **argv) {
     static const struct argp_option options[] = {
         {"time", 't', "TIME", 0, "Start cases for this long, such as 90s or 1h; 0 runs one (1m)",
          0},
+        {"operations", 'o', "COUNT", 0, "Start cases until this many, such as 1e8, are done", 0},
         {"seed", 's', "NUMBER", 0, "The first case; the others count up from it (the clock)", 0},
         {"jobs", 'j', "NUMBER", 0, "How many cases run at once (1)", 0},
         {"hang", 'h', "TIME", 0, "A case that runs this long has failed (10m)", 0},
         {"verbose", 'v', NULL, 0, "Also print each case that passes", 0},
         {0}};
     static const struct argp parser = {
-        options, parse, .doc = "Runs the random mutator across collectors, threads and options."};
-    static struct soak soak = {.wanted_seconds = 60, .hang_seconds = 600, .job_count = 1};
+        options, parse, "[-- COMMAND...]",
+        .doc = "Runs the random mutator across collectors, threads and options. COMMAND runs one "
+               "case, given its seed; by default it is this build's soak_case."};
+    static struct soak soak = {
+        .wanted_seconds = -1, .wanted_operations = INFINITY, .hang_seconds = 600, .job_count = 1};
     soak.first_seed = (uint64_t)time(NULL) * 1000;
     argp_err_exit_status = USAGE_STATUS;
     argp_parse(&parser, argc, argv, 0, NULL, &soak);
+    static char own_case[] = LOAM_BUILD_DIR "/tests/soak/soak_case";
+    if (soak.words == 0) soak.command[soak.words++] = own_case;
+    if (soak.wanted_seconds < 0)
+        soak.wanted_seconds = isinf(soak.wanted_operations) ? 60 : INFINITY;
     unsetenv("LOAM_OPTIONS");   /* it would override what each case asks for */
     unsetenv("LOAM_TEST_SEED"); /* every case would be the same */
     soak.next_seed = soak.first_seed;
-    (void)fprintf(stderr, "Soaking for %.0f s from seed %lu\n", soak.wanted_seconds,
-                  soak.first_seed);
+    (void)fprintf(stderr, "Soaking from seed %lu\n", soak.first_seed);
     run(&soak);
     report(&soak);
     return soak.failures != 0;

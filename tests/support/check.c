@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+enum { SWEEP_AHEAD = 8 }; /* records, which is about the time that one takes to fetch */
+
 struct check {
     struct graph *graph;
     struct actor *actor;
@@ -15,11 +17,14 @@ struct check {
     struct records waiting; /* weak references whose keys have not been looked at */
 };
 
-static void reach(struct check *check, struct ref object) {
+static inline void reach(struct check *check, struct ref object) {
     struct graph *graph = check->graph;
     struct record *record = object.record;
     if (!record) return;
     if (record->reason == UNREACHED) {
+        record_prefetch(record);
+        __builtin_prefetch(record->edges);
+        __builtin_prefetch(object.address);
         record->reason = check->reason;
         record->place = graph->queued;
         graph->queue[graph->queued] = object;
@@ -48,6 +53,7 @@ static void compare(struct check *check, struct ref object) {
     struct record *record = object.record;
     if (loam_base(actor->heap, object.address) != object.address)
         diverged(actor, record, "the heap has no object at %p", (void *)object.address);
+    actor->tally.compared++;
     if (record->role == ORDINARY) pattern_check(actor, object, record->size);
     if (record->watched_at && *record->watched_at != object.address)
         diverged(actor, record, "the hook was told %p of %p", (void *)*record->watched_at,
@@ -60,12 +66,15 @@ static void scan(struct check *check, struct ref object) {
     struct record *record = object.record;
     if (object.address) compare(check, object);
     if (record->role != ORDINARY) records_add(&check->waiting, record);
-    for (size_t i = 0; i < record->slot_count; i++) {
-        if (object.address)
-            reach(check, follow(check->actor, record, slot_of(object, i), record->edges[i]));
-        else
-            reach_unseen(check, record->edges[i].target);
+    const struct edge *edge = record->edges, *end = edge + record->slot_count;
+    if (!object.address) {
+        for (; edge < end; edge++) reach_unseen(check, edge->target);
+        return;
     }
+    size_t stride = record->generator ? 1 : record->sort->stride;
+    for (void **slot = slot_of(object, 0); edge < end; edge++, slot += stride)
+        if (edge->target || edge->bits != (uintptr_t)*slot)
+            reach(check, follow(check->actor, record, slot, *edge));
 }
 
 static void scan_queue(struct check *check) {
@@ -192,9 +201,10 @@ static void sweep(const struct check *check, enum rigour rigour) {
     size_t kept = 0;
     for (size_t i = 0; i < graph->all.count; i++) {
         struct record *record = graph->all.at[i];
+        if (i + SWEEP_AHEAD < graph->all.count) record_prefetch(graph->all.at[i + SWEEP_AHEAD]);
         if (record->reason == UNREACHED) {
             if (record->watched_at) stop_watching(check, record, rigour);
-            record_delete(record);
+            record_delete(graph, record);
             continue;
         }
         record->doubted |= record->reason != STRONG;
@@ -213,7 +223,7 @@ size_t graph_check(struct graph *graph, struct actor *actor, enum rigour rigour)
     reach_finalizable(&check, rigour);
     size_t kept = graph->queued;
     reach_weakly(&check, rigour);
-    if (finalized && one_in(&actor->random, 2))
+    if (finalized && by_chance(actor, 2))
         graph_set_root(graph, actor, graph->queue[finalized->place]);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     graph->queued = 0;

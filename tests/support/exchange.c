@@ -41,14 +41,14 @@ static parcel *new_parcel(struct exchange *exchange, struct actor *actor) {
 }
 
 void exchange_trade(struct exchange *exchange, struct actor *actor) {
-    parcel *held = one_in(&actor->random, 4) ? new_parcel(exchange, actor) : NULL;
+    parcel *held = by_chance(actor, 4) ? new_parcel(exchange, actor) : NULL;
     do {
-        void **slot = &exchange->board[random_below(&actor->random, SLOTS)];
+        void **slot = &exchange->board[draw(actor, SLOTS)];
         /* Acquire: pairs with the compare-and-swap that put the parcel there. */
         parcel *found = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
         if (loam_compare_and_swap(actor->self, slot, found, held)) held = found;
         check_parcel(actor, held);
-    } while (!one_in(&actor->random, 8));
+    } while (!by_chance(actor, 8));
 }
 
 size_t exchange_check(struct exchange *exchange, struct actor *actor) {

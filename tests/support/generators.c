@@ -53,10 +53,7 @@ __attribute__((no_sanitize_address)) static void serve(unsigned high, unsigned l
 void generator_start(struct graph *graph, struct actor *actor, struct ref owner) {
     struct generator *generator = must(malloc(sizeof *generator));
     graph->generators[graph->generator_count++] = owner.record->generator = generator;
-    owner.record->edges =
-        must(reallocarray(owner.record->edges, GENERATOR_SLOTS, sizeof(struct edge)));
-    for (size_t i = 0; i < GENERATOR_SLOTS; i++) owner.record->edges[i] = (struct edge){0};
-    owner.record->slot_count = GENERATOR_SLOTS;
+    record_set_slot_count(owner.record, GENERATOR_SLOTS);
     generator->stack_id = VALGRIND_STACK_REGISTER(generator->stack, generator->stack + STACK_SIZE);
     generator->self = actor->self;
     generator->fiber = must(loam_fiber_new(actor->self, generator->stack, STACK_SIZE));

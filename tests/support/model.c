@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void diverged(const struct actor *actor, const struct record *record, const char *format, ...) {
     va_list arguments;
@@ -26,53 +27,58 @@ void *must(void *memory) {
     return memory;
 }
 
-void records_add(struct records *records, struct record *record) {
-    if (records->count == records->capacity) {
-        records->capacity = 2 * records->capacity + 16;
-        records->at = must(reallocarray(records->at, records->capacity, WORD));
+void records_grow(struct records *records) {
+    records->capacity = 2 * records->capacity + 16;
+    records->at = must(reallocarray(records->at, records->capacity, WORD));
+}
+
+void record_set_slot_count(struct record *record, size_t count) {
+    bool near = record->edges == record->near_edges;
+    if (count > (near ? NEAR_EDGES : record->slot_count)) {
+        record->edges = must(reallocarray(near ? NULL : record->edges, count, sizeof(struct edge)));
+        if (near) memcpy(record->edges, record->near_edges, NEAR_EDGES * sizeof(struct edge));
     }
-    records->at[records->count++] = record;
+    if (count > record->slot_count)
+        memset(record->edges + record->slot_count, 0,
+               (count - record->slot_count) * sizeof(struct edge));
+    record->slot_count = count;
 }
 
 void record_resize(struct record *record, size_t size) {
-    size_t count = sort_slot_count(record->sort, size);
-    record->edges = must(reallocarray(record->edges, count + 1, sizeof *record->edges));
-    for (size_t i = record->slot_count; i < count; i++) record->edges[i] = (struct edge){0};
-    record->slot_count = count;
+    record_set_slot_count(record, sort_slot_count(record->sort, size));
     record->size = size;
 }
 
 struct record *record_new(struct graph *graph, const struct sort *sort, size_t size) {
-    struct record *record = must(malloc(sizeof *record));
-    *record =
-        (struct record){.graph = graph, .sort = sort, .id = ++graph->next_id, .alignment = 16};
+    static const struct record blank = {.alignment = 16};
+    struct record *record = graph->spare.count
+                                ? graph->spare.at[--graph->spare.count]
+                                : must(malloc(sizeof *record + NEAR_EDGES * sizeof(struct edge)));
+    if (graph->spare.count) record_prefetch(graph->spare.at[graph->spare.count - 1]);
+    memcpy(record, &blank, sizeof blank);
+    record->graph = graph;
+    record->sort = sort;
+    record->id = ++graph->next_id;
+    record->edges = record->near_edges;
     if (sort->destructible) record->finalizer = UNORDERED_FINALIZER;
     record_resize(record, size);
     records_add(&graph->all, record);
     return record;
 }
 
-void record_delete(struct record *record) {
-    free(record->edges);
-    free(record);
+/* The graph keeps it for another object. A finalizer that names it meanwhile is a cancelled one. */
+void record_delete(struct graph *graph, struct record *record) {
+    if (record->edges != record->near_edges) free(record->edges);
+    records_add(&graph->spare, record);
 }
 
-struct ref follow(const struct actor *actor, const struct record *holder, void **slot,
-                  struct edge edge) {
-    char *word = *slot;
-    if (!edge.target) {
-        if ((uintptr_t)word != edge.bits)
-            diverged(actor, holder, "slot %p holds %p, not %#zx", (void *)slot, (void *)word,
-                     edge.bits);
-        return (struct ref){0};
-    }
-    struct ref target = {edge.target, (char *)((uintptr_t)word - edge.bits)};
-    uintptr_t address = (uintptr_t)target.address;
-    if (!word || (address & (edge.target->alignment - 1)) || address >> 48 ||
-        (edge.target->fixed_at && edge.target->fixed_at != address))
-        diverged(actor, edge.target, "slot %p holds %p, which is not this object (%#zx) plus %#zx",
-                 (void *)slot, (void *)word, edge.target->fixed_at, edge.bits);
-    return target;
+void slot_diverged(const struct actor *actor, const struct record *holder, void **slot,
+                   const char *word, struct edge edge) {
+    if (!edge.target)
+        diverged(actor, holder, "slot %p holds %p, not %#zx", (void *)slot, (const void *)word,
+                 edge.bits);
+    diverged(actor, edge.target, "slot %p holds %p, which is not this object (%#zx) plus %#zx",
+             (void *)slot, (const void *)word, edge.target->fixed_at, edge.bits);
 }
 
 /* Any thread may run a finalizer, so it only passes the object to the graph's next check. */
@@ -150,7 +156,9 @@ void graph_open(struct graph *graph, struct actor *actor, void **stack_words) {
 
 /* The heap is gone by now, and with it every root and finalizer that names the graph. */
 void graph_close(struct graph *graph) {
-    for (size_t i = 0; i < graph->all.count; i++) record_delete(graph->all.at[i]);
+    for (size_t i = 0; i < graph->all.count; i++) record_delete(graph, graph->all.at[i]);
+    for (size_t i = 0; i < graph->spare.count; i++) free(graph->spare.at[i]);
+    free(graph->spare.at);
     generators_free(graph);
     free(graph->all.at);
     free(graph->anchors.at);

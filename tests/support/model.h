@@ -48,29 +48,47 @@ enum finalizer { NO_FINALIZER, UNORDERED_FINALIZER, ORDERED_FINALIZER };
 /* Why a check keeps a record, strongest first. */
 enum reason { UNREACHED, STRONG, BEHIND_ORDERED, FINALIZABLE, WEAKLY };
 
+enum { CACHE_LINE = 64 };
+enum { NEAR_EDGES = 9 }; /* as many as all but the rarer sizes have */
+
+/* A word of an object that is no slot, and what it holds. The mask is 0 if there is none. */
+struct seal {
+    uint64_t bits, mask;
+    size_t word;
+};
+
+/* What a walk reads comes first. */
 struct record {
-    struct graph *graph;
     const struct sort *sort;
-    uint64_t id, hash;
-    size_t size, alignment, slot_count;
     struct edge *edges;
+    size_t slot_count, alignment;
     uintptr_t fixed_at; /* its address, while it may not move */
-    size_t referrers;   /* dead ones too, since the heap may still trace them */
-    unsigned pins;
+    struct generator *generator;
     enum role role;
-    struct record *key, *value; /* of a weak reference */
+    enum reason reason;
+    size_t referrers; /* dead ones too, since the heap may still trace them */
+    struct seal seal;
+    size_t size;
+    size_t place; /* in the check's queue */
     enum finalizer finalizer;
+    unsigned pins;
     bool freed;
     bool weakly_held;  /* a weak reference was made to it */
     bool in_weak_slot; /* or in a table of the hook's, which freeing it would leave dangling */
-    struct generator *generator;
-    char **watched_at; /* its entry in that table */
     bool doubted;      /* was once not strongly reachable, so may have been declared dead */
-    enum reason reason;
-    size_t place; /* in the check's queue */
+    char **watched_at; /* its entry in that table */
+    uint64_t id, hash;
+    struct graph *graph;
+    struct record *key, *value; /* of a weak reference */
     char *finalized_at;
     struct record *next_finalized;
+    struct edge near_edges[]; /* NEAR_EDGES of them */
 };
+
+static inline void record_prefetch(const struct record *record) {
+    for (size_t at = 0; at < sizeof *record; at += CACHE_LINE)
+        __builtin_prefetch((const char *)record + at);
+}
 
 /* An object and its record. The address is good until the next collection point. */
 struct ref {
@@ -92,7 +110,7 @@ struct graph {
     bool root_is_conservative[ROOTS];
     struct edge roots[ROOTS];
     void *root_words[ROOTS];
-    struct records all;
+    struct records all, spare;
     struct records anchors; /* one entry for each pin, uncollectable and immortal object */
     uint64_t next_id;
     size_t population; /* strongly reachable at the last check */
@@ -120,6 +138,8 @@ struct actor {
     loam_thread *self;
     uint64_t random;
     size_t step;
+    bool changed; /* heap and model, in this operation */
+    struct mutator_tally tally;
     size_t disabled_until; /* the step at which it calls loam_enable(), or 0 */
     size_t external;
 };
@@ -127,31 +147,62 @@ struct actor {
 __attribute__((noreturn, format(printf, 3, 4))) void
 diverged(const struct actor *actor, const struct record *record, const char *format, ...);
 
+/* A step draws some twenty numbers, so these take the top of one step of a congruential generator,
+ * and do not divide. `limit` is below 2^32. */
+static inline size_t draw(struct actor *actor, size_t limit) {
+    actor->random = actor->random * 0xd1342543de82ef95 + 1;
+    return (actor->random >> 32) * limit >> 32;
+}
+
+static inline bool by_chance(struct actor *actor, size_t one_time_in) {
+    return draw(actor, one_time_in) == 0;
+}
+
 /* sorts.c */
 void sorts_make(struct sorts *sorts, const struct actor *actor);
 const struct sort *sort_pick(struct actor *actor);
 size_t sort_slot_count(const struct sort *sort, size_t size);
-void **slot_of(struct ref object, size_t index);
 void pattern_write(struct ref object);
+void pattern_begin(const struct actor *actor,
+                   struct ref object); /* for one that should be zeroed */
 void pattern_check(const struct actor *actor, struct ref object, size_t size);
 
 /* model.c */
 void *must(void *memory);
-void records_add(struct records *records, struct record *record);
+void records_grow(struct records *records);
 void graph_open(struct graph *graph, struct actor *actor, void **stack_words);
 void graph_close(struct graph *graph);
 struct record *record_new(struct graph *graph, const struct sort *sort, size_t size);
 void record_resize(struct record *record, size_t size);
-void record_delete(struct record *record);
+void record_set_slot_count(struct record *record, size_t count);
+void record_delete(struct graph *graph, struct record *record);
 void hand_back(loam_thread *self, void *object, void *data);
 void hand_back_destroyed(loam_thread *self, void *object, void *data);
 
 /* Reads a weak reference or a weak slot. Returns the key, or NULL if it has been cleared. */
 void *read_weak(const struct actor *actor, struct ref weak, void **value);
 
+static inline void records_add(struct records *records, struct record *record) {
+    if (records->count == records->capacity) records_grow(records);
+    records->at[records->count++] = record;
+}
+
+__attribute__((noreturn)) void slot_diverged(const struct actor *actor, const struct record *holder,
+                                             void **slot, const char *word, struct edge edge);
+
 /* Reads a slot, which has to agree with its edge. */
-struct ref follow(const struct actor *actor, const struct record *holder, void **slot,
-                  struct edge edge);
+static inline struct ref follow(const struct actor *actor, const struct record *holder, void **slot,
+                                struct edge edge) {
+    char *word = *slot;
+    uintptr_t address = (uintptr_t)word - edge.bits, wrong = address;
+    if (edge.target) {
+        uintptr_t fixed_at = edge.target->fixed_at;
+        wrong = (address == 0) | (address & (edge.target->alignment - 1)) | address >> 48 |
+                ((fixed_at != 0) & (fixed_at != address));
+    }
+    if (wrong) slot_diverged(actor, holder, slot, word, edge);
+    return (struct ref){edge.target, (char *)address};
+}
 
 /* generators.c */
 enum { GENERATOR_SLOTS = 2 };
@@ -159,6 +210,12 @@ void generator_start(struct graph *graph, struct actor *actor, struct ref owner)
 void **generator_slot(struct generator *generator, size_t index);
 void generator_write(struct actor *actor, struct ref owner, size_t index, void *word);
 void generators_free(struct graph *graph);
+
+static inline void **slot_of(struct ref object, size_t index) {
+    const struct sort *sort = object.record->sort;
+    if (object.record->generator) return generator_slot(object.record->generator, index);
+    return (void **)(void *)object.address + sort->first + index * sort->stride;
+}
 
 /* check.c */
 enum rigour {

@@ -47,7 +47,8 @@ static void mutate_and_check(struct run *run, struct graph *graph, struct actor 
     uint64_t collections = __atomic_load_n(&run->collections, __ATOMIC_RELAXED); /* the hint */
     bool collected = collections != graph->collections_checked;
     /* Without any collection, checks still steer the population and bound the model. */
-    size_t wait = run->plan->check_interval + (collected ? 0 : run->plan->population);
+    size_t interval = run->plan->check_interval;
+    size_t wait = collected ? interval : 3 * interval + run->plan->population;
     if (graph->steps_since_check <= wait) return;
     graph->collections_checked = collections;
     graph_check(graph, actor, INTACT);
@@ -60,7 +61,7 @@ static void *lock(void *mutex) {
 
 static void work_on_shared(struct run *run, struct actor *actor) {
     bool signals = !strstr(run->plan->options, "signals=off");
-    if (signals && one_in(&actor->random, 16))
+    if (signals && by_chance(actor, 16))
         lock(&run->shared_lock);
     else if (pthread_mutex_trylock(&run->shared_lock) != 0)
         loam_blocking(actor->self, lock, &run->shared_lock);
@@ -71,7 +72,7 @@ static void work_on_shared(struct run *run, struct actor *actor) {
 /* As a thread in a pool does: it tells Loam nothing, so stops find it with its runs half used. */
 static void idle(struct run *run, struct actor *actor) {
     uint64_t seen = __atomic_load_n(&run->collections, __ATOMIC_RELAXED); /* the hint */
-    for (size_t turns = random_below(&actor->random, 200); turns > 0; turns--)
+    for (size_t turns = draw(actor, 200); turns > 0; turns--)
         if (sched_yield() != 0 || __atomic_load_n(&run->collections, __ATOMIC_RELAXED) > seen + 1)
             return;
 }
@@ -96,10 +97,9 @@ static void enable_if_due(struct actor *actor, bool at_once) {
 
 static void control_collector(struct actor *actor) {
     static const char *const tunings[] = {"markers=1", "markers=3", "trigger=60%", "trigger=100%"};
-    size_t roll = random_below(&actor->random, 4),
-           external = random_below(&actor->random, 256 * KIB);
+    size_t roll = draw(actor, 4), external = draw(actor, 256 * KIB);
     if (roll == 0 && !actor->disabled_until && loam_disable(actor->self))
-        actor->disabled_until = actor->step + 1 + random_below(&actor->random, 100);
+        actor->disabled_until = actor->step + 1 + draw(actor, 100);
     if (roll == 1 && !loam_set_options(actor->self, tunings[external % COUNT(tunings)]))
         diverged(actor, NULL, "%s", loam_error());
     if (roll == 2 && !actor->plan->unprompted) loam_collect_step(actor->self, external / 8);
@@ -108,13 +108,13 @@ static void control_collector(struct actor *actor) {
 }
 
 static void prompt_collector(struct actor *actor) {
-    size_t roll = random_below(&actor->random, 48);
+    size_t roll = draw(actor, 48);
     if (roll >= 40)
         control_collector(actor);
     else if (roll < 16)
         loam_run_finalizers(actor->self);
     else if (roll < 28)
-        loam_step(actor->self, random_below(&actor->random, 50000));
+        loam_step(actor->self, draw(actor, 50000));
     else if (roll < 36)
         loam_collect(actor->self, LOAM_MINOR);
     else if (!actor->plan->unprompted)
@@ -126,10 +126,11 @@ static void take_step(struct worker *worker) {
     struct actor *actor = &worker->actor;
     actor->step++;
     mutate_and_check(run, &worker->graph, actor);
-    if (one_in(&actor->random, 32)) exchange_trade(&run->exchange, actor);
-    if (run->plan->threads > 1 && one_in(&actor->random, 16)) work_on_shared(run, actor);
-    if (one_in(&actor->random, (size_t)200 << run->plan->calm)) prompt_collector(actor);
-    if (run->plan->threads > 1 && one_in(&actor->random, 500)) idle(run, actor);
+    if (by_chance(actor, 32)) exchange_trade(&run->exchange, actor);
+    if (run->plan->threads > 1 && by_chance(actor, 16)) work_on_shared(run, actor);
+    if (by_chance(actor, (size_t)200 << run->plan->calm)) prompt_collector(actor);
+    if (run->plan->threads > 1 && by_chance(actor, (size_t)500 << run->plan->calm))
+        idle(run, actor);
     enable_if_due(actor, false);
     loam_poll(actor->self);
 }
@@ -152,7 +153,7 @@ static void audit(struct run *run, struct actor *actor) {
     for (bool settled = false; !settled;) {
         check_everything(run, actor, INTACT);
         size_t walked = 0;
-        bool walks = one_in(&actor->random, 4);
+        bool walks = by_chance(actor, 4);
         if (walks)
             loam_walk(actor->self, count_object, &walked);
         else
@@ -266,7 +267,7 @@ static struct actor open_heap(struct run *run) {
     return actor;
 }
 
-loam_stats mutator_run(const struct mutator_plan *plan) {
+struct mutator_result mutator_run(const struct mutator_plan *plan) {
     struct run *run = must(calloc(1, sizeof *run));
     struct worker *workers = must(calloc(plan->threads, sizeof *workers));
     run->plan = plan;
@@ -277,6 +278,7 @@ loam_stats mutator_run(const struct mutator_plan *plan) {
     for (size_t i = 0; i < plan->threads; i++) {
         workers[i].run = run;
         workers[i].actor = first;
+        workers[i].actor.tally = (struct mutator_tally){0};
         workers[i].actor.random = random_next(&first.random);
         if (i > 0 && pthread_create(&workers[i].thread, NULL, start_work, &workers[i]) != 0)
             abort();
@@ -289,10 +291,16 @@ loam_stats mutator_run(const struct mutator_plan *plan) {
     graph_close(&run->shared);
     pthread_barrier_destroy(&run->round_end);
     pthread_mutex_destroy(&run->shared_lock);
-    loam_stats stats = run->stats;
+    struct mutator_result result = {.stats = run->stats};
+    for (size_t i = 0; i < plan->threads; i++) {
+        result.tally.operations += workers[i].actor.tally.operations;
+        result.tally.in_bursts += workers[i].actor.tally.in_bursts;
+        result.tally.loads += workers[i].actor.tally.loads;
+        result.tally.compared += workers[i].actor.tally.compared;
+    }
     free(workers);
     free(run);
-    return stats;
+    return result;
 }
 
 static bool read_number(const char *name, uint64_t *number) {

@@ -12,10 +12,11 @@ enum mutator_encoding { PLAIN_REFERENCES, TAGGED_REFERENCES, BOXED_REFERENCES };
 struct mutator_plan {
     char options[256]; /* for the heap; roots and encoding are added */
     uint64_t seed;
-    size_t steps;          /* operations by each thread */
+    size_t steps;          /* by each thread */
     size_t population;     /* live objects to aim for in each graph */
     size_t check_interval; /* least steps between checks, so that cycles overlap with mutation */
-    unsigned calm;         /* asks for collections 2 to this power times less often */
+    unsigned calm;         /* asks for collections, and idles, 2 to this power times less often */
+    unsigned burst;        /* the most operations in a burst, which repeats one at one place */
     unsigned threads;      /* several also share a graph */
     bool exact;            /* no stack or static data is scanned */
     bool barriered_only;   /* no kind that has references lacks a barrier */
@@ -32,6 +33,18 @@ bool mutator_read_environment(struct mutator_plan *plan);
 /* Prints the settings of those variables that replay the plan, with no line end. */
 void mutator_print_replay(const struct mutator_plan *plan);
 
-/* Returns the heap's statistics from before the final audit. Where heap and model differ, it says
- * how on standard error and aborts. */
-loam_stats mutator_run(const struct mutator_plan *plan);
+/* What a run did. */
+struct mutator_tally {
+    uint64_t operations; /* that changed both heap and model; some steps find nothing to do */
+    uint64_t in_bursts;  /* how many of those */
+    uint64_t loads;      /* slots that steps read on their way, and compared with the model */
+    uint64_t compared;   /* objects that checks compared whole */
+};
+
+struct mutator_result {
+    struct mutator_tally tally;
+    loam_stats stats; /* from before the final audit */
+};
+
+/* Where heap and model differ, it says how on standard error and aborts. */
+struct mutator_result mutator_run(const struct mutator_plan *plan);

@@ -24,11 +24,17 @@ static void **slot_at(struct graph *graph, struct place place) {
                                : graph->root_slots[place.index];
 }
 
-static struct ref load(struct graph *graph, struct actor *actor, struct place place) {
+static inline __attribute__((always_inline)) struct ref
+load(struct graph *graph, struct actor *actor, struct place place) {
     struct ref object =
         follow(actor, place.holder.record, slot_at(graph, place), *edge_at(graph, place));
-    if (object.record && object.record->role == ORDINARY)
-        pattern_check(actor, object, object.record->size < 32 ? object.record->size : 32);
+    actor->tally.loads++;
+    if (!object.record || object.record->role != ORDINARY) return object;
+    const struct seal *seal = &object.record->seal;
+    uint64_t found = ((const loam_word_ *)(void *)object.address)[seal->word];
+    if ((found & seal->mask) != seal->bits)
+        diverged(actor, object.record, "%p holds %#zx in word %zu, not %#zx",
+                 (void *)object.address, found, seal->word, seal->bits);
     return object;
 }
 
@@ -41,11 +47,10 @@ static void set_edge(struct edge *edge, struct edge to) {
 /* A reference may point into its object, and carries a tag or a box where the heap has them. */
 static uintptr_t pick_bits(struct actor *actor, const struct record *target) {
     static const uintptr_t tags[] = {0, 3, 5};
-    uintptr_t offset = one_in(&actor->random, 8) ? random_below(&actor->random, target->size) : 0;
+    uintptr_t offset = by_chance(actor, 8) ? draw(actor, target->size) : 0;
     if (actor->plan->encoding == TAGGED_REFERENCES)
-        return offset / 8 * 8 + tags[random_below(&actor->random, COUNT(tags))];
-    if (actor->plan->encoding == BOXED_REFERENCES)
-        return offset + (random_below(&actor->random, 4) << 48);
+        return offset / 8 * 8 + tags[draw(actor, COUNT(tags))];
+    if (actor->plan->encoding == BOXED_REFERENCES) return offset + (draw(actor, 4) << 48);
     return offset;
 }
 
@@ -53,18 +58,19 @@ static void write_slot(struct graph *graph, struct actor *actor, struct place pl
     void **slot = slot_at(graph, place);
     const struct record *holder = place.holder.record;
     bool needs_barrier = holder && (holder->sort->flags & LOAM_BARRIERED);
+    actor->changed = true;
     if (holder && holder->generator) {
         generator_write(actor, place.holder, place.index, word);
-    } else if (holder && holder->sort->tagged && one_in(&actor->random, 2)) {
+    } else if (holder && holder->sort->tagged && by_chance(actor, 2)) {
         struct {
             uint8_t tag;
             void *word;
         } *pair = (void *)(slot - 1);
         LOAM_STORE_TAGGED(actor->self, pair, word, word, tag, pair->tag);
-    } else if (one_in(&actor->random, 8)) {
+    } else if (by_chance(actor, 8)) {
         if (!loam_compare_and_swap(actor->self, slot, *slot, word))
             diverged(actor, holder, "compare-and-swap failed on an uncontended slot");
-    } else if (needs_barrier || one_in(&actor->random, 8)) {
+    } else if (needs_barrier || by_chance(actor, 8)) {
         LOAM_STORE(actor->self, (struct { void *word; } *)slot, word, word);
     } else {
         __atomic_store_n(slot, word, __ATOMIC_RELAXED); /* `=`, which a marker may be reading */
@@ -79,7 +85,7 @@ static void store(struct graph *graph, struct actor *actor, struct place place, 
 }
 
 static struct place any_root(struct actor *actor) {
-    return (struct place){.index = 1 + random_below(&actor->random, ROOTS - 1)};
+    return (struct place){.index = 1 + draw(actor, ROOTS - 1)};
 }
 
 void graph_set_root(struct graph *graph, struct actor *actor, struct ref object) {
@@ -95,19 +101,25 @@ static struct ref through_weak(struct actor *actor, struct ref weak) {
     return key;
 }
 
+static inline struct ref load_spine(struct graph *graph, struct actor *actor) {
+    struct ref spine = load(graph, actor, (struct place){.index = 0});
+    if (!spine.record) diverged(actor, NULL, "the model has lost its spine");
+    return spine;
+}
+
 /* Walks at random from the spine or another root. It is never the spine's own root. */
 static struct place pick_place(struct graph *graph, struct actor *actor) {
     struct place place = any_root(actor);
-    if (!one_in(&actor->random, 4)) {
-        place.holder = load(graph, actor, (struct place){.index = 0});
-        place.index = random_below(&actor->random, place.holder.record->slot_count);
+    if (!by_chance(actor, 4)) {
+        place.holder = load_spine(graph, actor);
+        place.index = draw(actor, place.holder.record->slot_count);
     }
-    while (!one_in(&actor->random, 6)) {
+    while (!by_chance(actor, 6)) {
         struct ref next = load(graph, actor, place);
         if (next.record && next.record->role == WEAK) next = through_weak(actor, next);
         if (!next.record || next.record->slot_count == 0) break;
-        struct place deeper = {next, random_below(&actor->random, next.record->slot_count)};
-        if (!edge_at(graph, deeper)->target && one_in(&actor->random, 2)) break;
+        struct place deeper = {next, draw(actor, next.record->slot_count)};
+        if (!edge_at(graph, deeper)->target && by_chance(actor, 2)) break;
         place = deeper;
     }
     return place;
@@ -115,7 +127,7 @@ static struct place pick_place(struct graph *graph, struct actor *actor) {
 
 static struct ref pick_object(struct graph *graph, struct actor *actor) {
     struct ref object = load(graph, actor, pick_place(graph, actor));
-    if (object.record && object.record->role == WEAK && one_in(&actor->random, 2))
+    if (object.record && object.record->role == WEAK && by_chance(actor, 2))
         return through_weak(actor, object);
     return object;
 }
@@ -126,10 +138,10 @@ static bool is_growing(const struct graph *graph, const struct actor *actor) {
 
 static size_t pick_size(struct actor *actor, const struct sort *sort) {
     size_t limit = 64;
-    if (one_in(&actor->random, 16)) limit = 320;
-    if (one_in(&actor->random, 128)) limit = 4 * KIB;
-    if (one_in(&actor->random, 1024)) limit = 80 * KIB;
-    return sort->least_size + random_below(&actor->random, limit);
+    if (by_chance(actor, 16)) limit = 320;
+    if (by_chance(actor, 128)) limit = 4 * KIB;
+    if (by_chance(actor, 1024)) limit = 80 * KIB;
+    return sort->least_size + draw(actor, limit);
 }
 
 static bool is_anchored(const struct sort *sort) {
@@ -146,8 +158,8 @@ static void expect_zeros(struct actor *actor, struct ref object, size_t from) {
 static struct ref adopt(struct graph *graph, struct actor *actor, struct ref object) {
     const struct sort *sort = object.record->sort;
     if (!object.address) diverged(actor, object.record, "no memory: %s", loam_error());
-    expect_zeros(actor, object, 0);
-    pattern_write(object);
+    pattern_begin(actor, object);
+    actor->changed = true;
     if (!(sort->flags & LOAM_MOVABLE)) object.record->fixed_at = (uintptr_t)object.address;
     if (is_anchored(sort)) records_add(&graph->anchors, object.record);
     graph->immortals += (sort->flags & LOAM_IMMORTAL) != 0;
@@ -157,8 +169,8 @@ static struct ref adopt(struct graph *graph, struct actor *actor, struct ref obj
 static struct ref allocate(struct graph *graph, struct actor *actor, const struct sort *sort,
                            size_t size) {
     struct ref object = {record_new(graph, sort, size), NULL};
-    if (one_in(&actor->random, 128)) {
-        object.record->alignment = (size_t)32 << random_below(&actor->random, 10);
+    if (by_chance(actor, 128)) {
+        object.record->alignment = (size_t)32 << draw(actor, 10);
         object.address =
             loam_alloc_aligned(actor->self, sort->kind, size, object.record->alignment);
     } else if (sort->kind == LOAM_WORDS) {
@@ -183,25 +195,25 @@ static void create_at(struct graph *graph, struct actor *actor, struct place pla
     const struct sort *sort = sort_pick(actor);
     if (is_anchored(sort) && graph->anchors.count >= MAX_ANCHORS) return;
     if ((sort->flags & LOAM_IMMORTAL) && graph->immortals >= MAX_IMMORTALS) return;
-    struct ref peer = one_in(&actor->random, 4) ? pick_object(graph, actor) : (struct ref){0};
+    struct ref peer = by_chance(actor, 4) ? pick_object(graph, actor) : (struct ref){0};
     LOAM_LOCAL(actor->self, place.holder.address);
     LOAM_LOCAL(actor->self, peer.address);
     struct ref object = allocate(graph, actor, sort, pick_size(actor, sort));
     size_t slots = object.record->slot_count;
     struct ref displaced = load(graph, actor, place);
     if (keep && displaced.record && slots == 0) return;
-    if (slots > 1) initialise(actor, object, 1 + random_below(&actor->random, slots - 1), peer);
+    if (slots > 1) initialise(actor, object, 1 + draw(actor, slots - 1), peer);
     if (keep) initialise(actor, object, 0, displaced);
     store(graph, actor, place, object);
 }
 
 static void create(struct graph *graph, struct actor *actor) {
-    bool keep = is_growing(graph, actor) || one_in(&actor->random, 4);
+    bool keep = is_growing(graph, actor) || by_chance(actor, 4);
     create_at(graph, actor, pick_place(graph, actor), keep);
 }
 
 static void create_short_lived(struct graph *graph, struct actor *actor) {
-    create_at(graph, actor, any_root(actor), one_in(&actor->random, 2));
+    create_at(graph, actor, any_root(actor), by_chance(actor, 2));
 }
 
 /* Makes a batch, chains it with LOAM_INIT, and puts it in a root. */
@@ -210,8 +222,7 @@ static void create_batch(struct graph *graph, struct actor *actor) {
     if (is_anchored(sort)) return;
     void *batch[MAX_BATCH] = {0};
     size_t size = pick_size(actor, sort);
-    size_t count =
-        1 + random_below(&actor->random, size < KIB && one_in(&actor->random, 8) ? MAX_BATCH : 4);
+    size_t count = 1 + draw(actor, size < KIB && by_chance(actor, 8) ? MAX_BATCH : 4);
     if (!loam_add_roots(actor->self, batch, sizeof batch, LOAM_CONSERVATIVE) ||
         loam_alloc_many(actor->self, sort->kind, size + (sort->kind == LOAM_WORDS), batch, count) !=
             count)
@@ -257,17 +268,18 @@ static void store_immediate(struct graph *graph, struct actor *actor) {
 
 static void copy_slots(struct graph *graph, struct actor *actor) {
     struct place from = pick_place(graph, actor);
-    struct place to = one_in(&actor->random, 4) ? from : pick_place(graph, actor);
+    struct place to = by_chance(actor, 4) ? from : pick_place(graph, actor);
     struct record *source = from.holder.record, *target = to.holder.record;
     if (!source || !target || source->sort->stride != 1 || target->sort->stride != 1) return;
     /* A decoy would become a reference in a conservative object. */
     if (target->sort->flags & ~source->sort->flags & LOAM_CONSERVATIVE) return;
     if (source == target && to.index + 1 < target->slot_count) to.index++;
     struct edge edges[12];
-    size_t count = random_below(&actor->random, is_growing(graph, actor) ? 3 : COUNT(edges));
+    size_t count = draw(actor, is_growing(graph, actor) ? 3 : COUNT(edges));
     if (count > source->slot_count - from.index) count = source->slot_count - from.index;
     if (count > target->slot_count - to.index) count = target->slot_count - to.index;
     loam_copy(actor->self, slot_at(graph, to), slot_at(graph, from), count * WORD);
+    actor->changed = count > 0;
     memcpy(edges, &source->edges[from.index], count * sizeof *edges);
     for (size_t i = 0; i < count; i++) set_edge(&target->edges[to.index + i], edges[i]);
 }
@@ -329,17 +341,18 @@ static void pin(struct graph *graph, struct actor *actor) {
     do {
         if (!loam_pin(actor->self, object.address))
             diverged(actor, object.record, "cannot pin: %s", loam_error());
+        actor->changed = true;
         object.record->pins++;
         object.record->fixed_at = (uintptr_t)object.address;
         records_add(&graph->anchors, object.record);
-    } while (one_in(&actor->random, 4));
+    } while (by_chance(actor, 4));
 }
 
 /* Undoes a pin, or frees an uncollectable object. */
 static void weigh_anchor(struct graph *graph, struct actor *actor) {
     struct records *anchors = &graph->anchors;
     if (anchors->count == 0) return;
-    size_t index = random_below(&actor->random, anchors->count);
+    size_t index = draw(actor, anchors->count);
     struct record *record = anchors->at[index];
     struct ref object = {record, (char *)record->fixed_at};
     if (record->pins) {
@@ -351,6 +364,7 @@ static void weigh_anchor(struct graph *graph, struct actor *actor) {
     } else {
         return;
     }
+    actor->changed = true;
     anchors->at[index] = anchors->at[--anchors->count];
 }
 
@@ -358,20 +372,21 @@ static void take_hash(struct graph *graph, struct actor *actor) {
     struct ref object = pick_object(graph, actor);
     if (!object.record || object.record->hash) return;
     object.record->hash = loam_hash(actor->self, object.address);
+    actor->changed = true;
     if (!object.record->hash) diverged(actor, object.record, "no hash: %s", loam_error());
 }
 
 static void make_weak(struct graph *graph, struct actor *actor) {
     static const struct sort weak_sort = {.name = "weak", .flags = LOAM_MOVABLE, .stride = 1};
     struct ref key =
-        one_in(&actor->random, 2) ? load(graph, actor, any_root(actor)) : pick_object(graph, actor);
+        by_chance(actor, 2) ? load(graph, actor, any_root(actor)) : pick_object(graph, actor);
     struct place place = pick_place(graph, actor);
     if (!key.record || (is_growing(graph, actor) && edge_at(graph, place)->target)) return;
     LOAM_LOCAL(actor->self, place.holder.address);
     struct ref weak = {record_new(graph, &weak_sort, 1), NULL};
     weak.record->key = key.record;
     key.record->weakly_held = true;
-    if (one_in(&actor->random, 2)) {
+    if (by_chance(actor, 2)) {
         weak.record->role = WEAK;
         weak.address = (char *)loam_weak_new(actor->self, key.address);
     } else {
@@ -390,18 +405,19 @@ static void write_weak_slot(struct actor *actor, struct ref weak, size_t index, 
     *(index ? &weak.record->value : &weak.record->key) = target.record;
     if (target.record && index) target.record->referrers++;
     if (target.record && !index) target.record->in_weak_slot = true;
+    actor->changed = true;
     loam_store(actor->self, (void **)(void *)weak.address + index, target.address);
 }
 
 static void make_weak_slot(struct graph *graph, struct actor *actor) {
-    bool is_ephemeron = one_in(&actor->random, 2);
+    bool is_ephemeron = by_chance(actor, 2);
     const struct sort *sort =
-        &actor->sorts->weak[is_ephemeron][random_below(&actor->random, actor->sorts->weak_count)];
+        &actor->sorts->weak[is_ephemeron][draw(actor, actor->sorts->weak_count)];
     struct ref weak = {record_new(graph, sort, 1), loam_alloc(actor->self, sort->kind, 2 * WORD)};
     if (!weak.address) diverged(actor, weak.record, "no memory: %s", loam_error());
     weak.record->role = is_ephemeron ? EPHEMERON : WEAK;
     struct ref key =
-        one_in(&actor->random, 2) ? load(graph, actor, any_root(actor)) : pick_object(graph, actor);
+        by_chance(actor, 2) ? load(graph, actor, any_root(actor)) : pick_object(graph, actor);
     struct place place = pick_place(graph, actor);
     if (!key.record || (is_growing(graph, actor) && edge_at(graph, place)->target)) return;
     write_weak_slot(actor, weak, 0, key);
@@ -424,17 +440,18 @@ static void change_weak(struct graph *graph, struct actor *actor) {
         if (key) write_weak_slot(actor, weak, 1, target);
         loam_keep_alive(key);
     } else if (loam_ephemeron_set(actor->self, (void *)weak.address, target.address)) {
+        actor->changed = true;
         weak.record->value = target.record;
         if (target.record) target.record->referrers++;
     }
 }
 
 static void watch(struct graph *graph, struct actor *actor) {
+    size_t index = draw(actor, MAX_WATCHED);
+    if (!actor->plan->hooked || graph->watching[index]) return;
     struct ref object = pick_object(graph, actor);
-    size_t index = random_below(&actor->random, MAX_WATCHED);
-    if (!actor->plan->hooked || !object.record || object.record->watched_at ||
-        graph->watching[index])
-        return;
+    if (!object.record || object.record->watched_at) return;
+    actor->changed = true;
     graph->watching[index] = object.record->in_weak_slot = true;
     object.record->watched_at = &graph->watched[index];
     *object.record->watched_at = object.address;
@@ -462,8 +479,9 @@ static void toggle_finalizer(struct graph *graph, struct actor *actor) {
     if (!record || record->role != ORDINARY || record->sort->destructible ||
         !may_cancel_finalizer(record))
         return;
-    bool cancel = record->finalizer != NO_FINALIZER, ordered = one_in(&actor->random, 16);
+    bool cancel = record->finalizer != NO_FINALIZER, ordered = by_chance(actor, 16);
     record->finalizer = ordered ? ORDERED_FINALIZER : UNORDERED_FINALIZER;
+    actor->changed = true;
     if (cancel) record->finalizer = NO_FINALIZER;
     if (!loam_set_finalizer(actor->self, object.address, cancel ? NULL : hand_back, record,
                             ordered          ? LOAM_ORDERED
@@ -471,6 +489,56 @@ static void toggle_finalizer(struct graph *graph, struct actor *actor) {
                                              : LOAM_NEWEST_FIRST))
         diverged(actor, record, "cannot set a finalizer: %s", loam_error());
 }
+
+/* ---- Bursts: a program's loops, which fill runs with cells of one shape and store densely. ----
+ */
+
+/* Pushes new objects on a list, and returns how many. */
+static size_t push_many(struct graph *graph, struct actor *actor, size_t count) {
+    const struct sort *sort = sort_pick(actor);
+    size_t size = sort->least_size + draw(actor, 32);
+    if (is_anchored(sort) || sort->destructible || sort_slot_count(sort, size) == 0) return 0;
+    struct place head = by_chance(actor, 16) ? pick_place(graph, actor) : any_root(actor);
+    LOAM_LOCAL(actor->self, head.holder.address);
+    if (!head.holder.record) store(graph, actor, head, (struct ref){0});
+    for (size_t i = 0; i < count; i++) {
+        struct ref object = {record_new(graph, sort, size), NULL};
+        object.address = sort->kind == LOAM_WORDS ? loam_malloc(actor->self, size)
+                                                  : loam_alloc(actor->self, sort->kind, size);
+        adopt(graph, actor, object);
+        initialise(actor, object, 0, load(graph, actor, head));
+        store(graph, actor, head, object);
+    }
+    return count;
+}
+
+/* Swaps what the slots of two objects hold, and returns how many swaps moved a reference. */
+static size_t swap_many(struct graph *graph, struct actor *actor, size_t count) {
+    struct place one = pick_place(graph, actor);
+    struct place other = {.holder = load_spine(graph, actor)};
+    if (!one.holder.record || one.holder.record->generator) return 0;
+    size_t swaps = 0;
+    for (size_t i = 0; i < count; i++) {
+        one.index = draw(actor, one.holder.record->slot_count);
+        other.index = draw(actor, other.holder.record->slot_count);
+        struct ref first = load(graph, actor, one), second = load(graph, actor, other);
+        if (first.record == second.record) continue;
+        store(graph, actor, one, second);
+        store(graph, actor, other, first);
+        swaps++;
+    }
+    return swaps;
+}
+
+static void burst(struct graph *graph, struct actor *actor) {
+    size_t count = 1 + draw(actor, actor->plan->burst);
+    size_t done = (by_chance(actor, 2) ? push_many : swap_many)(graph, actor, count);
+    actor->tally.operations += done;
+    actor->tally.in_bursts += done;
+    graph->steps_since_check += done / 4; /* they add little to what a check has to go through */
+}
+
+/* ---- The choice ---- */
 
 void graph_populate(struct graph *graph, struct actor *actor) {
     size_t population = actor->plan->population;
@@ -503,8 +571,11 @@ void graph_mutate(struct graph *graph, struct actor *actor) {
         {pin, 1},
         {take_hash, 1},
     };
-    size_t roll = random_below(&actor->random, 100), i = 0;
+    if (actor->plan->burst && by_chance(actor, 8)) burst(graph, actor);
+    size_t roll = draw(actor, 100), i = 0;
     for (; roll >= operations[i].percent; i++) roll -= operations[i].percent;
+    actor->changed = false;
     operations[i].run(graph, actor);
+    actor->tally.operations += actor->changed;
     graph->steps_since_check++;
 }

@@ -4,8 +4,6 @@
 
 #include "harness.h"
 
-#include <string.h>
-
 static const uint32_t word_0[] = {0}, word_1[] = {WORD};
 static const uint32_t words_0_2[] = {0, 2 * WORD}, words_1_3[] = {WORD, 3 * WORD};
 
@@ -203,61 +201,93 @@ void sorts_make(struct sorts *sorts, const struct actor *actor) {
 
 const struct sort *sort_pick(struct actor *actor) {
     size_t among = 3;
-    if (one_in(&actor->random, 4)) among = COUNT(shapes);
-    if (one_in(&actor->random, 8)) among = actor->sorts->count;
-    return &actor->sorts->all[random_below(&actor->random, among)];
+    if (by_chance(actor, 4)) among = COUNT(shapes);
+    if (by_chance(actor, 8)) among = actor->sorts->count;
+    return &actor->sorts->all[draw(actor, among)];
 }
 
 size_t sort_slot_count(const struct sort *sort, size_t size) {
-    size_t words = size / WORD;
-    size_t fit = words > sort->first ? (words - sort->first - 1) / sort->stride + 1 : 0;
+    size_t words = size / WORD; /* and a stride is 1 or 2 */
+    size_t fit = words > sort->first ? ((words - sort->first - 1) >> (sort->stride - 1)) + 1 : 0;
     return fit < sort->most ? fit : sort->most;
 }
 
-void **slot_of(struct ref object, size_t index) {
-    const struct sort *sort = object.record->sort;
-    if (object.record->generator) return generator_slot(object.record->generator, index);
-    return (void **)(void *)object.address + sort->first + index * sort->stride;
-}
+/* ---- Patterns. Sizes and sorts are random, so the loops avoid branching on them. ---- */
 
-static bool is_slot(const struct record *record, size_t word) {
+/* All ones if the word is no slot, and otherwise zero. */
+static inline uint64_t unless_slot(const struct record *record, size_t word) {
     const struct sort *sort = record->sort;
     size_t past = word - sort->first;
-    return word >= sort->first && (past & (sort->stride - 1)) == 0 &&
-           past < record->slot_count * sort->stride;
+    return (uint64_t)((word >= sort->first) & ((past & (sort->stride - 1)) == 0) &
+                      (past < record->slot_count * sort->stride)) -
+           1;
+}
+
+/* The bytes of an object's last word that lie within its size. */
+static inline uint64_t within(size_t size) {
+    return UINT64_MAX >> (-size % WORD * 8);
 }
 
 /* Every byte is from 0x80 to 0xbf, so that no word or part of one is an address or a NaN box. */
-static uint64_t pattern_at(const struct record *record, size_t word) {
-    if (word == 0 && record->sort->type) return (uintptr_t)record->sort->type;
-    if (word == 0 && record->sort->destructible) return (uintptr_t)record;
-    uint64_t state = record->id << 20 ^ word;
-    return (random_next(&state) & 0x3f3f3f3f3f3f3f3f) | 0x8080808080808080;
+static inline uint64_t pattern_at(const struct record *record, size_t word) {
+    const struct sort *sort = record->sort;
+    if ((sort->type || sort->destructible) && word == 0)
+        return sort->type ? (uintptr_t)sort->type : (uintptr_t)record;
+    uint64_t bits = (record->id << 20 ^ word) * 0x9e3779b97f4a7c15;
+    return ((bits ^ bits >> 29) & 0x3f3f3f3f3f3f3f3f) | 0x8080808080808080;
+}
+
+/* The seal is the first word that is no slot, or the next such if that one only gives the type. */
+static void choose_seal(struct record *record) {
+    size_t words = (record->size + WORD - 1) / WORD, word = record->sort->first == 0;
+    if (record->sort->type && record->sort->stride == 2) word = 2;
+    if (!record->sort->most) word = 0;
+    uint64_t mask = word + 1 < words ? UINT64_MAX : within(record->size);
+    record->seal = word < words ? (struct seal){pattern_at(record, word) & mask, mask, word}
+                                : (struct seal){0};
+}
+
+/* Relaxed, and paired with nothing: a marker may be reading a conservative object. */
+static inline void put(struct ref object, size_t word, uint64_t bits) {
+    __atomic_store_n((loam_word_ *)(void *)object.address + word, bits, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t get(struct ref object, size_t word) {
+    return ((const loam_word_ *)(void *)object.address)[word];
 }
 
 void pattern_write(struct ref object) {
-    size_t size = object.record->size;
-    loam_word_ *words = (void *)object.address;
-    /* Relaxed, and paired with nothing: a marker may be reading a conservative object. */
-    for (size_t i = 0; i < size / WORD; i++)
-        if (!is_slot(object.record, i))
-            __atomic_store_n(&words[i], pattern_at(object.record, i), __ATOMIC_RELAXED);
-    if (size % WORD == 0) return;
-    uint64_t last = 0, whole = pattern_at(object.record, size / WORD);
-    memcpy(&last, &whole, size % WORD);
-    __atomic_store_n(&words[size / WORD], last, __ATOMIC_RELAXED);
+    struct record *record = object.record;
+    size_t last = (record->size - 1) / WORD;
+    for (size_t i = 0; i <= last; i++)
+        if (unless_slot(record, i))
+            put(object, i, pattern_at(record, i) & (i < last ? UINT64_MAX : within(record->size)));
+    choose_seal(record);
+}
+
+void pattern_begin(const struct actor *actor, struct ref object) {
+    if (object.record->sort->flags & LOAM_UNZEROED) {
+        pattern_write(object);
+        return;
+    }
+    const struct record *record = object.record;
+    size_t last = (record->size - 1) / WORD;
+    uint64_t set = get(object, last) & within(record->size);
+    for (size_t i = 0; i < last; i++) {
+        set |= get(object, i);
+        put(object, i, pattern_at(record, i) & unless_slot(record, i));
+    }
+    put(object, last, pattern_at(record, last) & unless_slot(record, last) & within(record->size));
+    if (set) diverged(actor, record, "new %p has bits %#zx set", (void *)object.address, set);
+    choose_seal(object.record);
 }
 
 void pattern_check(const struct actor *actor, struct ref object, size_t size) {
-    for (size_t at = 0; at < size; at += WORD) {
-        if (is_slot(object.record, at / WORD)) continue;
-        uint64_t expected = pattern_at(object.record, at / WORD), found = expected;
-        if (size - at >= WORD)
-            memcpy(&found, object.address + at, WORD);
-        else
-            memcpy(&found, object.address + at, size - at);
-        if (found != expected)
+    for (size_t i = 0; i * WORD < size; i++) {
+        uint64_t expected = pattern_at(object.record, i), found = get(object, i);
+        uint64_t mask = size - i * WORD < WORD ? within(size) : UINT64_MAX;
+        if ((found ^ expected) & mask & unless_slot(object.record, i))
             diverged(actor, object.record, "%p holds %#zx at offset %zu, not %#zx",
-                     (void *)object.address, found, at, expected);
+                     (void *)object.address, found, i * WORD, expected);
     }
 }
