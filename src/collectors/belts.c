@@ -7,8 +7,8 @@ enum {
     LEAST_BYPASS = 16, /* nurseries: several times as many as it takes to judge a belt again */
     MOST_BYPASS = 256,
     BELT_SHIFT = 48, /* a rank is the belt, then a serial number */
-    REMEMBERED_DIVISOR =
-        16, /* of the heap's size: a larger remembered set costs more than it saves */
+    /* Of the heap's size: a larger remembered set costs more than it saves. */
+    REMEMBERED_DIVISOR = 16,
 };
 
 static unsigned belt_of(const struct increment *increment) {
@@ -87,33 +87,34 @@ static void after_full(loam_heap *heap, struct result result, enum demand demand
 /* A belt that the heap has no room to run does not pay either. */
 static void collect_when_full(loam_heap *heap, loam_thread *self) {
     struct belts *belts = heap->state;
-    if (belts->most_increments && !belts->bypassing && !belts->has_paid) judge_belt(belts, false);
+    if (belts->copying.marks_top && !belts->bypassing && !belts->has_paid) judge_belt(belts, false);
     belts->has_paid = false;
     after_full(heap, copy_when_full(heap, self, after_whole_trace(heap)), DEMAND_FULL);
 }
 
-/* Copying a nursery that nearly all survives frees little, unless it fills holes on top. One that
- * the program asks for is copied all the same. */
+/* Copying a nursery that nearly all survives frees little, unless it fills holes on top. */
 static bool nursery_may_stay(const loam_heap *heap, const struct increment *nursery) {
     const struct belts *belts = heap->state;
     size_t filled = heap->space.old_bytes + nursery->bytes;
-    return belts->bypassing && belts->survival > MOST_SURVIVE && heap->due <= heap_clock(heap) &&
+    return belts->bypassing && belts->survival > MOST_SURVIVE &&
            heap->space.used_bytes < filled + heap->sizing.size / 8;
 }
 
-static bool collect_through(loam_heap *heap, loam_thread *self, const struct increment *last) {
+/* What the program asks for is always copied. */
+static bool collect_through(loam_heap *heap, loam_thread *self, const struct increment *last,
+                            bool is_asked) {
     struct belts *belts = heap->state;
     unsigned belt = belt_of(last);
     size_t bytes = last->bytes;
     bool is_nursery = last->nursery;
     size_t young = heap->space.birthplace ? heap->space.birthplace->bytes : 0;
-    bool stays = is_nursery && nursery_may_stay(heap, last);
+    bool stays = is_nursery && !is_asked && nursery_may_stay(heap, last);
     struct result result = (stays ? promote_in_place : copy_through)(heap, self, last, next_belt);
     if (result.outcome == NOT_BEGUN) return false;
     if (is_nursery) belts->survival = (double)result.survived_bytes / (double)(bytes + 1);
     if (belts->bypassing) {
         belts->bypassing--;
-    } else if (belts->most_increments && !is_nursery) {
+    } else if (belts->copying.marks_top && !is_nursery) {
         size_t from_nursery =
             min_size((size_t)((double)young * belts->survival), result.survived_bytes);
         judge_belt(belts, result.survived_bytes - from_nursery <= result.condemned_bytes / 3);
@@ -122,12 +123,17 @@ static bool collect_through(loam_heap *heap, loam_thread *self, const struct inc
     return true;
 }
 
+/* Below a top that is marked, a belt has one increment that is filling, and one whose cells are
+ * getting their time. With more, they would all have to be copied at once when the heap is full. */
+static bool has_had_its_time(const struct increment *increment) {
+    const struct increment *next = TAILQ_NEXT(increment, link);
+    const struct increment *third = next ? TAILQ_NEXT(next, link) : NULL;
+    return third && belt_of(third) == belt_of(increment);
+}
+
 static bool is_overfull(const loam_heap *heap, const struct increment *increment) {
     const struct belts *belts = heap->state;
-    const struct increment *later = increment;
-    for (unsigned i = 0; later && i < belts->most_increments; i++) later = TAILQ_NEXT(later, link);
-    if (belts->bypassing) return true;
-    if (belts->most_increments && later && belt_of(later) == belt_of(increment)) return true;
+    if (belts->bypassing || (belts->copying.marks_top && has_had_its_time(increment))) return true;
     return increment->remembered.count * sizeof(char *) > heap->sizing.size / REMEMBERED_DIVISOR ||
            (belts->resize && increment->bytes >= increment_size(heap, belt_of(increment)));
 }
@@ -149,7 +155,7 @@ static void make_room(loam_heap *heap, loam_thread *self) {
         struct increment *oldest = TAILQ_FIRST(&heap->space.increments);
         while (oldest && (oldest->nursery || (oldest->rank & ~(UINT64_MAX << BELT_SHIFT)) > newest))
             oldest = TAILQ_NEXT(oldest, link);
-        if (!oldest || belts->most_increments || !collect_through(heap, self, oldest)) {
+        if (!oldest || belts->copying.marks_top || !collect_through(heap, self, oldest, false)) {
             collect_when_full(heap, self);
             return;
         }
@@ -171,10 +177,11 @@ static bool minor_is_futile(loam_heap *heap) {
 }
 
 /* With no increment to go, or with a full collection overdue, it collects all. */
-static void collect(loam_heap *heap, loam_thread *self, const struct increment *last) {
+static void collect(loam_heap *heap, loam_thread *self, const struct increment *last,
+                    bool is_asked) {
     const struct belts *belts = heap->state;
     if (last && !copying_full_is_overdue(heap, belts->last_full)) {
-        collect_through(heap, self, last);
+        collect_through(heap, self, last, is_asked);
         make_room(heap, self);
     } else {
         collect_when_full(heap, self);
@@ -185,7 +192,7 @@ void belts_advance(loam_heap *heap, loam_thread *self) {
     const struct belts *belts = heap->state;
     struct increment *due = due_increment(heap);
     if (!due && belts->count == 1) due = TAILQ_FIRST(&heap->space.increments);
-    collect(heap, self, minor_is_futile(heap) ? NULL : due);
+    collect(heap, self, minor_is_futile(heap) ? NULL : due, false);
     begin_nursery(heap);
 }
 
@@ -194,7 +201,7 @@ void belts_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     struct increment *due = due_increment(heap);
     if (!due) due = TAILQ_FIRST(&heap->space.increments);
     if (demand == DEMAND_MINOR && due)
-        collect(heap, self, due);
+        collect(heap, self, due, true);
     else
         after_full(heap, copy_through(heap, self, NULL, after_whole_trace(heap)), demand);
     begin_nursery(heap);

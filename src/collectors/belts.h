@@ -15,7 +15,6 @@ struct belts {
     /* If set, each belt is one increment that is collected when it is full, and then given to this.
      */
     void (*resize)(struct belts *belts, unsigned belt, size_t bytes, size_t survived);
-    unsigned most_increments; /* 0, or how many a belt below the top may have */
 
     uint64_t serial;
     unsigned bypassing, last_bypass; /* nurseries whose survivors go straight to the top */

@@ -7,16 +7,11 @@
  * blocks stay, and a belt or a copy that does not pay is left out. */
 #include "collectors/belts.h"
 
-/* One that is filling, and one whose cells are getting their time. With more, they would all have
- * to be copied at once when the heap is full. */
-enum { MOST_INCREMENTS = 2 };
-
 static bool start(loam_heap *heap) {
     struct belts *belts = heap->state;
     belts->count = heap->config.belt_count;
     memcpy(belts->percent, heap->config.belts, sizeof belts->percent);
     belts->copying.marks_top = belts->count > 1 && belts->percent[belts->count - 1] >= 100;
-    belts->most_increments = belts->copying.marks_top ? MOST_INCREMENTS : 0;
     return belts_start(heap);
 }
 
