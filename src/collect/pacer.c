@@ -192,11 +192,12 @@ void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_
 }
 
 /* How much of the room that the cycle had is gone. Cells that die young count an eighth, so that it
- * ends even if nothing is promoted. */
+ * ends even if nothing is promoted. The holes that wait for it to end are no room. */
 static double room_spent(const loam_heap *heap, size_t young) {
     const struct pacer *pacer = &heap->pacer;
     size_t size = heap->sizing.size;
-    size_t room = max_size(size - min_size(pacer->start_bytes, size), size / 8);
+    size_t holes = TAILQ_EMPTY(&heap->space.increments) ? 0 : heap->cycle.sparse_bytes;
+    size_t room = max_size(size - min_size(pacer->start_bytes + holes, size), size / 8);
     size_t external =
         heap->pressure.external - min_size(pacer->start_external, heap->pressure.external);
     size_t taken = max_size(pacer->promoted + young + external,
