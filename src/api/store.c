@@ -3,7 +3,7 @@
 
 void loam_log_slow_(loam_thread *self, void *slot) {
     thread_enter(self);
-    thread_log(self, slot, (char *)slot + sizeof(void *));
+    thread_log_slot(self, slot);
     thread_leave(self);
 }
 

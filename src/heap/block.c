@@ -58,6 +58,7 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
                                      (kind->flags & LOAM_CONSERVATIVE ? PAGE_AMBIGUOUS : 0) |
                                      (kind->flags & KIND_COUNTED ? PAGE_COUNTED : 0) |
                                      (kind->flags & KIND_ROOTED ? PAGE_ROOTED : 0) |
+                                     (kind->trace ? PAGE_TRACED_WHOLE : 0) |
                                      (kind->flags & KIND_EVERY_WORD ? PAGE_EVERY_WORD : 0)),
                   .slot_mask = kind_slot_mask(kind, cell_size),
               });

@@ -22,7 +22,8 @@ enum {
     PAGE_AMBIGUOUS = 2,
     PAGE_EVERY_WORD = 4,
     PAGE_COUNTED = 8,
-    PAGE_ROOTED = 16
+    PAGE_ROOTED = 16,
+    PAGE_TRACED_WHOLE = 32 /* by a callback, which cannot trace part of a cell */
 };
 
 /* All that the tracer needs for most references, in one load. Zero for a free page. */

@@ -211,6 +211,7 @@ void verifier_notice(struct observer *observer, enum phase phase, struct marker 
     if (phase == PHASE_STOPPED) {
         check_blocks(inspector);
         check_stacks(inspector, true);
+        world_clear_logged(&inspector->heap->world);
         check_edges(inspector, NULL, check_program_edge);
     } else if (phase == PHASE_TRACED && marker->role == MARKER_OF_STOP) {
         check_edges(inspector, marker, check_traced_edge);

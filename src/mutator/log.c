@@ -2,7 +2,11 @@
  * `unlogged` bit, and only a stop sets it again.
  *
  * Where stores are dense, or very many, a whole card is logged instead: one word of that bitmap. So
- * filling a large array makes a short log. */
+ * filling a large array makes a short log.
+ *
+ * Bits are cleared with plain stores, since an atomic one would wait for the program's own store to
+ * reach the cache. So threads that clear bits of one word at once may set each other's again. That
+ * only has a granule logged twice: a bit that is clear has still been logged by someone. */
 #include "mutator/world.h"
 
 enum {
@@ -10,51 +14,60 @@ enum {
     LONG_LOG = 1 << 16, /* entries: more could not be scanned one by one in a short pause */
 };
 
-/* The granules that an entry stands for. A callback cannot trace part of its cell. */
-static void logged_with(const struct space *space, char *entry, size_t *from, size_t *to) {
+ALWAYS_INLINE bool is_traced_whole(const struct space *space, const char *address) {
+    return page_at(space->pages, offset_of(space, address)).flags & PAGE_TRACED_WHOLE;
+}
+
+/* Sets or clears the bits of all that an entry stands for. */
+ALWAYS_INLINE void fill_for_entry(struct space *space, char *entry, bool unlogged) {
     struct extent logged = logged_extent(entry);
-    const struct block *block = block_of(space, entry);
-    char *cell = block->kind && block->kind->trace ? cell_at(space, entry) : NULL;
-    if (cell) logged = (struct extent){cell, cell + block->cell_size};
-    *from = granule_of(space, logged.low);
-    *to = granule_of(space, logged.high);
+    char *cell = is_traced_whole(space, entry) ? cell_at(space, entry) : NULL;
+    if (cell) logged = (struct extent){cell, cell + block_of(space, cell)->cell_size};
+    bits_fill(space->unlogged, granule_of(space, logged.low), granule_of(space, logged.high),
+              unlogged);
 }
 
 static char *card_of(const char *address) {
     return (char *)round_down((uintptr_t)address, CARD) + 1;
 }
 
-static char *entry_for(const loam_thread *self, char *granule) {
+ALWAYS_INLINE char *entry_for(const loam_thread *self, char *granule) {
     const struct vec *log = &self->log;
     if (log->count < DENSE) return granule;
     char *card = card_of(granule), *last = VEC_AT(log, char *, log->count - 1);
     bool dense = last == card - CARD || last == card + CARD ||
                  card_of(VEC_AT(log, char *, log->count - DENSE)) == card;
     if (!dense && log->count < LONG_LOG) return granule;
-    const struct kind *kind = block_of(self->allocator.space, granule)->kind;
-    return kind && !kind->trace ? card : granule;
+    return is_traced_whole(self->allocator.space, granule) ? granule : card;
+}
+
+ALWAYS_INLINE void log_granule(loam_thread *self, const void *address) {
+    char *entry = entry_for(self, (char *)round_down((uintptr_t)address, GRANULE));
+    fill_for_entry(self->allocator.space, entry, false);
+    if (!VEC_PUSH(&self->log, char *, entry)) POKE(self->world->log_lost, true);
+}
+
+/* A stop may have come since the barrier's test, and have left the cell with no barrier. */
+void thread_log_slot(loam_thread *self, const void *slot) {
+    const struct space *space = self->allocator.space;
+    if (bit_test(space->unlogged, granule_of(space, slot))) log_granule(self, slot);
 }
 
 void thread_log(loam_thread *self, const void *start, const void *end) {
-    struct space *space = self->allocator.space;
+    const struct space *space = self->allocator.space;
     size_t last = granule_of(space, (const char *)end + GRANULE - 1);
-    FOR_EACH_BIT (granule, space->unlogged, granule_of(space, start), last) {
-        /* Of several threads that write the granule, one logs it. */
-        if (!bit_clear_shared(space->unlogged, granule)) continue;
-        size_t from, to;
-        char *entry = entry_for(self, granule_address(space, granule));
-        logged_with(space, entry, &from, &to);
-        for (size_t word = from / 64; to > from + 1 && word * 64 < to; word++)
-            __atomic_fetch_and(&space->unlogged[word], ~bits_within(word, from, to),
-                               __ATOMIC_RELAXED);
-        if (!VEC_PUSH(&self->log, char *, entry)) POKE(self->world->log_lost, true);
-    }
+    FOR_EACH_BIT (granule, space->unlogged, granule_of(space, start), last)
+        log_granule(self, granule_address(space, granule));
+}
+
+void world_clear_logged(const struct world *world) {
+    const loam_thread *thread;
+    LIST_FOREACH (thread, &world->awake, awake_link)
+        VEC_FOREACH (char *, entry, &thread->log)
+            fill_for_entry(thread->allocator.space, *entry, false);
 }
 
 /* A card's free cells come to be unlogged too, until they are handed out. */
 void unlog_again(struct space *space, char *entry) {
-    size_t from, to;
-    if (!block_of(space, entry)->unlogged) return;
-    logged_with(space, entry, &from, &to);
-    bits_fill(space->unlogged, from, to, true);
+    if (block_of(space, entry)->unlogged) fill_for_entry(space, entry, true);
 }

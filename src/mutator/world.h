@@ -291,6 +291,7 @@ void thread_resume_runs(loam_thread *thread);
 
 /* Logs the unlogged granules in a range that the thread has written. It must not be stopped. */
 void thread_log(loam_thread *self, const void *start, const void *end);
+void thread_log_slot(loam_thread *self, const void *slot);
 
 /* An entry is the address of a granule, or that of a card plus one. */
 enum { CARD = 64 * GRANULE };
@@ -299,6 +300,9 @@ static inline struct extent logged_extent(char *entry) {
     return (uintptr_t)entry & 1 ? (struct extent){entry - 1, entry - 1 + CARD}
                                 : (struct extent){entry, entry + GRANULE};
 }
+
+/* In a stop: clears the unlogged bits that a race has set again for what is in the logs. */
+void world_clear_logged(const struct world *world);
 
 /* In a stop: sets the unlogged bits of what an entry names again. */
 void unlog_again(struct space *space, char *entry);
