@@ -34,6 +34,7 @@ struct result {
     size_t condemned_bytes;           /* of old cells */
     size_t survived_bytes;            /* of all that were condemned */
     uint64_t work, resurrection_work; /* the marker's: in all, and on what only finalizers reach */
+    uint64_t logged;                  /* the work of scanning what the barrier logged */
 };
 
 /* How much is condemned. Each includes the one before. */

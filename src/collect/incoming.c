@@ -243,7 +243,11 @@ void incoming_prepare(struct collection *c) {
     bool finds = initialising_matters(c);
     loam_thread *thread;
     LIST_FOREACH (thread, &heap->world.awake, awake_link) {
-        VEC_FOREACH (char *, entry, &thread->log) unlog_again(space, *entry);
+        VEC_FOREACH (char *, entry, &thread->log) {
+            struct extent logged = logged_extent(*entry);
+            c->result.logged += max_size((size_t)(logged.high - logged.low) / BYTES_OF_WORK, 1);
+            unlog_again(space, *entry);
+        }
         if (!thread->interrupted) thread->latest = NULL;
         if (thread->interrupted && !thread->gone && finds) find_initialising(heap, thread);
     }

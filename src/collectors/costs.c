@@ -8,17 +8,17 @@
 /* Shares of the whole cost. */
 #define NEGLIGIBLE 0.02 /* less is not worth more memory */
 #define NOISE 0.05      /* a smaller saving is not tried, and a smaller loss is not believed */
-#define DECISIVE                                                                                   \
-    0.25 /* cold memory is unlikely to undo such a saving, so one stop tells enough                \
-          */
+/* Cold memory is unlikely to undo such a saving, and it is worth longer pauses. */
+#define DECISIVE 0.25
 
 #define FADING 0.7 /* the last three stops count for two thirds */
 
 enum {
     BYTES_MARKED_PER_NS = 1, /* of small cells that miss the cache */
     STOPS_IN_TRIAL = 3,
-    FIRST_BACKOFF = 16, /* stops: five times a trial */
+    FIRST_BACKOFF = 16, /* five times a trial */
     MOST_FAILURES = 6,
+    MOST_PERIODS = 256,     /* of full collections alone, before minor ones get another try */
     STRETCH_IN_PAUSES = 64, /* so that looking again costs less than is negligible */
 };
 
@@ -82,12 +82,24 @@ static size_t shrunk(size_t size, uint64_t pause, uint64_t aim) {
     return max_size(max_size(min_size(fitting, size / 4 * 3), size / 2), LEAST_NURSERY);
 }
 
-/* The first stop of a trial is left out, since it pays for touching new pages. */
+/* The share of the whole cost that collecting takes, over what would justify so large a nursery.
+ * One that is half as large again saves a third of that share at best, and as in sizing the heap,
+ * a percent more memory has to save a quarter of a percent of time. */
+static double need_for_growth(const struct costs *costs, const struct stop_figures *stop) {
+    double share = 1 - costs->recent.program / total_time(costs, &costs->recent);
+    double more = (double)costs->nursery / 2 / (double)(stop->heap + costs->nursery);
+    bool is_usual = costs->nursery < USUAL_NURSERY;
+    return share / (NEGLIGIBLE + (is_usual ? 0 : more / 4 * 3));
+}
+
+/* The first stop of a trial is left out, since it pays for touching new pages. A tie goes to the
+ * smaller size, or noise alone would make it grow. */
 static void follow_growth(struct costs *costs, const struct stop_figures *stop) {
     struct tally *tally = &costs->growth.tally;
     add_stop(tally, stop, tally->stops > 1);
     if (tally->stops <= STOPS_IN_TRIAL) return;
-    if (!judge(&costs->growth.backoff, costs->growth.cost_before, cost_of(costs, tally)))
+    if (!judge(&costs->growth.backoff, costs->growth.cost_before / (1 + NOISE),
+               cost_of(costs, tally)))
         costs->nursery = costs->growth.from;
     costs->growth.from = 0;
 }
@@ -96,9 +108,8 @@ static void follow_growth(struct costs *costs, const struct stop_figures *stop) 
  * the usual size it cannot be much colder. */
 static void consider_growing(struct costs *costs, const struct stop_figures *stop) {
     const struct tally *recent = &costs->recent;
-    double share = 1 - recent->program / total_time(costs, recent);
     size_t larger = min_size(costs->nursery / 2 * 3, stop->allocators * MOST_NURSERY);
-    if (share < NEGLIGIBLE || larger <= costs->nursery || stop->young < costs->nursery) return;
+    if (larger <= costs->nursery || stop->young < costs->nursery) return;
     if (larger > USUAL_NURSERY && recent->pause < 2 * DECISIVE * total_time(costs, recent)) {
         if (recent->stops < STOPS_IN_TRIAL || is_waiting(&costs->growth.backoff)) return;
         costs->growth.from = costs->nursery;
@@ -117,7 +128,9 @@ static void resize_traced(struct costs *costs, const struct stop_figures *stop) 
         return;
     } else if (costs->growth.from) {
         follow_growth(costs, stop);
-    } else if (rest < aim / 2) {
+    } else if (need_for_growth(costs, stop) < 0.5 && costs->nursery > USUAL_NURSERY) {
+        costs->nursery = max_size(costs->nursery / 8 * 7, USUAL_NURSERY);
+    } else if (need_for_growth(costs, stop) > 1 && rest < aim / 2) {
         consider_growing(costs, stop);
     }
 }
@@ -188,4 +201,58 @@ void weigh_tracing(struct costs *costs) {
     } else if (costs->skipping.tally.young >= (double)costs->skipping.stretch) {
         end_stretch(costs);
     }
+}
+
+/* ---- Whether to have one at all ----
+ * A program that keeps writing all over its old cells has them scanned again at every stop, and
+ * keeps a cycle from ending. Full collections then cost far less, though they break the goal. */
+
+static double period_cost(struct period period) {
+    return (period.elapsed + period.background / BACKGROUND_DIVISOR) / period.allocated;
+}
+
+/* Full collections are taken to mark at the speed that was seen, so a slow machine tips nothing.
+ * With short logs the heap may only be growing, which they would not make cheaper. */
+static bool promises_saving(struct period period) {
+    if (period.logged <= period.whole_work / 2) return false;
+    double now = period.paused + period.background / BACKGROUND_DIVISOR;
+    double whole =
+        (period.paused + period.background) * period.whole_work / (period.work + period.logged);
+    return now - whole > DECISIVE * period_cost(period) * period.allocated;
+}
+
+/* One period may be a stall or a passing phase, unless a stretch has only just paid. */
+static void consider_stopping(struct costs *costs, struct period period) {
+    struct period before = costs->stopping.last;
+    costs->stopping.last = period;
+    if (++costs->stopping.periods > STOPS_IN_TRIAL) costs->stopping.stretch = 0;
+    if (is_waiting(&costs->stopping.backoff) || !promises_saving(period) ||
+        !(costs->stopping.stretch || promises_saving(before)))
+        return;
+    costs->whole = true;
+    costs->untraced = false;
+    costs->growth.from = 0;
+    costs->stopping.stretch = (unsigned)min_size(
+        max_size(4 * (size_t)costs->stopping.stretch, FIRST_BACKOFF), MOST_PERIODS);
+    costs->stopping.periods = 0;
+    costs->stopping.cost_before = period_cost(period);
+    costs->stopping.last = costs->stopping.trial = (struct period){0};
+}
+
+/* Longer pauses have to bring at least half of what they promised. */
+static void follow_stopping(struct costs *costs, struct period period) {
+    costs->stopping.trial.allocated += period.allocated;
+    costs->stopping.trial.elapsed += period.elapsed;
+    if (++costs->stopping.periods == STOPS_IN_TRIAL &&
+        !judge(&costs->stopping.backoff, costs->stopping.cost_before * (1 - DECISIVE / 2 - NOISE),
+               period_cost(costs->stopping.trial)))
+        costs->stopping.stretch = 0;
+    if (costs->stopping.periods < costs->stopping.stretch) return;
+    costs->whole = false;
+    costs->stopping.periods = 0;
+    costs->recent = (struct tally){0};
+}
+
+void weigh_whole_collections(struct costs *costs, struct period period) {
+    (costs->whole ? follow_stopping : consider_stopping)(costs, period);
 }

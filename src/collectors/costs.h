@@ -1,5 +1,5 @@
-/* The cost model of the collectors with sticky mark bits: how large the nursery should be, and
- * whether it is worth tracing at all.
+/* The cost model of the collectors with sticky mark bits: how large the nursery should be,
+ * whether it is worth tracing, and whether to have one at all.
  *
  * A cost is nanoseconds for each byte allocated. It counts the program's own time too, since the
  * barrier and cold memory show only there. A step that promises a saving is a trial: the cost is
@@ -8,6 +8,10 @@
 #pragma once
 
 #include "base/common.h"
+
+/* The cycle's thread costs the program only what it takes of the caches, or of a processor that the
+ * program could have used. Much of that shows in the program's own time. */
+enum { BACKGROUND_DIVISOR = 4 };
 
 #define USUAL_NURSERY (4 * MIB) /* stays in the cache, and makes the cost of a stop small */
 
@@ -18,8 +22,17 @@ struct stop_figures {
     uint64_t program;    /* its time since the last such stop, without pauses */
     uint64_t pause, aim; /* its length, and what that should be */
     uint64_t fixed;      /* the part of the pause that a smaller nursery would not shorten */
+    size_t heap;         /* its size */
     unsigned allocators; /* threads that can allocate at once */
     bool is_full;        /* the nursery was */
+};
+
+/* A sum over a stretch in which at least as much was allocated as a full trace makes room for. Work
+ * is the marker's. */
+struct period {
+    double allocated, elapsed, paused, background;
+    double work, logged; /* what was done, and what scanning the barrier's logs comes to */
+    double whole_work;   /* what full collections alone would have done */
 };
 
 /* A sum over some stops. */
@@ -28,7 +41,7 @@ struct tally {
     unsigned stops;
 };
 
-/* How long to leave a step alone, in stops. It doubles each time that the step fails. */
+/* How long to leave a step alone, in stops or periods. It doubles each time that the step fails. */
 struct backoff {
     unsigned left, failures;
 };
@@ -57,6 +70,16 @@ struct costs {
         struct tally tally;
         struct backoff backoff;
     } skipping;
+
+    /* Likewise, there are only full collections for a stretch, and so the barrier logs nothing. */
+    bool whole;
+    struct {
+        unsigned stretch,
+            periods; /* the length of the last, and how many since it began or ended */
+        struct period last, trial;
+        double cost_before;
+        struct backoff backoff;
+    } stopping;
 };
 
 struct costs first_costs(uint64_t pause_goal);
@@ -68,3 +91,6 @@ void learn_from_trace(struct costs *costs, uint64_t spent, size_t room);
 
 /* After learn_from_stop(), for a collector that may leave nurseries untraced: sets `untraced`. */
 void weigh_tracing(struct costs *costs);
+
+/* For a collector whose pause goal may give way: sets `whole`. */
+void weigh_whole_collections(struct costs *costs, struct period period);

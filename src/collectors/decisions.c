@@ -29,11 +29,12 @@ bool needs_write_tracking(const struct figures *now) {
     return now->wants_short_pauses && now->unbarriered > CHEAP_TO_RESCAN / 2;
 }
 
-bool marks_should_stick(const struct figures *now) {
+bool marks_should_stick(const struct figures *now, const struct history *history) {
     bool negligible = now->unbarriered <= now->barriered / 16;
     if (now->wants_short_pauses)
         return negligible || !needs_write_tracking(now) || now->tracks_writes;
-    return now->has_barriers && (negligible || now->unbarriered <= CHEAP_TO_RESCAN);
+    return now->has_barriers && !history->costs.whole &&
+           (negligible || now->unbarriered <= CHEAP_TO_RESCAN);
 }
 
 /* ---- When to trace the old cells, and how ---- */
@@ -46,13 +47,15 @@ bool evacuation_pays(const struct figures *now) {
            now->used > needed + needed / 4 && now->conservative <= CHEAP_TO_RESCAN;
 }
 
-/* A full collection costs less than a cycle, as long as it keeps the goal by a wide margin. It also
- * does where the stops that a cycle needs at the least would take half as long. The last
- * cycle had about half as much to clear as the next will, if the heap is growing. */
+/* A full collection costs less than a cycle, as long as it keeps the goal by a wide margin. Half
+ * that margin does for the default goal where most cells survive, since a cycle then marks much
+ * twice. It also does where the stops that a cycle needs at the least would take half as long. The
+ * last cycle had about half as much to clear as the next will, if the heap is growing. */
 static bool cycle_pays(const struct figures *now, const struct history *history) {
     uint64_t marking = now->full_work * max_size(history->ns_per_work, NS_PER_WORK_AT_BEST);
     uint64_t unavoidable = 2 * max_size(history->costs.fixed_pause, 2 * history->unbounded);
-    return marking > max_size(now->pause_goal / 3, unavoidable) ||
+    unsigned thirds = history->costs.untraced && !now->wants_short_pauses ? 2 : 1;
+    return marking > max_size(now->pause_goal / 3 * thirds, unavoidable) ||
            now->used / BYTES_SWEPT_PER_NS > max_size(now->pause_goal, unavoidable);
 }
 
@@ -89,13 +92,13 @@ static bool full_trace_is_due(const struct figures *now, struct history *history
 }
 
 enum task decide_for_cycles(const struct figures *now, struct history *history) {
-    if (!marks_should_stick(now)) return COLLECT_FULL;
+    if (!marks_should_stick(now, history)) return COLLECT_FULL;
     return full_trace_is_due(now, history, now->old >= most_old(now, true, false)) ? BEGIN_CYCLE
                                                                                    : COLLECT_MINOR;
 }
 
 enum task decide_adaptively(const struct figures *now, struct history *history) {
-    if (!marks_should_stick(now)) return COLLECT_FULL;
+    if (!marks_should_stick(now, history)) return COLLECT_FULL;
     bool by_cycle = cycle_pays(now, history);
     bool untraced = skips_tracing(now, history);
     bool needed = now->old + (untraced ? now->young : 0) >= most_old(now, by_cycle, untraced) ||

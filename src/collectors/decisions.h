@@ -58,7 +58,7 @@ size_t nursery_for(const struct figures *now, const struct history *history);
 bool needs_write_tracking(const struct figures *now);
 
 /* Whether young cells should be collected alone. */
-bool marks_should_stick(const struct figures *now);
+bool marks_should_stick(const struct figures *now, const struct history *history);
 
 bool evacuation_pays(const struct figures *now);
 

@@ -12,10 +12,6 @@
 /* In a row, while a cycle waits for one that is not. */
 enum { MOST_ABANDONED = 3 };
 
-/* The cycle's thread costs the program only what it takes of the caches, or of a processor that the
- * program could have used. Much of that shows in the program's own time. */
-enum { BACKGROUND_DIVISOR = 4 };
-
 /* ---- Measuring ---- */
 
 static size_t young_bytes(const loam_heap *heap) {
@@ -130,7 +126,7 @@ struct figures sticky_figures(loam_heap *heap) {
 
 static bool sticky_marks_pay(loam_heap *heap) {
     struct figures now = sticky_figures(heap);
-    return marks_should_stick(&now);
+    return marks_should_stick(&now, &((const struct sticky *)heap->state)->history);
 }
 
 /* For a minor collection. An asked-for goal has to hold for nearly every pause, so it needs the
@@ -187,11 +183,55 @@ static struct result skip_young(loam_heap *heap, loam_thread *self, bool begins_
     return collection_end(c);
 }
 
+/* A program that has sized the nursery means it to be collected. */
+static bool is_left_to_choose(const loam_heap *heap) {
+    return ((const struct sticky *)heap->state)->tactics->weighs_tracing && !heap->config.nursery;
+}
+
+static size_t room_for_promotion(const loam_heap *heap) {
+    size_t size = heap->sizing.size;
+    return max_size(size - min_size(heap->sizing.live, size), size / 16);
+}
+
 static void begin_nursery(loam_heap *heap) {
     struct sticky *state = heap->state;
     state->last_minor = heap_clock(heap);
     state->last_minor_time = os_now();
     state->last_paused = heap->inspector.stats.pause_ns;
+}
+
+static struct totals totals_now(const loam_heap *heap) {
+    const struct sticky *state = heap->state;
+    const loam_stats *stats = &heap->inspector.stats;
+    return (struct totals){.allocated = heap->space.allocated_bytes,
+                           .time = os_now(),
+                           .paused = stats->pause_ns,
+                           .background = stats->background_ns,
+                           .work = state->work + PEEK(heap->cycle.marker.work),
+                           .logged = state->logged};
+}
+
+/* Only the default goal gives way to speed. */
+static void account_for_period(loam_heap *heap, const struct result *result) {
+    struct sticky *state = heap->state;
+    state->work += result->work;
+    state->logged += result->logged;
+    size_t live = heap->sizing.live, room = room_for_promotion(heap);
+    size_t allocated = heap->space.allocated_bytes - state->period_start.allocated;
+    if (allocated < max_size(room, 2 * USUAL_NURSERY)) return;
+    struct totals start = state->period_start, end = state->period_start = totals_now(heap);
+    double live_share = (double)live / (double)max_size(heap->space.old_bytes, live + 1);
+    struct period period = {.allocated = (double)allocated,
+                            .elapsed = (double)(end.time - start.time),
+                            .paused = (double)(end.paused - start.paused),
+                            .background = (double)(end.background - start.background),
+                            .work = (double)(end.work - start.work),
+                            .logged = (double)(end.logged - start.logged),
+                            .whole_work = (double)state->full_work * live_share *
+                                          (double)allocated / (double)room};
+    if (is_left_to_choose(heap) && !heap->config.pause_ns &&
+        (heap->sticky_marks || state->history.costs.whole))
+        weigh_whole_collections(&state->history.costs, period);
 }
 
 void sticky_after_minor(loam_heap *heap, struct result result, bool began_cycle) {
@@ -207,6 +247,7 @@ void sticky_after_minor(loam_heap *heap, struct result result, bool began_cycle)
     } else {
         pacer_after_minor(heap, &result, began_cycle);
     }
+    account_for_period(heap, &result);
     begin_nursery(heap);
 }
 
@@ -216,10 +257,9 @@ static void account_for_traces(loam_heap *heap) {
     const loam_stats *stats = &heap->inspector.stats;
     if (stats->full_collections == state->full_traces) return;
     uint64_t spent = stats->pause_ns + stats->background_ns / BACKGROUND_DIVISOR;
-    size_t size = heap->sizing.size, room = size - min_size(heap->sizing.live, size);
     learn_from_trace(&state->history.costs,
                      (spent - state->accounted) / (stats->full_collections - state->full_traces),
-                     max_size(room, size / 16));
+                     room_for_promotion(heap));
     state->accounted = spent;
     state->full_traces = stats->full_collections;
 }
@@ -230,13 +270,12 @@ static void account_for_stop(loam_heap *heap, struct stop_figures stop) {
     uint64_t elapsed = os_now() - state->last_minor_time;
     stop.program = elapsed - min_size(heap->inspector.stats.pause_ns - state->last_paused, elapsed);
     stop.aim = pause_aim(heap);
+    stop.heap = heap->sizing.size;
     stop.allocators = count_allocators(heap);
     state->accounted += stop.pause;
     account_for_traces(heap);
     learn_from_stop(&state->history.costs, stop);
-    /* A program that has sized the nursery means it to be collected. */
-    if (state->tactics->weighs_tracing && !heap->config.nursery)
-        weigh_tracing(&state->history.costs);
+    if (is_left_to_choose(heap)) weigh_tracing(&state->history.costs);
 }
 
 static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
@@ -244,6 +283,8 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
     struct stop_figures stop = {.young = young_bytes(heap),
                                 .traced = job.task == COLLECT_MINOR || job.task == BEGIN_CYCLE};
     uint64_t paused = heap->inspector.stats.pause_ns;
+    struct sticky *state = heap->state;
+    if (begins_cycle) state->work += heap->cycle.marker.work;
     stop.is_full = stop.young && stop.young >= nursery_size(heap) / 2;
     /* Abandoning it would dissolve the increments, which only an asked-for goal is worth. */
     bool keeps_increments = !TAILQ_EMPTY(&heap->space.increments) && !heap->config.pause_ns;
@@ -274,7 +315,9 @@ void sticky_collect_full(loam_heap *heap, loam_thread *self, full_collection *co
     if (result.outcome != NOT_BEGUN) pacer_after_full(heap, &result);
     begin_nursery(heap);
     state->full_work = work_of_full_trace(heap);
-    if (result.outcome != NOT_BEGUN) learn_from_full(&state->history, pause, state->full_work);
+    if (result.outcome == NOT_BEGUN) return;
+    learn_from_full(&state->history, pause, state->full_work);
+    account_for_period(heap, &result);
 }
 
 void sticky_perform(loam_heap *heap, loam_thread *self, struct job job) {
@@ -361,7 +404,7 @@ void sticky_advance(loam_heap *heap, loam_thread *self) {
 /* A program that asks for many minors never fills the nursery, so a full trace may start here. */
 void sticky_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     struct sticky *state = heap->state;
-    if (demand == DEMAND_MINOR) state->history.costs.untraced = false;
+    if (demand == DEMAND_MINOR) state->history.costs.untraced = state->history.costs.whole = false;
     if (demand == DEMAND_MINOR && heap->sticky_marks)
         perform(heap, self, task_for_nursery(heap), 0);
     else if (demand == DEMAND_TRACE && heap->sticky_marks)
@@ -415,6 +458,7 @@ bool sticky_start(loam_heap *heap, const struct tactics *tactics) {
     struct sticky *state = heap->state;
     *state = (struct sticky){tactics, first_history(pause_goal(heap)), .full_due = heap->due,
                              .processors = os_processor_count()};
+    state->period_start = totals_now(heap);
     heap->pacer.worker = tactics->worker;
     heap->sticky_marks = wants_short_pauses(heap) && cycle_prepare(heap);
     begin_nursery(heap);

@@ -25,6 +25,11 @@ struct tactics {
     void (*perform)(loam_heap *heap, loam_thread *self, struct job job);
 };
 
+/* Running totals, whose differences make a period. */
+struct totals {
+    uint64_t allocated, time, paused, background, work, logged;
+};
+
 /* Their state. */
 struct sticky {
     const struct tactics *tactics;
@@ -33,10 +38,12 @@ struct sticky {
     uint64_t last_paused;                 /* the sum of all pauses then */
     uint64_t accounted;                   /* what had been spent when the last full trace ended */
     uint64_t full_traces;                 /* the count of those */
-    uint64_t full_due;                    /* the clock, while marks are not sticky */
-    size_t full_work;                     /* as it was last estimated */
-    unsigned abandoned;                   /* minor collections in a row */
-    unsigned handed;                      /* nurseries, to the cycle under way */
+    struct totals period_start;
+    uint64_t work, logged; /* of all stops, and of the cycles before the last */
+    uint64_t full_due;     /* the clock, while marks are not sticky */
+    size_t full_work;      /* as it was last estimated */
+    unsigned abandoned;    /* minor collections in a row */
+    unsigned handed;       /* nurseries, to the cycle under way */
     unsigned processors;
     bool assist_is_next;
     unsigned stressed;

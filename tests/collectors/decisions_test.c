@@ -9,6 +9,7 @@ struct program {
     double survival, own_cost, marking_cost;
     double cold_cost; /* in place of its own, with a nursery above the usual size or untraced */
     uint64_t fixed;
+    size_t heap; /* 0 for one that dwarfs the nursery */
 };
 
 struct outcome {
@@ -30,6 +31,7 @@ static struct outcome simulate(struct costs *costs, struct program program, doub
             .pause = traced ? program.fixed + (uint64_t)(survived * program.marking_cost) : 1000,
             .fixed = traced ? program.fixed : 0,
             .aim = 3 * MS,
+            .heap = program.heap ? program.heap : 1024 * MIB,
             .allocators = 1,
             .is_full = true};
         learn_from_stop(costs, stop);
@@ -74,6 +76,20 @@ static void growth_stays_only_if_it_pays(struct fixture *f) {
     assert_true(tried.time / tried.traced < 1.05 * usual.time / usual.traced);
 }
 
+static void a_nursery_takes_only_memory_that_saves_enough_time(struct fixture *f) {
+    (void)f;
+    struct program program = {0.001, 1, 10, .fixed = MS / 2};
+    struct costs beside_much = costs_with(1), beside_little = costs_with(1);
+    simulate(&beside_much, program, 1e9);
+    program.heap = 4 * MIB;
+    simulate(&beside_little, program, 1e9);
+    assert_true(beside_much.nursery > 3 * beside_little.nursery);
+
+    program.fixed = 0;
+    simulate(&beside_much, program, 1e9);
+    assert_int_equal(beside_much.nursery, USUAL_NURSERY);
+}
+
 static void nurseries_go_untraced_while_that_costs_less(struct fixture *f) {
     (void)f;
     struct costs costs = costs_with(1);
@@ -90,6 +106,45 @@ static void not_tracing_is_given_up_where_cold_memory_costs_more(struct fixture 
     struct costs costs = costs_with(0.1);
     struct outcome outcome = simulate(&costs, (struct program){0.1, 1, 10, .cold_cost = 4}, 1e10);
     assert_true(outcome.untraced > 0 && outcome.traced > 50 * outcome.untraced);
+}
+
+/* Half of its time goes on collecting, and most of that on what it has written. */
+static const struct period scribbling = {
+    .allocated = 1e7, .elapsed = 1e8, .paused = 5e7, .work = 3e6, .logged = 2e6, .whole_work = 1e6};
+
+/* Returns in how many of a thousand periods there were only full collections. */
+static int count_whole(struct costs *costs, struct period sticky, double elapsed_if_whole) {
+    struct period whole = {.allocated = sticky.allocated, .elapsed = elapsed_if_whole};
+    int count = 0;
+    for (int i = 0; i < 1000; i++) {
+        count += costs->whole;
+        weigh_whole_collections(costs, costs->whole ? whole : sticky);
+    }
+    return count;
+}
+
+static void heavy_writing_brings_full_collections_while_they_pay(struct fixture *f) {
+    (void)f;
+    struct costs costs = costs_with(1);
+    assert_in_range(count_whole(&costs, scribbling, 5e7), 980, 999);
+
+    struct period calm = scribbling;
+    calm.logged = 1e5;
+    assert_in_range(count_whole(&costs, calm, 5e7), 0, 256);
+    assert_int_equal(count_whole(&costs, calm, 5e7), 0);
+
+    costs = costs_with(1);
+    assert_in_range(count_whole(&costs, scribbling, 9.5e7), 1, 30);
+}
+
+static void one_bad_period_or_a_small_saving_keeps_the_pauses_short(struct fixture *f) {
+    (void)f;
+    struct costs costs = costs_with(1);
+    struct period mild = scribbling;
+    mild.paused = 2e7;
+    assert_int_equal(count_whole(&costs, mild, 5e7), 0);
+    weigh_whole_collections(&costs, scribbling);
+    assert_int_equal(count_whole(&costs, mild, 5e7), 0);
 }
 
 static const struct figures outgrown = {.pause_goal = 5 * MS,
@@ -118,6 +173,16 @@ static void a_cycle_is_begun_only_where_it_shortens_the_pause(struct fixture *f)
     assert_int_equal(decide_adaptively(&now, &history), COLLECT_FULL);
     now.old = now.live;
     assert_int_equal(decide_adaptively(&now, &history), COLLECT_MINOR);
+}
+
+static void marks_stick_if_short_pauses_are_asked_for_whatever_they_cost(struct fixture *f) {
+    (void)f;
+    struct figures now = outgrown;
+    struct history history = first_history(now.pause_goal);
+    history.costs.whole = true;
+    assert_int_equal(decide_adaptively(&now, &history), COLLECT_FULL);
+    now.wants_short_pauses = true;
+    assert_int_equal(decide_adaptively(&now, &history), BEGIN_CYCLE);
 }
 
 static void marking_ends_once_the_nursery_is_small_or_patience_runs_out(struct fixture *f) {
@@ -158,6 +223,10 @@ int main(void) {
         TEST(growth_stays_only_if_it_pays, DEFAULT),
         TEST(nurseries_go_untraced_while_that_costs_less, DEFAULT),
         TEST(not_tracing_is_given_up_where_cold_memory_costs_more, DEFAULT),
+        TEST(a_nursery_takes_only_memory_that_saves_enough_time, DEFAULT),
+        TEST(heavy_writing_brings_full_collections_while_they_pay, DEFAULT),
+        TEST(one_bad_period_or_a_small_saving_keeps_the_pauses_short, DEFAULT),
+        TEST(marks_stick_if_short_pauses_are_asked_for_whatever_they_cost, DEFAULT),
         TEST(a_cycle_is_begun_only_where_it_shortens_the_pause, DEFAULT),
         TEST(marking_ends_once_the_nursery_is_small_or_patience_runs_out, DEFAULT),
         TEST(holes_are_emptied_only_if_they_make_the_heap_too_large, DEFAULT),
