@@ -50,7 +50,7 @@ static const struct option_row rows[] = {
      .help = "How much is allocated between minor collections."},
     {"pause", FIELD(parse_time, pause_ns), .zero = "off", .initial = "off",
      .expects = "a time such as 1ms or 500us", .tuning = true,
-     .help = "The goal for the length of a pause."},
+     .help = "The goal for the length of a pause. Without it, speed comes before a goal of 5 ms."},
     {"markers", FIELD(parse_count, markers), .least = 1, .most = MAX_MARKERS, .zero = "auto",
      .initial = "auto", .expects = "a number from 1 to 64", .tuning = true,
      .help = "How many threads mark during a pause. With auto, one for each processor."},

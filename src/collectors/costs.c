@@ -204,21 +204,26 @@ void weigh_tracing(struct costs *costs) {
 }
 
 /* ---- Whether to have one at all ----
- * A program that keeps writing all over its old cells has them scanned again at every stop, and
- * keeps a cycle from ending. Full collections then cost far less, though they break the goal. */
+ * A program that keeps writing all over its old cells has them scanned again at every stop. One
+ * that replaces them as fast as they are marked keeps a cycle from ending. Full collections then
+ * cost far less, though they break the goal. */
 
 static double period_cost(struct period period) {
     return (period.elapsed + period.background / BACKGROUND_DIVISOR) / period.allocated;
 }
 
 /* Full collections are taken to mark at the speed that was seen, so a slow machine tips nothing.
- * With short logs the heap may only be growing, which they would not make cheaper. */
+ * They would not make it cheaper to build new data, which logs little. Short pauses are worth less
+ * where they come so thick that the program hardly runs. */
 static bool promises_saving(struct period period) {
-    if (period.logged <= period.whole_work / 2) return false;
+    if (period.is_growing && period.logged <= period.whole_work / 2) return false;
     double now = period.paused + period.background / BACKGROUND_DIVISOR;
     double whole =
-        (period.paused + period.background) * period.whole_work / (period.work + period.logged);
-    return now - whole > DECISIVE * period_cost(period) * period.allocated;
+        (period.paused + period.background) * period.whole_work / (period.work + period.logged + 1);
+    /* The cycle's thread would do half of each, at the same price. */
+    if (period.background > 0) whole *= (1 + 1.0 / BACKGROUND_DIVISOR) / 2;
+    double wanted = period.paused > period.elapsed / 3 ? DECISIVE / 2 : DECISIVE;
+    return now - whole > wanted * period_cost(period) * period.allocated;
 }
 
 /* One period may be a stall or a passing phase, unless a stretch has only just paid. */

@@ -33,6 +33,7 @@ struct period {
     double allocated, elapsed, paused, background;
     double work, logged; /* what was done, and what scanning the barrier's logs comes to */
     double whole_work;   /* what full collections alone would have done */
+    bool is_growing;     /* the live data, as far as the last full trace shows */
 };
 
 /* A sum over some stops. */

@@ -228,7 +228,8 @@ static void account_for_period(loam_heap *heap, const struct result *result) {
                             .work = (double)(end.work - start.work),
                             .logged = (double)(end.logged - start.logged),
                             .whole_work = (double)state->full_work * live_share *
-                                          (double)allocated / (double)room};
+                                          (double)allocated / (double)room,
+                            .is_growing = heap->sizing.is_growing};
     if (is_left_to_choose(heap) && !heap->config.pause_ns &&
         (heap->sticky_marks || state->history.costs.whole))
         weigh_whole_collections(&state->history.costs, period);

@@ -139,6 +139,7 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
 void sizing_update(loam_heap *heap, size_t live) {
     if (heap->sizing.parent) look_at_process(heap);
     heap->sizing.size = wanted_size(heap, live);
+    heap->sizing.is_growing = live > heap->sizing.live + heap->sizing.live / 4;
     heap->sizing.live = live;
     sizing_apply_limits(heap);
 }

@@ -20,6 +20,7 @@ struct sizing {
     size_t size;         /* the heap should be collected when its cells take this much */
     size_t live;         /* after the last full trace */
     unsigned steady;     /* full traces in a row that found about as much as the one before */
+    bool is_growing;     /* the last full trace found a quarter more than the one before */
     size_t rest;         /* of the process, resident beside the heap */
     uint64_t rest_time;  /* when that was read */
     int process, parent; /* `parent` is 0 unless the heap is shared with it */

@@ -130,11 +130,27 @@ static void heavy_writing_brings_full_collections_while_they_pay(struct fixture 
 
     struct period calm = scribbling;
     calm.logged = 1e5;
+    calm.is_growing = true;
     assert_in_range(count_whole(&costs, calm, 5e7), 0, 256);
     assert_int_equal(count_whole(&costs, calm, 5e7), 0);
 
     costs = costs_with(1);
     assert_in_range(count_whole(&costs, scribbling, 9.5e7), 1, 30);
+}
+
+static void so_does_data_that_is_replaced_as_fast_as_a_cycle_marks(struct fixture *f) {
+    (void)f;
+    struct period replacing = {.allocated = 1e7,
+                               .elapsed = 1e8,
+                               .paused = 4e7,
+                               .background = 4e7,
+                               .work = 2e6,
+                               .whole_work = 1e6};
+    struct costs costs = costs_with(1);
+    assert_in_range(count_whole(&costs, replacing, 5e7), 980, 999);
+    replacing.whole_work = replacing.work;
+    costs = costs_with(1);
+    assert_int_equal(count_whole(&costs, replacing, 5e7), 0);
 }
 
 static void one_bad_period_or_a_small_saving_keeps_the_pauses_short(struct fixture *f) {
@@ -225,6 +241,7 @@ int main(void) {
         TEST(not_tracing_is_given_up_where_cold_memory_costs_more, DEFAULT),
         TEST(a_nursery_takes_only_memory_that_saves_enough_time, DEFAULT),
         TEST(heavy_writing_brings_full_collections_while_they_pay, DEFAULT),
+        TEST(so_does_data_that_is_replaced_as_fast_as_a_cycle_marks, DEFAULT),
         TEST(one_bad_period_or_a_small_saving_keeps_the_pauses_short, DEFAULT),
         TEST(marks_stick_if_short_pauses_are_asked_for_whatever_they_cost, DEFAULT),
         TEST(a_cycle_is_begun_only_where_it_shortens_the_pause, DEFAULT),
