@@ -53,9 +53,14 @@ static struct increment *next_belt(loam_heap *heap, const struct increment *cond
     return youngest_with_room(heap, (unsigned)min_size(belt_of(condemned) + 1, belts->count - 1));
 }
 
+/* Where time to die has been seen not to pay, a smaller nursery copies little more in all, and
+ * shortens the pause. One that stays in place is quick anyway. */
 static void begin_nursery(loam_heap *heap) {
+    const struct belts *belts = heap->state;
+    size_t size = increment_size(heap, 0);
+    if (belts->bypassing && belts->survival <= MOST_SURVIVE && !heap->config.nursery) size /= 2;
     if (!heap->space.birthplace) heap->space.birthplace = youngest_with_room(heap, 0);
-    heap->due = heap_clock(heap) + copying_room(heap, increment_size(heap, 0));
+    heap->due = heap_clock(heap) + copying_room(heap, size);
 }
 
 /* ---- What is collected ---- */
