@@ -6,6 +6,17 @@
 set(LOAM_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
 set(LOAM_DROP_IN_DIR ${LOAM_LIB_DIR}/loam)
 
+# Intel's Skylake family decodes a branch afresh each time if it touches a 32-byte boundary.
+include(CheckCCompilerFlag)
+set(LOAM_BRANCH_PADDING -mbranches-within-32B-boundaries)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  string(PREPEND LOAM_BRANCH_PADDING "-Wa,")
+endif()
+check_c_compiler_flag(${LOAM_BRANCH_PADDING} LOAM_CAN_PAD_BRANCHES)
+if(NOT LOAM_CAN_PAD_BRANCHES)
+  set(LOAM_BRANCH_PADDING "")
+endif()
+
 # Compiles a target's sources as part of the collector.
 function(loam_collector_code target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -23,6 +34,7 @@ function(loam_collector_code target)
   endif()
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     target_compile_options(${target} PRIVATE -march=x86-64-v2) # for popcnt
+    target_compile_options(${target} PRIVATE ${LOAM_BRANCH_PADDING})
   endif()
 endfunction()
 

@@ -70,20 +70,26 @@ bool allocator_refill(struct allocator *allocator, run *cells);
 /* Gives the cells of a run from `end` on back to its block. Needs no lock. */
 void allocator_cut_run(const struct space *space, run *cells, char *end);
 
-/* Takes a cell from a run, its free list or its block, or returns NULL. Needs no lock. */
-ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
-    if (run_is_empty(cells) && !cells->freed && !allocator_refill(allocator, cells)) return NULL;
+/* Takes a cell from a free list that has one. Needs no lock. */
+ALWAYS_INLINE void *run_take_freed(run *cells) {
     struct freed_cell *cell = cells->freed;
-    if (cells->next != cells->end) return loam_bump_(cells, cell_size);
-    if (!cell) return loam_take_hole_(cells, cell_size);
     cells->freed = cell->next;
     *cell = (struct freed_cell){0};
     return cell;
 }
 
+/* Takes a cell from a run, its free list or its block, or returns NULL. Needs no lock. */
+ALWAYS_INLINE void *allocator_take(struct allocator *allocator, run *cells, size_t cell_size) {
+    if (run_is_empty(cells) && !cells->freed && !allocator_refill(allocator, cells)) return NULL;
+    if (cells->next != cells->end) return loam_bump_(cells, cell_size);
+    return cells->freed ? run_take_freed(cells) : loam_take_hole_(cells, cell_size);
+}
+
+enum { MOST_ZEROED_INLINE = 8 * GRANULE };
+
 /* Zeroes all but the first granule. Most cells are too small for memset() to pay. */
 ALWAYS_INLINE void zero_rest(void *cell, size_t cell_size) {
-    if (cell_size > 8 * (size_t)GRANULE) {
+    if (cell_size > MOST_ZEROED_INLINE) {
         memset((char *)cell + GRANULE, 0, cell_size - GRANULE);
         return;
     }
@@ -106,14 +112,19 @@ ALWAYS_INLINE void copy_cell(char *copy, const char *cell, size_t size) {
     } while ((done += GRANULE) < size);
 }
 
-/* Puts a cell of a block on its run's free list. Needs no lock. */
-ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells,
-                                  const struct block *block, void *cell) {
-    if (!(block->kind->flags & LOAM_UNZEROED)) zero_rest(cell, block->cell_size);
+/* Puts a cell that is as clean as its kind needs on a free list. Needs no lock. */
+ALWAYS_INLINE void allocator_list(struct allocator *allocator, run *cells, void *cell) {
     *(struct freed_cell *)cell = (struct freed_cell){cells->freed, freed_seal(cell)};
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child finds the list whole */
     cells->freed = cell;
     allocator->has_freed = true;
+}
+
+/* The same for any cell of a block. */
+ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells,
+                                  const struct block *block, void *cell) {
+    if (!(block->kind->flags & LOAM_UNZEROED)) zero_rest(cell, block->cell_size);
+    allocator_list(allocator, cells, cell);
 }
 
 enum placement { IN_HOLES_FIRST, IN_EMPTY_BLOCKS };

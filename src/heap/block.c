@@ -18,8 +18,11 @@ static struct words words_of(const struct space *space, const struct block *bloc
 }
 
 static void set_pages(struct space *space, const struct block *block, struct page page) {
-    struct page *pages = &space->pages[offset_of(space, block->start) / PAGE];
+    size_t first = offset_of(space, block->start) / PAGE;
+    struct page *pages = &space->pages[first];
+    uint32_t id = block->kind ? (uint32_t)(block - space->blocks) : 0;
     for (uint32_t index = 0; index < block->pages; index++) {
+        POKE(space->block_ids[first + index], id);
         page.index = block->kind ? index : 0;
         __atomic_store(&pages[index], &page, __ATOMIC_RELAXED); /* read whole by page_at() */
     }
@@ -40,6 +43,9 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
         .cell_size = cell_size,
         .pages = (uint32_t)pages,
         .cells = (uint32_t)(pages * PAGE / cell_size),
+        .run = size_class == LARGE || (kind->flags & LOAM_IMMORTAL)
+                   ? NO_RUN
+                   : kind->id * LOAM_RUNS_PER_KIND_ + size_class,
         .size_class = (uint8_t)size_class,
         .epoch = space->epoch,
         .zeroed = taken->dirty == taken->dirty_end,
@@ -50,7 +56,6 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
     if (!(kind->flags & (KIND_ROOTED | LOAM_TENURED)))
         block_set_increment(block, space->birthplace);
     block_make_young(space, block);
-    space->block_ids[taken->first] = (uint32_t)(block - space->blocks);
     set_pages(space, block,
               (struct page){
                   .size_class = (uint8_t)size_class,
@@ -117,9 +122,7 @@ void block_release(struct space *space, struct block *block) {
     block->kind->block_bytes -= (size_t)block->pages * PAGE;
     block->kind = NULL;
     set_pages(space, block, (struct page){0});
-    size_t first = offset_of(space, block->start) / PAGE;
-    space->block_ids[first] = 0;
-    pages_return(space, first, block->pages);
+    pages_return(space, offset_of(space, block->start) / PAGE, block->pages);
     LIST_INSERT_HEAD(&space->unused, block, link);
 }
 

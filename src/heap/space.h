@@ -34,11 +34,14 @@ struct __attribute__((aligned(8))) page {
     uint16_t slot_mask; /* from kind_slot_mask() */
 };
 
+#define NO_RUN UINT32_MAX
+
 struct block {
     struct kind *kind; /* NULL while the descriptor is unused */
     char *start;
     size_t cell_size;
     uint32_t pages, cells;
+    uint32_t run;       /* the index of the run that takes its cells back when freed, or NO_RUN */
     uint32_t live;      /* its old cells */
     uint32_t survivors; /* of its sweep, until they are counted in `live` */
     union {
@@ -89,7 +92,7 @@ struct space {
     size_t extent;   /* bytes that are accessible */
     size_t reserved; /* the most that it can grow to */
     struct page *pages;
-    uint32_t *block_ids; /* for each block's first page */
+    uint32_t *block_ids; /* for each page; 0 if it is free */
     struct block *blocks;
 
     uint64_t *allocated;   /* the cell exists, or is in a run */
@@ -213,8 +216,7 @@ ALWAYS_INLINE size_t cell_start(struct page page, size_t offset) {
 
 /* The block at an address that the space holds; one with no kind if the page is free. */
 ALWAYS_INLINE struct block *block_of(const struct space *space, const void *address) {
-    size_t offset = offset_of(space, address);
-    return &space->blocks[space->block_ids[offset / PAGE - page_at(space->pages, offset).index]];
+    return &space->blocks[PEEK(space->block_ids[offset_of(space, address) / PAGE])];
 }
 
 /* The allocated cell at any address, or NULL. */

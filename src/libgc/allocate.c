@@ -10,6 +10,9 @@
 
 enum { BATCH_BYTES = 4096, FREED_BATCH = 64 * 1024 };
 
+/* The common case of such a function then takes the fewest lines of the instruction cache. */
+#define HOT __attribute__((aligned(CACHE_LINE)))
+
 struct order {
     loam_kind kind;
     size_t size, alignment;
@@ -93,12 +96,34 @@ static void *allocate_slowly(loam_kind kind, size_t size, size_t alignment) {
     return (void *)CALL_WIPED(allocate_or_give_up, kind, size, alignment);
 }
 
-static NOINLINE void *allocate_out_of_line(loam_kind kind, size_t size) {
+static NOINLINE void *allocate_out_of_line(size_t size, loam_kind kind) {
     loam_thread *self = own_threads;
     void *object = self && size < SMALL_MAX
                        ? allocate_quickly(self, kind, max_size(size + PEEK(gc.padding), 1))
                        : NULL;
     return LIKELY(object) ? object : allocate_slowly(kind, size, GRANULE);
+}
+
+static NOINLINE void *allocate_after_yielding(size_t size, loam_kind kind) {
+    thread_yield(NULL);
+    return allocate_out_of_line(size, kind);
+}
+
+static NOINLINE void *yield_holding(void *cell) {
+    thread_yield(NULL);
+    return cell;
+}
+
+/* A stop empties the list, so it is looked at only once that is put off. Every call is a jump, so
+ * that nothing has to be saved. */
+ALWAYS_INLINE void *reuse(loam_thread *self, run *cells, loam_kind kind, size_t size) {
+    thread_enter(self);
+    if (LIKELY(cells->freed && may_take_quickly(self))) {
+        void *cell = self->latest = run_take_freed(cells);
+        return UNLIKELY(thread_leave_late(self)) ? yield_holding(cell) : cell;
+    }
+    return UNLIKELY(thread_leave_late(self)) ? allocate_after_yielding(size, kind)
+                                             : allocate_out_of_line(size, kind);
 }
 
 /* Not for the uncollectable kinds, which are counted. */
@@ -111,21 +136,21 @@ ALWAYS_INLINE void *allocate(loam_kind kind, size_t size) {
             run *cells = &self->fast.runs[index];
             if (LIKELY(cells->next != cells->end)) return loam_bump_(cells, granules * GRANULE);
             void *cell = loam_take_hole_(cells, granules * GRANULE);
-            if (cell) return cell;
+            return cell ? cell : reuse(self, cells, kind, size);
         }
     }
-    return allocate_out_of_line(kind, size);
+    return allocate_out_of_line(size, kind);
 }
 
 void *gc_allocate(loam_kind kind, size_t size) {
     return is_uncollectable(kind) ? allocate_slowly(kind, size, GRANULE) : allocate(kind, size);
 }
 
-void *GC_malloc(size_t size) {
+HOT void *GC_malloc(size_t size) {
     return allocate(NORMAL, size);
 }
 
-void *GC_malloc_atomic(size_t size) {
+HOT void *GC_malloc_atomic(size_t size) {
     return allocate(ATOMIC, size);
 }
 
@@ -187,27 +212,30 @@ char *GC_strdup(const char *text) {
 
 /* ---- Lists of objects, linked through their first words ---- */
 
+/* Links the cells from `cell` up to `end` after `last`, and returns the last. The next batch is
+ * fetched all at once, and more lines can be on their way to the outer cache than to the inner. */
+ALWAYS_INLINE void **link_cells(void **last, char *cell, const char *end, size_t size) {
+    if (size <= CACHE_LINE) /* a refill does so for the others */
+        for (const char *line = cell; line < end; line += CACHE_LINE)
+            __builtin_prefetch(line + BATCH_BYTES, 0, 2);
+    for (; cell != end; cell += size) last = *last = cell;
+    return last;
+}
+
 /* Appends what the thread's own block has left, up to a batch. */
 static void extend_list(loam_thread *self, void **last, loam_kind kind, unsigned size_class) {
-    size_t size = size_classes[size_class].size, wanted = BATCH_BYTES;
+    size_t size = size_classes[size_class].size, inverse = size_classes[size_class].inverse;
+    size_t wanted = (BATCH_BYTES * inverse >> 32) * size - size;
     run *cells = allocator_run(&self->allocator, kind, size_class);
     bool refills = !self->heap->config.sites; /* a run may end at a cell that is to be sampled */
-    while (wanted >= 2 * size && (!run_is_empty(cells) || cells->freed ||
-                                  (refills && allocator_refill(&self->allocator, cells)))) {
-        char *cell = cells->next, *end = cells->end;
-        for (; cell != end && wanted >= 2 * size; cell += size, wanted -= size) {
-            loam_prefetch_beyond_(cell);
+    while (wanted && (!run_is_empty(cells) || cells->freed ||
+                      (refills && allocator_refill(&self->allocator, cells)))) {
+        char *cell = cells->next;
+        size_t bytes = min_size(wanted, (size_t)(cells->end - cell));
+        if (bytes) last = link_cells(last, cell, cells->next = cell + bytes, size);
+        for (wanted -= bytes; wanted && (cell = loam_take_hole_(cells, size)); wanted -= size)
             last = *last = cell;
-        }
-        cells->next = cell;
-        for (; wanted >= 2 * size && (cell = loam_take_hole_(cells, size)); wanted -= size)
-            last = *last = cell;
-        struct freed_cell *listed = cells->freed;
-        for (; listed && wanted >= 2 * size; listed = listed->next, wanted -= size) {
-            listed->seal = 0;
-            last = *last = listed;
-        }
-        cells->freed = listed;
+        for (; wanted && cells->freed; wanted -= size) last = *last = run_take_freed(cells);
     }
     *last = NULL;
 }
@@ -278,17 +306,52 @@ static NOINLINE void free_slowly(void *object) {
     if (freed) count_freed(kind, size);
 }
 
-void GC_free(void *object) {
-    loam_thread *self = own_threads;
-    struct freed freed =
-        self && !PEEK(gc.collecting) ? free_quickly(self, object) : (struct freed){0};
-    if (LIKELY(freed.kind))
-        count_freed(freed.kind, freed.size);
-    else
+static NOINLINE void free_out_of_line(void *object, loam_thread *self) {
+    const struct block *block = block_if_freed_quickly(self, object);
+    if (!block) {
+        thread_leave(self);
         free_slowly(object);
+        return;
+    }
+    loam_kind kind = block->kind->id;
+    size_t size = block->cell_size;
+    allocator_give(&self->allocator, &self->fast.runs[block->run], block, object);
+    thread_leave(self);
+    count_freed(kind, size);
+}
+
+ALWAYS_INLINE bool is_run_of(size_t index, loam_kind kind) {
+    return index - (size_t)kind * LOAM_RUNS_PER_KIND_ < LOAM_RUNS_PER_KIND_;
+}
+
+/* It keeps to the two usual kinds, and its every call is a jump, so that nothing has to be saved.
+ */
+HOT void GC_free(void *object) {
+    loam_thread *self = own_threads;
+    if (!object) return;
+    if (UNLIKELY(!self || PEEK(gc.collecting))) {
+        free_slowly(object);
+        return;
+    }
+    thread_enter(self);
+    const struct block *block = block_if_freed_quickly(self, object);
+    size_t index = block ? block->run : NO_RUN, size = block ? block->cell_size : 0;
+    bool zeroes = is_run_of(index, NORMAL);
+    if (UNLIKELY(zeroes ? size > MOST_ZEROED_INLINE : !is_run_of(index, ATOMIC))) {
+        free_out_of_line(object, self);
+        return;
+    }
+    if (zeroes) zero_rest(object, size);
+    allocator_list(&self->allocator, &self->fast.runs[index], object);
+    gc_freed_bytes += size;
+    if (UNLIKELY(thread_leave_late(self)))
+        thread_yield(NULL);
+    else if (UNLIKELY(gc_freed_bytes > FREED_BATCH))
+        gc_count_freed();
 }
 
 static void *allocate_larger(loam_kind kind, size_t size, size_t cell_size) {
+    if (cell_size < SMALL_MAX) return gc_allocate(kind, size);
     loam_thread *self = gc_self();
     size_t roomy = self ? size_to_grow_into(gc.heap, cell_size, padded(size)) : 0;
     void *object =
@@ -299,13 +362,20 @@ static void *allocate_larger(loam_kind kind, size_t size, size_t cell_size) {
     return object;
 }
 
+/* A branch on this spares what follows the wait for the cell's lookup. */
+ALWAYS_INLINE bool is_start_of_cell(const void *object) {
+    const loam_heap *heap = gc_heap_if_any();
+    return LIKELY(heap && space_holds(&heap->space, object) && !((uintptr_t)object % GRANULE) &&
+                  bit_test(heap->space.allocated, granule_of(&heap->space, object)));
+}
+
 void *GC_realloc(void *object, size_t size) {
     if (!object) return GC_malloc(size);
     if (!size) {
         GC_free(object);
         return NULL;
     }
-    char *cell = gc_cell(object);
+    char *cell = is_start_of_cell(object) ? object : gc_cell(object);
     if (!cell) gc_abort("GC_realloc: the pointer is not to an object");
     struct block *block = block_of(&gc.heap->space, cell);
     const struct kind *kind = block->kind;

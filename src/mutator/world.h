@@ -41,6 +41,9 @@ struct loam_thread { // NOLINT(clang-analyzer-optin.performance.Padding): groupe
 
     bool scrutinised; /* an option has to see each allocation and free that is not inline */
 
+    int takes_left;  /* of cells out of line, before it reads the clock; see runtime/quiet.h */
+    uint64_t looked; /* when that last sent it to the collector */
+
     volatile sig_atomic_t busy;     /* between thread_enter() and thread_leave() */
     volatile sig_atomic_t deferred; /* a stop signal came meanwhile */
 

@@ -184,7 +184,8 @@ void *heap_allocate(loam_thread *self, loam_kind kind, size_t size, size_t align
     if (UNLIKELY(self->heap->config.stress)) stress(self);
     unsigned size_class = size_class_for(size, alignment);
     run *cells = allocator_run(&self->allocator, kind, size_class);
-    if (cells && self->fast.run_count) {
+    bool looks = --self->takes_left < 0 && quiet_is_worth_a_look(self);
+    if (cells && self->fast.run_count && !looks) {
         thread_enter(self);
         void *cell = allocator_take(&self->allocator, cells, size_classes[size_class].size);
         self->latest = cell;

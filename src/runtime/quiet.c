@@ -1,12 +1,15 @@
 #include "runtime/heap.h"
 
-#define LEAST_WAIT (1000 * MILLISECOND) /* a shorter lull is part of the program's work */
-#define LEAST_WORTH (16 * MIB)          /* a smaller heap has little to give back */
+#define LEAST_WAIT (1000 * MILLISECOND)  /* a shorter lull is part of the program's work */
+#define LEAST_WORTH (16 * MIB)           /* a smaller heap has little to give back */
+#define BETWEEN_LOOKS (20 * MILLISECOND) /* so that a cycle which time has begun gets its slices   \
+                                          */
 
 enum {
-    WAIT_PER_COST = 100,      /* so these traces take at most 1% of the time */
-    GOALS_BETWEEN_SLICES = 2, /* so that a busy program hardly notices them */
-    MOST_DOUBLINGS = 4,       /* of the wait: data that is dropped later still has to be found */
+    TAKES_BETWEEN_LOOKS = 512, /* a block's worth; reading the clock adds under 1% to their cost */
+    WAIT_PER_COST = 100,       /* so these traces take at most 1% of the time */
+    GOALS_BETWEEN_SLICES = 2,  /* so that a busy program hardly notices them */
+    MOST_DOUBLINGS = 4,        /* of the wait: data that is dropped later still has to be found */
 };
 
 /* On a busy machine a stop lasts far longer than it costs. */
@@ -40,6 +43,14 @@ static void look(loam_heap *heap, uint64_t now) {
         quiet->spent = spent;
         quiet->found = 0;
     }
+}
+
+bool quiet_is_worth_a_look(loam_thread *self) {
+    uint64_t now = os_now();
+    self->takes_left = TAKES_BETWEEN_LOOKS;
+    if (now - self->looked < BETWEEN_LOOKS) return false;
+    self->looked = now;
+    return true;
 }
 
 bool quiet_has_work(loam_heap *heap) {

@@ -2,7 +2,8 @@
  *
  * Allocation is what brings collections, so a program that goes quiet after a burst would keep its
  * peak. There is no timer: the clock is read when a thread comes for a block, or offers idle time.
- * All of this is called with the heap lock held. */
+ * One that frees all that it allocates needs no block, so it reads the clock every so many cells.
+ * All but that is called with the heap lock held. */
 #pragma once
 
 #include "collectors/collector.h"
@@ -22,6 +23,9 @@ struct quiet {
 };
 
 void quiet_init(loam_heap *heap);
+
+/* Once a thread has no `takes_left`: whether it should take the lock to ask quiet_has_work(). */
+bool quiet_is_worth_a_look(loam_thread *self);
 
 /* Whether a trace is overdue, or one that was has still to be finished. */
 bool quiet_has_work(loam_heap *heap);
