@@ -131,7 +131,8 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
     }
     struct block *block = block_of(&heap->space, cell);
     const struct kind *kind = block->kind;
-    size_t cell_size = block->cell_size, old_size = usable_size(block);
+    size_t cell_size = cell_size_at(&heap->space, block, cell);
+    size_t old_size = usable_size(&heap->space, cell);
     size_t padded = size + (kind->id == LOAM_WORDS && size != SIZE_MAX);
     /* Allocating may collect, and so may the finalizers of what truncating drops. */
     void *reference = encode(&heap->space, cell);
@@ -174,7 +175,7 @@ void *loam_base(loam_heap *heap, const void *pointer) {
 
 size_t loam_size(loam_heap *heap, const void *pointer) {
     char *cell = cell_of(heap, pointer);
-    return cell ? usable_size(block_of(&heap->space, cell)) : 0;
+    return cell ? usable_size(&heap->space, cell) : 0;
 }
 
 loam_kind loam_kind_of(loam_heap *heap, const void *pointer) {

@@ -54,7 +54,7 @@ void *loam_survivor(loam_heap *heap, const void *object) {
     char *address = decode(space, (uintptr_t)object, AMBIGUOUS);
     if (!space_holds(space, address)) return (void *)object;
     size_t offset = offset_of(space, address);
-    char *cell = space->start + cell_start(page_at(space->pages, offset), offset);
+    char *cell = space->start + cell_start(space, page_at(space->pages, offset), offset);
     char *survivor = survivor_of(heap, heap->marked_hook.marker, cell);
     return survivor ? (void *)((uintptr_t)object + (uintptr_t)(survivor - cell)) : NULL;
 }
@@ -96,7 +96,7 @@ static uintptr_t walk(loam_thread *self, loam_walk_fn *fn, void *data) {
         char *cell = VEC_AT(&cells, char *, index);
         if (!is_object(&heap->space, cell)) continue;
         const struct block *block = block_of(&heap->space, cell);
-        goes_on = fn(cell, block->kind->id, usable_size(block), data);
+        goes_on = fn(cell, block->kind->id, usable_size(&heap->space, cell), data);
     }
     world_lock(&heap->world, NULL);
     if (listed) roots_remove_range(&heap->roots, cells.items);

@@ -14,7 +14,7 @@ static void condemn_block(struct collection *c, struct block *block) {
     /* Emptying a block that is more than half full copies more than it frees. */
     block->spared = c->request->spares_dense && block->live > block->cells / 2;
     if (c->scope == WHOLE_HEAP && block->idle < UINT8_MAX) block->idle++;
-    if (block->condemned) c->result.condemned_bytes += block->live * block->cell_size;
+    if (block->condemned) c->result.condemned_bytes += block_old_bytes(block);
     if (in_condemned_increment(block)) block_set_increment(block, block->increment->destination);
 }
 

@@ -76,7 +76,8 @@ static void rescan_words(loam_heap *heap, struct marker *marker, const struct bl
             tracer->strength = block->kind->flags & LOAM_CONSERVATIVE ? AMBIGUOUS : EXACT;
             from = cell < part.low ? part.low : cell;
         }
-        to = cell + block->cell_size < part.high ? cell + block->cell_size : part.high;
+        to = cell + cell_size_at(&heap->space, block, cell);
+        if (to > part.high) to = part.high;
     }
     tracer_visit(tracer, from, to);
 }

@@ -78,9 +78,11 @@ static void pin_from_heap(struct pinner *pinner, loam_heap *heap,
     VEC_FOREACH (struct kind *, kind, &space->kinds) {
         if (!*kind || !((*kind)->flags & LOAM_CONSERVATIVE)) continue;
         LIST_FOREACH (block, &(*kind)->blocks, kind_link)
-            FOR_EACH_CELL (granule, space->allocated, space, block)
-                kind_trace(*kind, granule_address(space, granule), block->cell_size, 0,
-                           block->cell_size, &pinner->tracer);
+            FOR_EACH_CELL (granule, space->allocated, space, block) {
+                char *cell = granule_address(space, granule);
+                size_t size = cell_size_at(space, block, cell);
+                kind_trace(*kind, cell, size, 0, size, &pinner->tracer);
+            }
     }
 }
 

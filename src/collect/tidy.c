@@ -12,7 +12,7 @@ enum {
 };
 
 static bool block_is_sparse(const struct block *block) {
-    return block->available && block->live <= block->cells / SPARSE_DIVISOR;
+    return block->available && block_old_bytes(block) <= block_capacity(block) / SPARSE_DIVISOR;
 }
 
 /* The last on a list stays, since the cells of its kind and size need some block. */
@@ -33,8 +33,7 @@ bool tidy(loam_heap *heap, uint64_t deadline) {
         struct block *block = &space->blocks[--cycle->block_cursor];
         bool sparse = block->kind && block_is_sparse(block);
         bool trims = sparse && block->idle >= patience && block->idle <= IDLE_BEFORE_TRIM;
-        if (sparse && block_is_worth_emptying(block))
-            cycle->sparse_bytes += (block->cells - block->live) * block->cell_size;
+        if (sparse && block_is_worth_emptying(block)) cycle->sparse_bytes += block_room(block);
         if (trims) {
             block_trim(space, block);
             block->idle = IDLE_BEFORE_TRIM + 1; /* once is enough */

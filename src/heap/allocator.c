@@ -1,6 +1,7 @@
 #include "heap/allocator.h"
 
 #include "heap/increment.h"
+#include "heap/mixed.h"
 
 enum {
     COPIER_PATIENCE =
@@ -19,17 +20,6 @@ bool allocator_reach(struct allocator *allocator, loam_kind kind) {
     if (!vec_reserve(&allocator->runs, max_size(count * sizeof(run), 64 * KIB))) return false;
     allocator->runs.count = allocator->runs.mapped / sizeof(run);
     return true;
-}
-
-ALWAYS_INLINE void mark_allocated(uint64_t *allocated, const struct size_class *size_class,
-                                  size_t from, size_t to) {
-    do {
-        size_t word = from / 64;
-        uint64_t starts = size_class->starts << from % 64;
-        if (to < word * 64 + 64) starts &= bit_mask(to) - 1;
-        POKE(allocated[word], allocated[word] | starts);
-        from = word * 64 + 63 - (size_t)__builtin_clzll(starts) + size_class->size / GRANULE;
-    } while (from < to);
 }
 
 /* In a child forked meanwhile, the run must look empty or whole. */
@@ -86,10 +76,23 @@ static bool may_take_holes(const struct allocator *allocator) {
     return !allocator->copying && !config->stress && !config->sites && !allocator->space->checker;
 }
 
+static NOINLINE bool refill_from_mixed(const struct space *space, struct block *block, run *cells) {
+    const struct size_class *size_class = &size_classes[block->run_class];
+    struct granules place = mixed_place_run(space, block, size_class);
+    char *start = granule_address(space, place.from), *stop = granule_address(space, place.to);
+    block->cursor = (uint32_t)(place.to - block_first_granule(space, block));
+    if (start == stop) return false;
+    if (!(block->kind->flags & LOAM_UNZEROED)) memset(start, 0, (size_t)(stop - start));
+    bits_set_for_cells(space->allocated, size_class, place.from, place.to);
+    fill_run(cells, start, stop, 0);
+    return true;
+}
+
 static bool refill_from_block(const struct allocator *allocator, run *cells) {
     const struct space *space = allocator->space;
     struct block *block = run_block(space, cells);
     if (!block) return false;
+    if (UNLIKELY(block->mixed)) return refill_from_mixed(space, block, cells);
     const struct size_class *size_class = &size_classes[block->size_class];
     uint64_t *allocated = space->allocated;
     size_t step = size_class->size / GRANULE, first = block_first_granule(space, block);
@@ -116,7 +119,7 @@ static bool refill_from_block(const struct allocator *allocator, run *cells) {
     if (size_class->size > CACHE_LINE)
         for (const char *ahead = stop; ahead < stop + (stop - start); ahead += CACHE_LINE)
             __builtin_prefetch(ahead, 0, 2);
-    mark_allocated(allocated, size_class, from, to);
+    bits_set_for_cells(allocated, size_class, from, to);
     block->cursor = (uint32_t)(to - first);
     fill_run(cells, start, stop, 0);
     return true;
@@ -174,19 +177,22 @@ static struct block *available_block(struct allocator *allocator, struct kind *k
         for (int seen = 0; block && block->increment != allocator->into; seen++)
             block = seen < COPIER_PATIENCE ? LIST_NEXT(block, link) : NULL;
     }
+    if (!block && kind->mixing) block = LIST_FIRST(&kind->mixing->sparse[size_class]);
+    if (!block && kind->mixing) block = mixing_choose(space, kind->mixing, size_class);
     if (!block) return NULL;
     block_withdraw(block);
     block_catch_up(space, block);
+    if (block->size_class != size_class && !block->mixed) block_mix(space, block);
     block_stop_logging_holes(space, block);
     block_make_young(space, block);
     return block;
 }
 
 static struct block *fresh_block(struct allocator *allocator, struct kind *kind,
-                                 unsigned size_class) {
+                                 unsigned size_class, size_t most_pages) {
     struct space *space = allocator->space;
-    size_t pages = size_classes[size_class].block_pages;
     size_t least = round_up(size_classes[size_class].size, PAGE) / PAGE;
+    size_t pages = min_size(size_classes[size_class].block_pages, max_size(most_pages, least));
     uint8_t filled = kind->blocks_filled[size_class];
     if (filled < GROWING_BLOCKS) pages = min_size(pages, least << filled);
     struct page_run taken;
@@ -198,21 +204,23 @@ static struct block *fresh_block(struct allocator *allocator, struct kind *kind,
 
 /* Adds a block to the ring after `last`, if that is not NULL. */
 static struct block *own_block(struct allocator *allocator, struct kind *kind, unsigned size_class,
-                               enum placement placement, struct block *last) {
+                               enum placement placement, size_t most_pages, struct block *last) {
     struct space *space = allocator->space;
     struct block *block =
         placement == IN_HOLES_FIRST ? available_block(allocator, kind, size_class) : NULL;
-    if (!block) block = fresh_block(allocator, kind, size_class);
+    if (!block) block = fresh_block(allocator, kind, size_class, most_pages);
     if (!block) return NULL;
     uint32_t id = (uint32_t)(block - space->blocks);
     block->owned = true;
+    block->run_class = (uint8_t)size_class;
     block->cursor = 0;
     block->idle = 0;
     block->fellow = last ? last->fellow : id;
     if (last) last->fellow = id;
     LIST_INSERT_HEAD(&allocator->owned, block, link);
     if (!allocator->copying)
-        space->allocated_bytes += (block->cells - block->live) * block->cell_size;
+        space->allocated_bytes +=
+            kind->mixing ? mixing_note_taken(space, block) : block_room(block);
     return block;
 }
 
@@ -228,13 +236,16 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
             kind->blocks_filled[size_class]++;
         struct space *space = allocator->space;
         size_t filled = cells->block ? give_up_fellows(space, run_block(space, cells)) : 0;
+        size_t had = filled ? run_block(space, cells)->pages : 0;
+        size_t most = allocator->starts_small ? 2 * had : SIZE_MAX;
         disown(space, cells);
-        struct block *block = own_block(allocator, kind, size_class, placement, NULL);
+        struct block *block = own_block(allocator, kind, size_class, placement, most, NULL);
         if (!block) return NULL;
         cells->block = (uint32_t)(block - space->blocks);
         size_t wanted = min_size(filled + (filled + 1) / 2, allocator->most_blocks);
+        if (most < size_classes[size_class].block_pages) wanted = 1;
         for (size_t count = 1; block && count < wanted; count++)
-            block = own_block(allocator, kind, size_class, placement, block);
+            block = own_block(allocator, kind, size_class, placement, most, block);
     }
 }
 
@@ -265,7 +276,7 @@ static void drop_freed_cells(struct allocator *allocator) {
 }
 
 static run *run_of(const struct allocator *allocator, const struct block *block) {
-    return allocator_run(allocator, block->kind->id, block->size_class);
+    return allocator_run(allocator, block->kind->id, block->run_class);
 }
 
 static void unmark_unused(const struct space *space, const run *cells) {
@@ -288,7 +299,7 @@ void allocator_suspend(struct allocator *allocator) {
 /* Giving up an empty run changes nothing that the inline allocator reads. */
 static void set_aside(const struct space *space, const run *cells, struct block_list *kept) {
     struct block *block = run_block(space, cells);
-    if (run_is_empty(cells) || block->cell_size > LOAM_INLINE_MAX_) return;
+    if (run_is_empty(cells) || size_classes[block->run_class].size > LOAM_INLINE_MAX_) return;
     give_up_fellows(space, block);
     LIST_REMOVE(block, link);
     LIST_INSERT_HEAD(kept, block, link);
@@ -301,7 +312,7 @@ static void set_aside_around(struct allocator *allocator, const char *address,
     const struct block *block = block_of(allocator->space, address);
     const run *cells = block->owned ? run_of(allocator, block) : NULL;
     if (cells && run_block(allocator->space, cells) == block &&
-        address + block->cell_size >= cells->next && address < cells->end)
+        address + size_classes[block->run_class].size >= cells->next && address < cells->end)
         set_aside(allocator->space, cells, kept);
 }
 
@@ -327,8 +338,8 @@ void allocator_resume(struct allocator *allocator) {
     LIST_FOREACH (block, &allocator->owned, link) {
         const run *cells = run_of(allocator, block);
         if (cells->next != cells->end)
-            mark_allocated(space->allocated, &size_classes[block->size_class],
-                           granule_of(space, cells->next), granule_of(space, cells->end));
+            bits_set_for_cells(space->allocated, &size_classes[block->run_class],
+                               granule_of(space, cells->next), granule_of(space, cells->end));
         for (uint32_t rest = cells->holes; rest; rest &= rest - 1)
             bit_set(space->allocated,
                     granule_of(space, hole_at(space, cells, __builtin_ctz(rest))));

@@ -25,6 +25,7 @@ struct allocator {
     /* A run that has filled its blocks gets half as many again, up to this, and goes through them
      * with no lock. A stop puts it back to one. */
     unsigned most_blocks;
+    bool starts_small; /* after a stop each run's new blocks double from one page */
     bool has_freed;
     bool copying;
     struct increment *into; /* where copies go */
@@ -123,7 +124,8 @@ ALWAYS_INLINE void allocator_list(struct allocator *allocator, run *cells, void 
 /* The same for any cell of a block. */
 ALWAYS_INLINE void allocator_give(struct allocator *allocator, run *cells,
                                   const struct block *block, void *cell) {
-    if (!(block->kind->flags & LOAM_UNZEROED)) zero_rest(cell, block->cell_size);
+    if (!(block->kind->flags & LOAM_UNZEROED))
+        zero_rest(cell, cell_size_at(allocator->space, block, cell));
     allocator_list(allocator, cells, cell);
 }
 

@@ -53,6 +53,14 @@ ALWAYS_INLINE size_t bits_find(const uint64_t *bits, size_t from, size_t to, boo
     return from < to ? from : to;
 }
 
+/* Just past the last bit that is set in [from, to), or `from`, which is a multiple of 64. */
+ALWAYS_INLINE size_t bits_after_last(const uint64_t *bits, size_t from, size_t to) {
+    size_t word = to / 64;
+    uint64_t set = PEEK(bits[word]) & (bit_mask(to) - 1);
+    while (!set && word * 64 > from) set = PEEK(bits[--word]);
+    return set ? word * 64 + 64 - (size_t)__builtin_clzll(set) : from;
+}
+
 static inline void bits_fill(uint64_t *bits, size_t from, size_t to, bool value) {
     for (size_t word = from / 64; from < to && word * 64 < to; word++) {
         uint64_t mask = bits_within(word, from, to), was = PEEK(bits[word]);

@@ -1,6 +1,7 @@
 #include "heap/block.h"
 
 #include "heap/increment.h"
+#include "heap/mixed.h"
 
 #include <string.h>
 
@@ -47,6 +48,7 @@ struct block *block_new(struct space *space, struct kind *kind, unsigned size_cl
                    ? NO_RUN
                    : kind->id * LOAM_RUNS_PER_KIND_ + size_class,
         .size_class = (uint8_t)size_class,
+        .run_class = (uint8_t)size_class,
         .epoch = space->epoch,
         .zeroed = taken->dirty == taken->dirty_end,
     };
@@ -86,16 +88,19 @@ static void leave_young(struct space *space, struct block *block) {
 
 void block_withdraw(struct block *block) {
     if (block->available) LIST_REMOVE(block, link);
-    block->available = false;
+    if (block->mixable) block->kind->mixing->sparse_count[block->size_class]--;
+    block->available = block->mixable = false;
 }
 
 static void set_live(struct space *space, struct block *block, size_t live) {
-    size_t change = live - block->live; /* wraps for a decrease */
-    space->old_cells += change;
-    space->old_bytes += change * block->cell_size;
-    block->kind->old_bytes += change * block->cell_size;
-    if (block->inherited) space->inherited_bytes += change * block->cell_size;
+    size_t bytes = block->mixed ? mixed_old_bytes(space, block) : live * block->cell_size;
+    size_t change = bytes - block_old_bytes(block); /* wraps for a decrease */
+    space->old_cells += live - block->live;
+    space->old_bytes += change;
+    block->kind->old_bytes += change;
+    if (block->inherited) space->inherited_bytes += change;
     block->live = (uint32_t)live;
+    block->mixed_bytes = (uint32_t)bytes;
 }
 
 static void clear_unlogged(struct space *space, struct block *block) {
@@ -115,6 +120,9 @@ void block_release(struct space *space, struct block *block) {
     }
     clear_unlogged(space, block);
     set_live(space, block, 0);
+    if (block->mixed)
+        bits_fill(space->ends, block_first_granule(space, block), block_last_granule(space, block),
+                  false);
     block_withdraw(block);
     leave_young(space, block);
     block_set_increment(block, NULL);
@@ -128,25 +136,28 @@ void block_release(struct space *space, struct block *block) {
 
 /* Where pages are tracked, filling a hole has all its neighbours scanned again. Where they are
  * shared with another process, it has them copied. */
-static uint32_t least_room(const struct space *space, const struct block *block) {
-    if (block->inherited) return block->cells - block->cells / 4;
+static size_t least_room(const struct space *space, const struct block *block) {
+    if (block->inherited) return (block->cells - block->cells / 4) * block->cell_size;
     bool tracked =
         space->tracked && (block->kind->flags & (KIND_SCANNED | LOAM_BARRIERED)) == KIND_SCANNED;
-    return block->cells / (tracked ? 2 : WORTHWHILE_DIVISOR);
+    return block->cells / (tracked ? 2 : WORTHWHILE_DIVISOR) * block->cell_size;
 }
 
-static void offer(struct block *block, uint32_t least) {
-    uint32_t room = block->cells - block->live;
+static void offer(const struct space *space, struct block *block, size_t least) {
+    size_t room = block_room(block);
     if (!room || room < least || block->available || (block->increment && block->increment->closed))
         return;
-    LIST_INSERT_HEAD(&block->kind->available[block->size_class], block, link);
+    struct block_list *list = block->kind->mixing ? mixing_list_for(space, block)
+                                                  : &block->kind->available[block->size_class];
+    if (!list) return;
+    LIST_INSERT_HEAD(list, block, link);
     block->available = true;
 }
 
 void block_recycle(struct space *space, struct block *block) {
     if (block->owned || block->young_index) return;
     if (block->live)
-        offer(block, least_room(space, block));
+        offer(space, block, least_room(space, block));
     else
         block_release(space, block);
 }
@@ -185,8 +196,10 @@ void block_whiten(struct space *space, struct block *block, bool all) {
 }
 
 static void poison(const struct space *space, const struct block *block, const uint64_t *dead) {
-    FOR_EACH_CELL (granule, dead, space, block)
-        cell_poison(space, granule_address(space, granule), block->cell_size);
+    FOR_EACH_CELL (granule, dead, space, block) {
+        char *cell = granule_address(space, granule);
+        cell_poison(space, cell, cell_size_at(space, block, cell));
+    }
 }
 
 /* Shared, since outside a stop the program may be annotating a live cell in the same word. */
@@ -324,7 +337,7 @@ void blocks_offer_all(struct space *space) {
         if (block->young_index && bits_count(space->allocated, first, end) != block->live) continue;
         leave_young(space, block); /* if it was in quarantine */
         block_recycle(space, block);
-        if (block->kind) offer(block, 0);
+        if (block->kind) offer(space, block, 0);
     }
 }
 
@@ -332,8 +345,7 @@ void blocks_set_inherited(struct space *space, bool inherited) {
     space->inherited_bytes = inherited ? space->old_bytes : 0;
     FOR_EACH_BLOCK (block, space) {
         block->inherited = inherited;
-        if (inherited && block->cells - block->live < least_room(space, block))
-            block_withdraw(block);
+        if (inherited && block_room(block) < least_room(space, block)) block_withdraw(block);
     }
 }
 
@@ -344,7 +356,7 @@ void block_trim(struct space *space, struct block *block) {
     FOR_EACH_CELL (granule, space->allocated, space, block) {
         char *cell = granule_address(space, granule);
         os_release(gap, (size_t)(cell - gap));
-        gap = cell + block->cell_size;
+        gap = cell + cell_size_at(space, block, cell);
     }
     os_release(gap, (size_t)(block_extent(block).high - gap));
 }

@@ -1,5 +1,15 @@
 #include "heap/check.h"
 
+static bool is_in_place(const struct space *space, const struct block *block, size_t granule) {
+    size_t first = block_first_granule(space, block);
+    if (!block->mixed) return (granule - first) * GRANULE % block->cell_size == 0;
+    size_t size = mixed_cell_size(space, granule_address(space, granule));
+    return (granule == first || bit_test(space->ends, granule - 1)) && size <= SMALL_MAX &&
+           size_classes[size_class_of(size)].size == size &&
+           granule + size / GRANULE <= block_last_granule(space, block) &&
+           bits_count(space->allocated, granule, granule + size / GRANULE) == 1;
+}
+
 const char *block_problem(const struct space *space, const struct block *block) {
     size_t first = block_first_granule(space, block), page = first * GRANULE / PAGE;
     size_t end = first + (size_t)block->pages * PAGE / GRANULE;
@@ -12,7 +22,7 @@ const char *block_problem(const struct space *space, const struct block *block) 
     if (bits_count(space->white, first, end)) return "has white cells between collections";
     size_t old = 0;
     FOR_EACH_BIT (granule, space->allocated, first, end) {
-        if ((granule - first) * GRANULE % block->cell_size) return "has a cell out of place";
+        if (!is_in_place(space, block, granule)) return "has a cell out of place";
         if (bit_test(space->old, granule))
             old++;
         else if (!block->young_index)
@@ -37,7 +47,7 @@ const char *space_problem(const struct space *space) {
     size_t used_bytes = 0, old_bytes = 0, in_increments = 0, young = 0;
     FOR_EACH_BLOCK (block, space) {
         used_bytes += (size_t)block->pages * PAGE;
-        old_bytes += block->live * block->cell_size;
+        old_bytes += block_old_bytes(block);
         in_increments += block->increment ? (size_t)block->pages * PAGE : 0;
         young += block->young_index != 0;
     }
@@ -52,7 +62,7 @@ const char *space_problem(const struct space *space) {
 const char *allocator_problem(const struct allocator *allocator) {
     const struct block *block;
     LIST_FOREACH (block, &allocator->owned, link) {
-        const run *cells = allocator_run(allocator, block->kind->id, block->size_class);
+        const run *cells = allocator_run(allocator, block->kind->id, block->run_class);
         const struct block *current = run_block(allocator->space, cells), *fellow = current;
         for (unsigned i = 0; fellow && fellow != block && i < MOST_OWNED; i++)
             fellow = &allocator->space->blocks[fellow->fellow];

@@ -42,6 +42,7 @@ struct kind {
     struct block_list blocks;
     struct block_list available[CLASS_COUNT]; /* unowned, with free cells worth finding */
     uint8_t blocks_filled[CLASS_COUNT];       /* up to a few: a rare kind starts small */
+    struct mixing *mixing;                    /* NULL unless its blocks may be mixed; not owned */
     size_t old_bytes, block_bytes;
 };
 

@@ -10,7 +10,7 @@
 #define FIRST_COVERED (32 * MIB)     /* growing the tables takes a system call for each */
 
 enum {
-    CELL_BITMAPS = 10,
+    CELL_BITMAPS = 11,
     BYTES_PER_BITMAP_BYTE = GRANULE * 8,
     GRANULES_PER_PAGE = PAGE / GRANULE,
     /* Each table starts this much further into a page than the one before, which keeps the same
@@ -72,7 +72,7 @@ static void place_tables(struct space *space) {
     uint64_t **bitmaps[CELL_BITMAPS] = {&space->allocated,   &space->old,      &space->white,
                                         &space->cycle_white, &space->unlogged, &space->moved,
                                         &space->pinned,      &space->attached, &space->freed,
-                                        &space->finalized};
+                                        &space->finalized,   &space->ends};
     for (int i = 0; i < CELL_BITMAPS; i++) *bitmaps[i] = place_table(space, GRANULES_PER_PAGE);
     space->pages = place_table(space, 8 * sizeof(struct page));
     space->block_ids = place_table(space, 8 * sizeof(uint32_t));

@@ -2,7 +2,8 @@
  * it.
  *
  * An object is only bytes. A block is a run of pages that holds cells of one size class and kind,
- * or one large cell. What is known about a cell is a bit at its first granule in each bitmap below.
+ * or one large cell; heap/mixed.h has the one exception.
+ * What is known about a cell is a bit at its first granule in each bitmap below.
  * Free pages have no bit set in any of them. The range and each table grow in place, in one arena.
  *
  * The heap lock guards all of this, with two exceptions. A thread sets `allocated` bits in the
@@ -23,7 +24,8 @@ enum {
     PAGE_EVERY_WORD = 4,
     PAGE_COUNTED = 8,
     PAGE_ROOTED = 16,
-    PAGE_TRACED_WHOLE = 32 /* by a callback, which cannot trace part of a cell */
+    PAGE_TRACED_WHOLE = 32, /* by a callback, which cannot trace part of a cell */
+    PAGE_MIXED = 64
 };
 
 /* All that the tracer needs for most references, in one load. Zero for a free page. */
@@ -39,7 +41,7 @@ struct __attribute__((aligned(8))) page {
 struct block {
     struct kind *kind; /* NULL while the descriptor is unused */
     char *start;
-    size_t cell_size;
+    size_t cell_size; /* unless it is mixed: cell_size_at() always knows */
     uint32_t pages, cells;
     uint32_t run;       /* the index of the run that takes its cells back when freed, or NO_RUN */
     uint32_t live;      /* its old cells */
@@ -48,10 +50,14 @@ struct block {
         uint32_t cursor; /* the granule at which its owner looks for the next run */
         uint32_t spare;  /* of a large cell: pages at its end that runtime/resize.h holds back */
     };
+    uint32_t mixed_bytes; /* of its old cells, if it is mixed */
     uint32_t holes;       /* as its owner's run had them when it was filled */
     uint32_t fellow;      /* the next in the ring of those that its owner's run has */
     uint32_t young_index; /* its place in space.young plus one, or 0 */
     uint8_t size_class;
+    uint8_t run_class;   /* of its owner's run, which differs only if it is mixed */
+    bool mixed;          /* it has cells of any class */
+    bool mixable;        /* it is available, and on a list of sparse blocks */
     uint8_t epoch;       /* differs from the space's while it holds cells that a cycle found dead */
     uint8_t idle;        /* full traces since anybody allocated in it */
     bool zeroed;         /* from the cursor on */
@@ -73,7 +79,7 @@ struct block {
     LIST_ENTRY(block) kind_link;
 };
 
-enum { PAGE_HINTS = 33, MOST_TABLES = 19 };
+enum { PAGE_HINTS = 33, MOST_TABLES = 20 };
 
 /* An array with so many bits for each page of the heap. */
 struct table {
@@ -85,6 +91,13 @@ struct table {
 struct masking {
     uintptr_t cleared;
     unsigned shift;
+};
+
+/* The allocation between two full traces. */
+struct round {
+    uint64_t start; /* the space's `allocated_bytes` */
+    size_t room;
+    size_t crowded; /* used bytes from which blocks may become mixed, or 0 if none may */
 };
 
 struct space {
@@ -105,6 +118,7 @@ struct space {
     uint64_t *attached;  /* it may have a finalizer, a weak reference, a hash or a pin */
     uint64_t *freed;     /* the program freed it, but it cannot be reused until it is collected */
     uint64_t *finalized; /* its kind's destructor has been queued; it is `attached` too */
+    uint64_t *ends; /* in a mixed block: this granule is a cell's last, or lies just before one */
 
     const struct config *config;
     struct encoding encoding;
@@ -133,6 +147,7 @@ struct space {
     uint64_t allocated_bytes; /* ever */
     uint64_t refunded_bytes;  /* ever: large cells freed at once */
     size_t old_bytes, old_cells;
+    struct round round;
     size_t inherited_bytes; /* of old cells */
 
     bool tracked; /* the kernel records which pages are written */
@@ -207,11 +222,48 @@ ALWAYS_INLINE struct page page_at(const struct page *pages, size_t offset) {
     return page;
 }
 
+/* After seeing that a block is mixed. Pairs with the stores in block_mix(). The sanitizer knows no
+ * fences, and needs none between atomic accesses. */
+ALWAYS_INLINE void ends_are_visible(void) {
+    if (!LOAM_SANITIZED) __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
 /* Where the cell at `offset` starts, if there is one. */
-ALWAYS_INLINE size_t cell_start(struct page page, size_t offset) {
+ALWAYS_INLINE size_t cell_start(const struct space *space, struct page page, size_t offset) {
     const struct size_class *size_class = &size_classes[page.size_class];
     size_t within = (size_t)page.index * PAGE + offset % PAGE;
+    if (UNLIKELY(page.flags & PAGE_MIXED)) {
+        ends_are_visible();
+        return bits_after_last(space->ends, (offset - within) / GRANULE, offset / GRANULE) *
+               GRANULE;
+    }
     return offset - within + (within * size_class->inverse >> 32) * size_class->size;
+}
+
+/* The size of an allocated cell on a mixed page. */
+ALWAYS_INLINE size_t mixed_cell_size(const struct space *space, const void *cell) {
+    size_t first = granule_of(space, cell);
+    ends_are_visible();
+    return (bits_find(space->ends, first, first + SMALL_MAX / GRANULE, true) + 1 - first) * GRANULE;
+}
+
+/* The size of one of a block's allocated cells. */
+ALWAYS_INLINE size_t cell_size_at(const struct space *space, const struct block *block,
+                                  const void *cell) {
+    return UNLIKELY(PEEK(block->mixed)) ? mixed_cell_size(space, cell) : block->cell_size;
+}
+
+static inline size_t block_old_bytes(const struct block *block) {
+    return block->mixed ? block->mixed_bytes : block->live * block->cell_size;
+}
+
+/* What its cells take when it is full. */
+static inline size_t block_capacity(const struct block *block) {
+    return block->mixed ? (size_t)block->pages * PAGE : block->cells * block->cell_size;
+}
+
+static inline size_t block_room(const struct block *block) {
+    return block_capacity(block) - block_old_bytes(block);
 }
 
 /* The block at an address that the space holds; one with no kind if the page is free. */
@@ -223,7 +275,7 @@ ALWAYS_INLINE struct block *block_of(const struct space *space, const void *addr
 ALWAYS_INLINE char *cell_at(const struct space *space, const void *address) {
     if (!space_holds(space, address)) return NULL;
     size_t offset = offset_of(space, address);
-    offset = cell_start(page_at(space->pages, offset), offset);
+    offset = cell_start(space, page_at(space->pages, offset), offset);
     return bit_test(space->allocated, offset / GRANULE) ? space->start + offset : NULL;
 }
 
@@ -287,8 +339,9 @@ static inline size_t block_first_granule(const struct space *space, const struct
     return granule_of(space, block->start);
 }
 
-/* Just past the granule at which the block's last cell starts. */
+/* Just past the granule at which the block's last cell may start. */
 static inline size_t block_last_granule(const struct space *space, const struct block *block) {
+    if (PEEK(block->mixed)) return granule_of(space, block->start + (size_t)block->pages * PAGE);
     return block_first_granule(space, block) + (block->cells - 1) * block->cell_size / GRANULE + 1;
 }
 
@@ -300,8 +353,20 @@ static inline struct extent block_extent(const struct block *block) {
 static inline void granules_around(const struct space *space, const struct block *block,
                                    struct extent part, size_t *first, size_t *end) {
     size_t offset = offset_of(space, part.low);
-    *first = cell_start(page_at(space->pages, offset), offset) / GRANULE;
+    *first = cell_start(space, page_at(space->pages, offset), offset) / GRANULE;
     *end = min_size(granule_of(space, part.high), block_last_granule(space, block));
+}
+
+/* Sets the bit `from`, and one for each further cell of a class, below `to`. */
+ALWAYS_INLINE void bits_set_for_cells(uint64_t *bits, const struct size_class *size_class,
+                                      size_t from, size_t to) {
+    do {
+        size_t word = from / 64;
+        uint64_t starts = size_class->starts << from % 64;
+        if (to < word * 64 + 64) starts &= bit_mask(to) - 1;
+        POKE(bits[word], bits[word] | starts);
+        from = word * 64 + 63 - (size_t)__builtin_clzll(starts) + size_class->size / GRANULE;
+    } while (from < to);
 }
 
 #define FOR_EACH_CELL(granule, bits, space, block)                                                 \

@@ -118,7 +118,7 @@ static void add_pair(struct capture *capture, uint32_t holder, uintptr_t key_wor
 static void add_preview(struct capture *capture, const struct block *block, const char *cell) {
     char text[PREVIEW_SIZE];
     if (!(block->kind->flags & (KIND_SCANNED | KIND_IS_WEAK)) &&
-        preview_of(cell, block->cell_size, text))
+        preview_of(cell, cell_size_at(capture->space, block, cell), text))
         need(capture, VEC_PUSH(&capture->graph->previews, struct graph_preview,
                                *node_of(capture, cell), graph_intern(capture->graph, text)));
 }
@@ -131,7 +131,7 @@ static uint32_t node_for_cell(struct capture *capture, char *cell) {
         bit_test(capture->space->attached, granule_of(capture->space, cell))
             ? registry_find(&capture->snapshot->heap->attachments.identities, cell)
             : NULL;
-    struct graph_node made = {.size = block->cell_size,
+    struct graph_node made = {.size = cell_size_at(capture->space, block, cell),
                               .name = graph_intern(capture->graph, block->kind->name),
                               .edges_end = identity ? identity->site : 0,
                               .type =
@@ -190,17 +190,17 @@ static void link_from_cell(struct capture *capture, const loam_word_ *slot,
     const struct block *block = block_of(capture->space, source);
     uint32_t from = *node_of(capture, source);
     size_t offset = (uintptr_t)slot - (uintptr_t)source;
+    size_t size = cell_size_at(capture->space, block, source);
     char name[128] = "";
-    if (offset < block->cell_size) kind_field_name(block->kind, source, offset, name, sizeof name);
+    if (offset < size) kind_field_name(block->kind, source, offset, name, sizeof name);
     if (*name) {
         add_named_link(capture, from, edge.to, name,
                        edge_is_conservative(&edge) ? EDGE_CONSERVATIVE_NAME : EDGE_EXACT_NAME);
         return;
     }
     /* A callback may report slots that lie elsewhere. They are numbered after the cell's own. */
-    edge.label = (uint32_t)(offset < block->cell_size
-                                ? offset / sizeof *slot
-                                : block->cell_size / sizeof *slot + next_index(capture, from));
+    edge.label = (uint32_t)(offset < size ? offset / sizeof *slot
+                                          : size / sizeof *slot + next_index(capture, from));
     add_link(capture, from, edge);
 }
 

@@ -18,7 +18,7 @@ static void visit(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
         char *address = decode_slot(space, read_slot(slot), tracer->strength);
         if (!space_holds(space, address)) continue;
         size_t offset = offset_of(space, address);
-        char *cell = space->start + cell_start(page_at(space->pages, offset), offset);
+        char *cell = space->start + cell_start(space, page_at(space->pages, offset), offset);
         if (displacement_is_valid(space, (size_t)(address - cell), tracer->strength) &&
             walk->edge(walk, slot, cell) && bit_test(space->allocated, granule_of(space, cell)))
             reach(walk, cell);
@@ -37,7 +37,8 @@ static void scan_queue(struct walk *walk) {
     while (walk->scanned < walk->queue.count) {
         walk->source = VEC_AT(&walk->queue, char *, walk->scanned++);
         const struct block *block = block_of(&walk->heap->space, walk->source);
-        kind_trace(block->kind, walk->source, block->cell_size, 0, block->cell_size, &walk->tracer);
+        size_t size = cell_size_at(&walk->heap->space, block, walk->source);
+        kind_trace(block->kind, walk->source, size, 0, size, &walk->tracer);
     }
     walk->source = NULL;
 }

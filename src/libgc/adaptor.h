@@ -145,6 +145,10 @@ static inline struct block *gc_block(const void *cell) {
     return block_of(&gc.heap->space, cell);
 }
 
+static inline size_t gc_cell_size(const void *cell) {
+    return cell_size_at(&gc.heap->space, gc_block(cell), cell);
+}
+
 /* Whether the program has freed a cell that has to wait for a collection. */
 static inline bool gc_is_freed(const char *cell) {
     const struct space *space = &gc.heap->space;

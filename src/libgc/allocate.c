@@ -280,7 +280,7 @@ void *gc_free_locked(char *cell) {
     const struct block *block = gc_block(cell);
     if (gc.collecting || !cell_annotate(space, space->freed, cell)) return NULL;
     attachments_forget(&gc.heap->attachments, cell);
-    return block->kind->flags & KIND_SCANNED ? memset(cell, 0, block->cell_size) : cell;
+    return block->kind->flags & KIND_SCANNED ? memset(cell, 0, gc_cell_size(cell)) : cell;
 }
 
 ALWAYS_INLINE void count_freed(loam_kind kind, size_t size) {
@@ -293,7 +293,7 @@ static NOINLINE void free_slowly(void *object) {
     if (!object || gc_cell(object) != object) return;
     loam_thread *self = gc_self();
     const struct block *block = gc_block(object);
-    size_t size = block->cell_size;
+    size_t size = gc_cell_size(object);
     loam_kind kind = block->kind->id;
     void *freed;
     if (UNLIKELY(!self || world_is_locked_by_caller(self->world))) {
@@ -307,7 +307,8 @@ static NOINLINE void free_slowly(void *object) {
 }
 
 static NOINLINE void free_out_of_line(void *object, loam_thread *self) {
-    const struct block *block = block_if_freed_quickly(self, object);
+    struct home home = home_if_freed_quickly(self, object);
+    const struct block *block = home.block;
     if (!block) {
         thread_leave(self);
         free_slowly(object);
@@ -315,7 +316,7 @@ static NOINLINE void free_out_of_line(void *object, loam_thread *self) {
     }
     loam_kind kind = block->kind->id;
     size_t size = block->cell_size;
-    allocator_give(&self->allocator, &self->fast.runs[block->run], block, object);
+    allocator_give(&self->allocator, &self->fast.runs[home.run], block, object);
     thread_leave(self);
     count_freed(kind, size);
 }
@@ -334,8 +335,8 @@ HOT void GC_free(void *object) {
         return;
     }
     thread_enter(self);
-    const struct block *block = block_if_freed_quickly(self, object);
-    size_t index = block ? block->run : NO_RUN, size = block ? block->cell_size : 0;
+    struct home home = home_if_freed_quickly(self, object);
+    size_t index = home.run, size = home.block ? home.block->cell_size : 0;
     bool zeroes = is_run_of(index, NORMAL);
     if (UNLIKELY(zeroes ? size > MOST_ZEROED_INLINE : !is_run_of(index, ATOMIC))) {
         free_out_of_line(object, self);
@@ -379,8 +380,9 @@ void *GC_realloc(void *object, size_t size) {
     if (!cell) gc_abort("GC_realloc: the pointer is not to an object");
     struct block *block = block_of(&gc.heap->space, cell);
     const struct kind *kind = block->kind;
-    size_t offset = (size_t)((char *)object - cell), room = block->cell_size - offset;
-    size_t old_size = usable_size(block) - min_size(offset, usable_size(block));
+    size_t offset = (size_t)((char *)object - cell), room = gc_cell_size(cell) - offset;
+    size_t usable = usable_size(&gc.heap->space, cell),
+           old_size = usable - min_size(offset, usable);
     if (padded(size) <= room && size >= room / 2) {
         /* What is cut off must keep nothing alive, and must read as zero if it grows back. */
         if (!(kind->flags & LOAM_UNZEROED) && size < old_size)

@@ -54,7 +54,7 @@ static char *report_part(const struct space *space, char *start, GC_heap_section
             fn(start, start + PAGE, GC_HEAP_SECTION_TYPE_PADDING, data);
             return start + PAGE;
         }
-        char *cells_end = start + block->cells * block->cell_size, *end = block_extent(block).high;
+        char *cells_end = start + block_capacity(block), *end = block_extent(block).high;
         fn(start, cells_end, GC_HEAP_SECTION_TYPE_USED, data);
         if (cells_end < end) fn(cells_end, end, GC_HEAP_SECTION_TYPE_PADDING, data);
         return end;

@@ -45,7 +45,7 @@ static void print_object(const char *what, char *cell) {
         GC_err_printf("%s at %p (%s:%d, sz=%zu, %s)\n", what, (void *)object, record->file,
                       record->line, record->size, type);
     else
-        GC_err_printf("%s at %p (sz=%zu, %s)\n", what, (void *)object, block->cell_size, type);
+        GC_err_printf("%s at %p (sz=%zu, %s)\n", what, (void *)object, gc_cell_size(cell), type);
     found_fault = true;
 }
 

@@ -29,8 +29,7 @@ static void each_disclaimed(struct marker *marker, bool only_marking,
 }
 
 static void keep_contents(struct marker *marker, char *cell) {
-    const struct block *block = gc_block(cell);
-    marker_scan(marker, block, cell, 0, block->cell_size);
+    marker_scan(marker, gc_block(cell), cell, 0, gc_cell_size(cell));
 }
 
 void gc_mark_from_disclaimed(struct marker *marker) {

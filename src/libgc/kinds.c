@@ -1,6 +1,7 @@
 /* libgc's object kinds, each one a kind of the heap. A descriptor that names fixed words becomes a
  * layout, which is scanned much faster than by a callback. Every slot is conservative. */
 #include "base/error.h"
+#include "heap/mixed.h"
 #include "libgc/adaptor.h"
 
 #include <stdlib.h>
@@ -31,6 +32,9 @@ bool gc_make_first_kinds(loam_heap *heap) {
                                                    NULL, NULL, &infos[i])))
             return false;
     }
+    static struct mixing mixings[2];
+    space_kind(&heap->space, ATOMIC)->mixing = &mixings[0];
+    space_kind(&heap->space, NORMAL)->mixing = &mixings[1];
     return true;
 }
 

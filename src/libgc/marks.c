@@ -50,7 +50,7 @@ void GC_enumerate_reachable_objects_inner(GC_reachable_object_proc proc, void *d
     FOR_EACH_BLOCK (block, space) {
         FOR_EACH_CELL (granule, space->allocated, space, block) {
             char *cell = granule_address(space, granule);
-            if (GC_is_marked(cell)) proc(cell, usable_size(block), data);
+            if (GC_is_marked(cell)) proc(cell, usable_size(space, cell), data);
         }
     }
 }

@@ -13,7 +13,8 @@ int GC_is_heap_ptr(const void *pointer) {
 
 size_t GC_size(const void *object) {
     const struct block *block = GC_is_heap_ptr(object) ? gc_block(object) : NULL;
-    return block ? usable_size(block) : 0;
+    if (block && PEEK(block->mixed) && !(object = gc_cell(object))) return 0;
+    return block ? usable_size(&gc.heap->space, object) : 0;
 }
 
 int GC_get_kind_and_size(const void *object, size_t *size) {

@@ -15,7 +15,7 @@ struct GC_ms_entry *GC_ms_push_obj_descr(void *object, GC_word descriptor, struc
                                          struct GC_ms_entry *limit) {
     (void)limit;
     char *cell = gc_cell(object);
-    size_t size = cell ? (size_t)(cell + gc_block(cell)->cell_size - (char *)object) : PTRDIFF_MAX;
+    size_t size = cell ? (size_t)(cell + gc_cell_size(cell) - (char *)object) : PTRDIFF_MAX;
     gc_trace_described((loam_tracer *)top, object, size, descriptor);
     return top;
 }
@@ -89,7 +89,7 @@ static void push_stack_from(const loam_thread *thread, char *pointer) {
     char *cell = gc_cell(pointer);
     if (cell) {
         gc_push_cell(cell);
-        push_frames(NULL, pointer, cell + gc_block(cell)->cell_size);
+        push_frames(NULL, pointer, cell + gc_cell_size(cell));
     } else if (extent_holds(own, pointer) || extent_holds(own, bottom - 1)) {
         char *in_use = os_stack_low_water(own);
         push_frames(NULL, pointer > in_use ? pointer : in_use, own.high);

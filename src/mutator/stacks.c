@@ -61,7 +61,7 @@ static void visit_undeclared(struct scan *scan, char *in_use, char *top) {
     scan->interrupted = NULL;
     tracer_visit(scan->tracer, &scan->in_use, &scan->in_use + 1); /* it may itself be an object */
     if (cell)
-        visit_used_range(scan, in_use, cell + block_of(space, cell)->cell_size);
+        visit_used_range(scan, in_use, cell + cell_size_at(space, block_of(space, cell), cell));
     else
         os_each_used_range(in_use, top, visit_used_range, scan);
 }

@@ -29,6 +29,8 @@ static void *try_to_place(loam_thread *self, struct order *order, enum placement
     if (order->kind->flags & KIND_UNCOUNTED) heap_note_unbarriered(self->heap);
     RULE(13, order->size_class == LARGE || order->size <= size_classes[order->size_class].size);
     self->allocator.most_blocks = blocks_at_a_time(self->heap);
+    if (!self->allocator.runs.count) sizing_note_threads(self->heap); /* this one is new */
+    self->allocator.starts_small = self->heap->sizing.has_many_threads;
     self->made_large = order->size_class == LARGE;
     void *cell = self->made_large ? allocate_large(self->allocator.space, order->kind, order->size,
                                                    order->alignment, &order->pages)

@@ -17,7 +17,8 @@ static bool has_to_wait(const loam_heap *heap, const struct block *block, size_t
 
 static void free_later(const struct space *space, const struct block *block, char *cell,
                        bool emptied) {
-    if ((block->kind->flags & KIND_SCANNED) && !emptied) memset(cell, 0, block->cell_size);
+    if ((block->kind->flags & KIND_SCANNED) && !emptied)
+        memset(cell, 0, cell_size_at(space, block, cell));
     cell_annotate(space, space->freed, cell);
     if (UNLIKELY(space->checker)) cell_forbid_freed(block, cell);
 }
@@ -64,7 +65,8 @@ enum free_result heap_free(loam_thread *self, char *cell) {
     enum free_result result = heap_check_freeable(space, cell);
     struct block *block = result == FREED ? block_of(space, cell) : NULL;
     run *cells = block && block->size_class != LARGE
-                     ? allocator_run(&self->allocator, block->kind->id, block->size_class)
+                     ? allocator_run(&self->allocator, block->kind->id,
+                                     size_class_of(cell_size_at(space, block, cell)))
                      : NULL;
     size_t granule = granule_of(space, cell);
     bool needs_lock = block && (!cells || may_be_named(self->heap, block, granule));

@@ -17,7 +17,7 @@ void pressure_init(struct pressure *pressure) {
     *pressure = (struct pressure){.bytes_per_finalizer = USUAL_BYTES_PER_FINALIZER, .patience = 1};
 }
 
-static void want(loam_heap *heap, loam_thread *self, enum demand demand) {
+void pressure_want(loam_heap *heap, loam_thread *self, enum demand demand) {
     struct pressure *pressure = &heap->pressure;
     if (!pressure->wanted || demand > pressure->demand) pressure->demand = demand;
     pressure->wanted = true;
@@ -45,7 +45,7 @@ void pressure_note_external(loam_heap *heap, loam_thread *self, ptrdiff_t bytes)
     size_t settled = before - min_size(pressure->recent, before);
     if (settled > pressure->least_external + sizing_room(heap) &&
         !cycle_is_collecting(&heap->cycle))
-        want(heap, self, DEMAND_TRACE);
+        pressure_want(heap, self, DEMAND_TRACE);
     pressure->clock += more;
     pressure->recent += more;
     if (self && heap_clock(heap) >= heap->due) thread_hide_runs(self);
@@ -74,7 +74,7 @@ static size_t look_at_files(loam_heap *heap, loam_thread *self, double held) {
     unsigned level = 0;
     for (; left > 2 && files_left_are_under(limit, left); left /= 2) level++;
     if (level > pressure->file_level && (level >= URGENT_LEVEL || is_affordable(heap, held, true)))
-        want(heap, self, DEMAND_FULL);
+        pressure_want(heap, self, DEMAND_FULL);
     pressure->file_level = level;
     return left;
 }
@@ -97,7 +97,7 @@ void pressure_note_finalizers(loam_heap *heap, loam_thread *self) {
     double held =
         (double)(count - pressure->least_finalizers) * (double)pressure->bytes_per_finalizer;
     if (held >= (double)room * pressure->patience && is_affordable(heap, held, false))
-        want(heap, self, DEMAND_MINOR);
+        pressure_want(heap, self, DEMAND_MINOR);
     size_t files = look_at_files(heap, self, held) / FILES_PER_FINALIZER;
     pressure->next_look = count + 1 + min_size(min_size(files, BETWEEN_LOOKS), room / each / 4);
 }

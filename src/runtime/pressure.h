@@ -29,6 +29,9 @@ void pressure_init(struct pressure *pressure);
 void pressure_note_finalizers(loam_heap *heap, loam_thread *self);
 void pressure_note_external(loam_heap *heap, loam_thread *self, ptrdiff_t bytes);
 
+/* Likewise, for any reason. */
+void pressure_want(loam_heap *heap, loam_thread *self, enum demand demand);
+
 /* Runs the collection that is wanted. */
 void pressure_relieve(loam_heap *heap, loam_thread *self);
 

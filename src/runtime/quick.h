@@ -24,19 +24,25 @@ ALWAYS_INLINE void *allocate_quickly(loam_thread *self, loam_kind kind, size_t s
     return cell;
 }
 
-/* Between thread_enter() and thread_leave(): the block of a small cell that nothing in the
- * collector can name, so that it may go on the free list of the thread's run `block->run`.
- * Otherwise NULL. */
-ALWAYS_INLINE const struct block *block_if_freed_quickly(const loam_thread *self,
-                                                         const void *cell) {
+struct home {
+    const struct block *block;
+    size_t run; /* the index of the thread's run, or NO_RUN */
+};
+
+/* Between thread_enter() and thread_leave(): which free list a small cell may go on, if nothing in
+ * the collector can name it. */
+ALWAYS_INLINE struct home home_if_freed_quickly(const loam_thread *self, const void *cell) {
     const struct space *space = self->allocator.space;
+    const struct home none = {.run = NO_RUN};
     size_t granule = granule_of(space, cell);
     if (UNLIKELY(!space_holds(space, cell) || (uintptr_t)cell % GRANULE || self->scrutinised ||
                  !bit_test(space->allocated, granule)))
-        return NULL;
+        return none;
     const struct block *block = block_of(space, cell);
-    if (UNLIKELY(block->run >= self->fast.run_count || PEEK(block->annotated) ||
+    size_t index = PEEK(block->run);
+    if (UNLIKELY(index >= self->fast.run_count || PEEK(block->annotated) ||
                  ((const struct freed_cell *)cell)->seal == freed_seal(cell)))
-        return NULL;
-    return UNLIKELY(self->heap->sticky_marks) && bit_test(space->old, granule) ? NULL : block;
+        return none;
+    if (UNLIKELY(self->heap->sticky_marks) && bit_test(space->old, granule)) return none;
+    return (struct home){block, index};
 }

@@ -1,9 +1,10 @@
 #include "runtime/heap.h"
 
-#define LEAST_WAIT (1000 * MILLISECOND)  /* a shorter lull is part of the program's work */
-#define LEAST_WORTH (16 * MIB)           /* a smaller heap has little to give back */
-#define BETWEEN_LOOKS (20 * MILLISECOND) /* so that a cycle which time has begun gets its slices   \
-                                          */
+#define LEAST_WAIT (1000 * MILLISECOND) /* a shorter lull is part of the program's work */
+#define LEAST_WORTH (16 * MIB)          /* a smaller heap has little to give back */
+#define BETWEEN_LOOKS                                                                              \
+    (20 * MILLISECOND) /* so that a cycle which time has begun gets its slices                     \
+                        */
 
 enum {
     TAKES_BETWEEN_LOOKS = 512, /* a block's worth; reading the clock adds under 1% to their cost */

@@ -7,8 +7,10 @@
 #include "runtime/heap.h"
 
 /* The bytes of a cell that the program may use. */
-static inline size_t usable_size(const struct block *block) {
-    return block->cell_size - (block->size_class == LARGE ? (size_t)PEEK(block->spare) * PAGE : 0);
+static inline size_t usable_size(const struct space *space, const void *cell) {
+    const struct block *block = block_of(space, cell);
+    size_t spare = block->size_class == LARGE ? (size_t)PEEK(block->spare) * PAGE : 0;
+    return cell_size_at(space, block, cell) - spare;
 }
 
 /* Has a cell whose bytes from `size` on are zero offer little more than that. */

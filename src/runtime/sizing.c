@@ -5,6 +5,7 @@
  * is cheap to keep. Where every trace stops the program, its cost in time adjusts that. A size that
  * the heap has reached is already paid for, so it is given up slowly, unless the live data has
  * collapsed. */
+#include "heap/mixed.h"
 #include "runtime/heap.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@
 #define LEAST_REST (2 * MIB)               /* of a process: the C library and a stack */
 #define REST_SHELF_LIFE (20 * MILLISECOND) /* a thousand times what reading it takes */
 #define LEAST_SET_ROOM (256 * KIB)         /* where the user has set the growth or a limit */
+#define THREAD_IN_WHOLE_BLOCKS (512 * KIB) /* one for each of sixteen sizes */
 #define LEAST_RELEASE (256 * KIB)          /* smaller runs are not worth a broken huge page */
 
 /* A fault costs several times what filling the page does. With so many bytes allocated for each
@@ -24,6 +26,10 @@ enum { ALLOCATED_PER_REFAULT = 512 };
 
 /* Room is each worker's own, while what they inherit is shared. So that counts for a third. */
 enum { INHERITED_DIVISOR = 3 };
+
+/* The demand for each size wavers, so this part of the heap's size is often in holes for no fault.
+ */
+enum { USUAL_HOLES_DIVISOR = 16 };
 
 void sizing_init(struct sizing *sizing) {
     *sizing = (struct sizing){.process = os_process_id(), .giving.to_keep = SIZE_MAX};
@@ -136,17 +142,40 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
     return max_size(size, min_size(previous - previous / 32, size + 2 * live));
 }
 
-void sizing_update(loam_heap *heap, size_t live) {
-    if (heap->sizing.parent) look_at_process(heap);
-    heap->sizing.size = wanted_size(heap, live);
-    heap->sizing.is_growing = live > heap->sizing.live + heap->sizing.live / 4;
-    heap->sizing.live = live;
-    sizing_apply_limits(heap);
-}
-
 static size_t soft_limit(const loam_heap *heap) {
     return heap->config.soft_max_heap ? heap->config.soft_max_heap
                                       : heap->sizing.system.comfortable;
+}
+
+/* Young cells that die are no reason for a full trace. */
+static uint64_t growth_clock(const loam_heap *heap) {
+    return heap->sticky_marks ? heap->space.old_bytes : heap_clock(heap);
+}
+
+/* Counting knows cells only by their class. */
+static size_t crowded_size(const loam_heap *heap) {
+    size_t size = heap->sizing.size;
+    return heap->collector->operations
+               ? 0
+               : min_size(size + size / USUAL_HOLES_DIVISOR, soft_limit(heap));
+}
+
+void sizing_note_threads(loam_heap *heap) {
+    size_t many = 2 + heap->sizing.size / THREAD_IN_WHOLE_BLOCKS;
+    heap->sizing.has_many_threads = world_has_threads(&heap->world, many);
+}
+
+void sizing_update(loam_heap *heap, size_t live) {
+    struct sizing *sizing = &heap->sizing;
+    if (sizing->parent) look_at_process(heap);
+    sizing->size = wanted_size(heap, live);
+    sizing->is_growing = live > sizing->live + sizing->live / 4;
+    sizing->live = live;
+    sizing->garbage = min_size(heap->attachments.resurrected_bytes, live);
+    sizing->grown_from = growth_clock(heap);
+    sizing_apply_limits(heap);
+    sizing_note_threads(heap);
+    mixing_begin_round(&heap->space, sizing_room(heap), crowded_size(heap));
 }
 
 /* Live data may exceed the soft limit, and must not then be traced for every few objects. So no
@@ -167,7 +196,24 @@ void sizing_apply_limits(loam_heap *heap) {
     size_t size = min_size(max_size(sizing->size, heap->config.min_heap), limit - limit / 16);
     size_t soft = soft_limit(heap);
     heap->space.limit = limit;
-    sizing->size = size > soft ? min_size(size, max_size(soft, frugal_size(heap))) : size;
+    sizing->least_room = frugal_size(heap) - sizing->live;
+    sizing->size = min_size(size, max_size(soft, sizing->live + sizing->least_room));
+}
+
+size_t sizing_bound(const loam_heap *heap) {
+    return min_size(heap->space.limit, max_size(soft_limit(heap), heap->sizing.size));
+}
+
+/* The size counts cells, but the soft limit counts holes too. Copying leaves none. */
+static void keep_to_soft_limit(loam_heap *heap, size_t large) {
+    struct sizing *sizing = &heap->sizing;
+    if (LIKELY(heap->space.used_bytes + large <= sizing_bound(heap)) ||
+        sizing_bound(heap) == heap->space.limit || heap->collector->copy_reserve ||
+        cycle_has_work(&heap->cycle) ||
+        growth_clock(heap) < sizing->grown_from + sizing->least_room)
+        return;
+    sizing->grown_from = growth_clock(heap);
+    pressure_want(heap, NULL, DEMAND_TRACE);
 }
 
 /* A heap that has to shrink collects soon. */
@@ -188,6 +234,7 @@ void sizing_follow_limits(loam_heap *heap, size_t large) {
     }
     if (system_limits_are_stale(&heap->sizing.system, &heap->space, large))
         read_limits(heap, large);
+    keep_to_soft_limit(heap, large);
 }
 
 bool sizing_limit_has_risen(loam_heap *heap) {
@@ -257,7 +304,7 @@ void sizing_release_all(loam_heap *heap) {
     trim_tables(heap);
     trim_tables(heap);
     FOR_EACH_BLOCK (block, space)
-        if (!block->owned && block->live < block->cells) block_trim(space, block);
+        if (!block->owned && block_room(block)) block_trim(space, block);
 }
 
 bool sizing_is_overgrown(const loam_heap *heap) {

@@ -17,14 +17,18 @@ struct giving {
 struct sizing {
     size_t pause_bytes; /* could be allocated in the time of a full collection; 0 if not known */
     uint64_t last_time, last_allocated, last_paused; /* at the end of the last one */
-    size_t size;         /* the heap should be collected when its cells take this much */
-    size_t live;         /* after the last full trace */
-    unsigned steady;     /* full traces in a row that found about as much as the one before */
-    bool is_growing;     /* the last full trace found a quarter more than the one before */
-    size_t rest;         /* of the process, resident beside the heap */
-    uint64_t rest_time;  /* when that was read */
-    int process, parent; /* `parent` is 0 unless the heap is shared with it */
-    bool has_forked;     /* and the child has yet to allow for it */
+    size_t size;           /* the heap should be collected when its cells take this much */
+    size_t live;           /* after the last full trace */
+    size_t garbage;        /* of that, kept only for finalizers */
+    size_t least_room;     /* however low the soft limit is */
+    uint64_t grown_from;   /* where the growth since the last full trace is counted from */
+    unsigned steady;       /* full traces in a row that found about as much as the one before */
+    bool is_growing;       /* the last full trace found a quarter more than the one before */
+    size_t rest;           /* of the process, resident beside the heap */
+    uint64_t rest_time;    /* when that was read */
+    int process, parent;   /* `parent` is 0 unless the heap is shared with it */
+    bool has_forked;       /* and the child has yet to allow for it */
+    bool has_many_threads; /* whole blocks for the sizes that each uses would fill the heap */
     struct giving giving;
     struct system_limits system;
     unsigned futile;    /* collections in a row, at the limit, that freed almost nothing */
@@ -43,8 +47,14 @@ void sizing_after_full(loam_heap *heap, struct result result, enum demand demand
 /* Sets the size from the live data that a full trace found. */
 void sizing_update(loam_heap *heap, size_t live);
 
+/* Sets `has_many_threads` afresh. */
+void sizing_note_threads(loam_heap *heap);
+
 /* Applies the configuration's limits again, after they changed. */
 void sizing_apply_limits(loam_heap *heap);
+
+/* What the heap has to keep to: its limit, or its soft limit if the live data allows. */
+size_t sizing_bound(const loam_heap *heap);
 
 /* Before an allocation, of a `large` cell or else 0: now and then, reads what the system allows. */
 void sizing_follow_limits(loam_heap *heap, size_t large);

@@ -66,7 +66,7 @@ ALWAYS_INLINE size_t *keep_resolved(struct view view, const size_t *found, size_
                                     size_t *kept) {
     for (size_t i = 0; i < count; i++) {
         size_t offset = found[i];
-        uint64_t valid = resolve(view.displacements, page_at(view.pages, offset), &offset);
+        uint64_t valid = resolve(&view, page_at(view.pages, offset), &offset);
         *kept = offset;
         kept += bit_test(view.white, offset / GRANULE) & valid;
     }

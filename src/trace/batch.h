@@ -65,6 +65,7 @@ struct view {
     size_t extent;
     uint64_t *white;
     const uint64_t *allocated;
+    const struct space *space; /* only for mixed pages */
     const struct page *pages;
     const uint8_t *displacements; /* NULL if all are valid */
     uintptr_t address_bits;       /* of a word, leaving out its tag and box */
@@ -86,8 +87,9 @@ ALWAYS_INLINE loam_word_ *found_slot(const struct found *found, size_t index) {
 }
 
 /* Moves an offset to the start of its cell, and returns 1 if it is a valid reference to that. */
-ALWAYS_INLINE uint64_t resolve(const uint8_t *displacements, struct page page, size_t *offset) {
-    size_t start = cell_start(page, *offset), displacement = *offset - start;
+ALWAYS_INLINE uint64_t resolve(const struct view *view, struct page page, size_t *offset) {
+    const uint8_t *displacements = view->displacements;
+    size_t start = cell_start(view->space, page, *offset), displacement = *offset - start;
     *offset = start;
     if (!displacements) return 1;
     return (displacement == 0) |

@@ -41,7 +41,7 @@ void remember_found(struct marker *marker, size_t count) {
     const struct view *view = &marker->view;
     for (size_t i = 0; i < count; i++) {
         size_t offset = marker->found.offsets[i];
-        if (resolve(view->displacements, page_at(view->pages, offset), &offset))
+        if (resolve(view, page_at(view->pages, offset), &offset))
             remember(marker, found_slot(&marker->found, i), (char *)view->start + offset);
     }
 }
@@ -135,7 +135,7 @@ ALWAYS_INLINE size_t find_white(const struct view *view, const uint64_t *moved, 
     for (size_t i = 0; i < count; i++) {
         size_t start = found->offsets[i];
         struct page page = page_at(view->pages, start);
-        size_t is_white = resolve(view->displacements, page, &start);
+        size_t is_white = resolve(view, page, &start);
         is_white &= bit_test(view->white, start / GRANULE);
         found->scratch[white] = start << INDEX_BITS | i;
         white += is_white;

@@ -26,6 +26,7 @@ bool marker_init(struct marker *marker, struct space *space, enum marker_role ro
         .start = (uintptr_t)space->start,
         .white = role == MARKER_OF_STOP ? space->white : space->cycle_white,
         .allocated = space->allocated,
+        .space = space,
         .pages = space->pages,
         .address_bits = space->encoded ? ADDRESS_MASK & ~(uintptr_t)7 : UINTPTR_MAX,
         .encoding = space->encoding,
@@ -121,7 +122,7 @@ static NOINLINE void wake_for_found(struct marker *marker, size_t count) {
     const struct view *view = &marker->view;
     for (size_t i = 0; i < count; i++) {
         size_t offset = marker->found.offsets[i];
-        if (resolve(view->displacements, page_at(view->pages, offset), &offset) &&
+        if (resolve(view, page_at(view->pages, offset), &offset) &&
             bit_test(view->white, offset / GRANULE) &&
             bit_test(marker->space->attached, offset / GRANULE))
             marker_wake(marker, (char *)view->start + offset);
@@ -233,7 +234,7 @@ void marker_scan(struct marker *marker, const struct block *block, char *cell, s
     if (kind->trace && mode_needs_slots(marker->view.mode)) marker_catch_up(marker);
     marker->holder = cell;
     marker->traced = kind->trace ? cell : NULL;
-    kind_trace(kind, cell, block->cell_size, from, to, &marker->tracer);
+    kind_trace(kind, cell, cell_size_at(marker->space, block, cell), from, to, &marker->tracer);
     marker->holder = marker->traced = NULL;
 }
 
@@ -241,8 +242,9 @@ void marker_scan(struct marker *marker, const struct block *block, char *cell, s
 static NOINLINE size_t scan_chunk(struct marker *marker, char *address) {
     const struct space *space = marker->space;
     struct page page = page_at(space->pages, offset_of(space, address));
-    size_t size = size_classes[page.size_class].size;
     if ((page.flags & PAGE_EVERY_WORD) && page.size_class != LARGE) {
+        size_t size = UNLIKELY(page.flags & PAGE_MIXED) ? mixed_cell_size(space, address)
+                                                        : size_classes[page.size_class].size;
         marker->tracer.strength = page.flags & PAGE_AMBIGUOUS ? AMBIGUOUS : EXACT;
         marker->tracer.visit(&marker->tracer, (loam_word_ *)address,
                              (loam_word_ *)(address + size));

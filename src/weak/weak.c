@@ -163,7 +163,11 @@ static size_t dead_bytes(const struct marker *marker, size_t index) {
     size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
     size_t cells = bits_count(marker->view.white, first, end);
     if (block->evacuating) cells -= bits_count(space->moved, first, end);
-    return cells * block->cell_size;
+    if (!block->mixed) return cells * block->cell_size;
+    size_t bytes = 0;
+    FOR_EACH_BIT (granule, marker->view.white, first, end)
+        bytes += mixed_cell_size(space, granule_address(space, granule));
+    return bytes;
 }
 
 static void count_dead(struct weak_pass *pass, size_t index) {
@@ -181,7 +185,8 @@ static void keep_what_follows(struct weak_pass *pass, size_t index) {
     const struct block *block = block_of(pass->marker->space, candidate->cell);
     struct self_filter filter = {
         {.visit = visit_others, .visit_weak = visit_live_value}, pass->marker, candidate->cell};
-    kind_trace(block->kind, candidate->cell, block->cell_size, 0, block->cell_size,
+    size_t size = cell_size_at(pass->marker->space, block, candidate->cell);
+    kind_trace(block->kind, candidate->cell, size, 0, size,
                candidate->order == ORDERED ? &filter.tracer : &pass->marker->tracer);
 }
 

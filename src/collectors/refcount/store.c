@@ -115,7 +115,7 @@ static bool is_counted(const struct space *space, const void *slot) {
     struct page page = page_at(space->pages, offset);
     if (!(page.flags & PAGE_COUNTED)) return false;
     if (page.flags & PAGE_EVERY_WORD) return true;
-    size_t start = cell_start(page, offset), index = (offset - start) / WORD;
+    size_t start = cell_start(space, page, offset), index = (offset - start) / WORD;
     if (page.slot_mask) return index < 16 && (page.slot_mask >> index & 1);
     return layout_lists(space, space->start + start, offset - start);
 }
