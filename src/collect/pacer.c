@@ -42,10 +42,14 @@ static void conclude(loam_heap *heap) {
     struct pacer *pacer = &heap->pacer;
     size_t old = heap->space.old_bytes, promoted = min_size(pacer->promoted - pacer->handed, old);
     pacer->work_per_byte = (double)heap->cycle.marker.work / (double)heap->sizing.size;
-    /* As much of it is taken to await finalization as of what was traced. */
-    size_t traced = old - promoted, garbage = min_size(heap->attachments.resurrected_bytes, traced);
-    double share = (double)(traced - garbage + 1) / (double)(traced + 1);
-    sizing_update(heap, traced + (size_t)((double)promoted * share / 2));
+    /* The finalizers that were due were roots, but what they kept is dead if they have run. */
+    size_t finalized =
+        pacer->start_garbage - min_size(heap->attachments.due_bytes, pacer->start_garbage);
+    size_t traced = old - promoted, live = traced - min_size(finalized, traced);
+    /* As much of what was promoted is taken to be for finalizers as of what was traced. */
+    size_t garbage = min_size(heap->attachments.resurrected_bytes, live);
+    double share = (double)(live - garbage + 1) / (double)(traced + 1);
+    sizing_update(heap, live + (size_t)((double)promoted * share / 2));
     note_fruit(pacer, pacer->start_bytes, old - promoted);
     pressure_after_collection(heap, true);
     inspector_note_collection(&heap->inspector, "cycle", true, pacer->start_time);
@@ -176,6 +180,7 @@ void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_
         pacer->start_time = os_now();
         pacer->start_clock = pacer->last_full = heap_clock(heap);
         pacer->start_bytes = space->old_bytes;
+        pacer->start_garbage = heap->attachments.due_bytes;
         pacer->start_external = heap->pressure.external;
         pacer->promoted = pacer->handed = 0;
         pacer->expected_work =

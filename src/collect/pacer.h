@@ -22,6 +22,7 @@ struct pacer {
     size_t start_bytes;      /* old when the cycle began */
     size_t start_external;   /* reported from outside the heap then */
     uint64_t assisted_clock; /* at the last look */
+    size_t start_garbage;    /* of that, kept only for finalizers */
     size_t promoted;         /* during the cycle, or during the last one */
     size_t handed;           /* of that, what the cycle was left to judge */
     uint64_t expected_work;

@@ -118,12 +118,14 @@ enum task decide_for_remark(const struct figures *now, const struct history *his
 
 /* ---- The nursery's size ---- */
 
-/* It is no larger than the rest of the heap. Where pages are tracked, each collection is followed
+/* It is no larger than the rest of the heap, less what only finalizers keep: that grows with it.
+ * Where pages are tracked, each collection is followed
  * by faults that cost more than it does, so there are few; but during a cycle they cost double. */
 static size_t traced_nursery(const struct figures *now, const struct history *history) {
     if (!now->tracks_writes)
         return min_size(history->costs.nursery,
-                        max_size(now->size, now->allocators * USUAL_NURSERY));
+                        max_size(now->size - min_size(now->garbage, now->size),
+                                 now->allocators * USUAL_NURSERY));
     return min_size(max_size((now->size - min_size(now->live, now->size)) / 4, USUAL_NURSERY),
                     MOST_TRACKED_NURSERY >> now->is_marking);
 }

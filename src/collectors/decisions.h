@@ -16,7 +16,7 @@ struct figures {
     bool must_trace;     /* an increment or the verifier has to see the young cells */
     unsigned allocators; /* threads that can allocate at once */
 
-    size_t size, live; /* as sizing has them */
+    size_t size, live, garbage; /* as sizing has them */
     unsigned trigger;
     size_t used, old, young;                     /* of blocks, and of cells */
     size_t barriered, unbarriered, conservative; /* of the old cells that hold references */

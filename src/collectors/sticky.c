@@ -46,6 +46,7 @@ static struct figures quick_figures(const loam_heap *heap) {
         .allocators = count_allocators(heap),
         .size = heap->sizing.size,
         .live = heap->sizing.live,
+        .garbage = heap->sizing.garbage,
         .trigger = heap->config.trigger,
         .used = space->used_bytes,
         .old = space->old_bytes,
@@ -63,7 +64,7 @@ static size_t nursery_size(const loam_heap *heap) {
     if (heap->config.nursery) return heap->config.nursery;
     struct figures now = quick_figures(heap);
     size_t wanted = max_size(nursery_for(&now, &state->history), sizing_room_for_roots(heap));
-    return min_size(wanted, max_size(heap->space.limit / 8, LEAST_LIMITED_NURSERY));
+    return min_size(wanted, max_size(sizing_bound(heap) / 8, LEAST_LIMITED_NURSERY));
 }
 
 /* The young cells that count are those beyond a nursery that would be traced. They are taken to be

@@ -2,6 +2,9 @@
 #include "runtime/heap.h"
 #include "support/objects.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 static loam_kind raw_kind(struct fixture *f) {
     return loam_kind_new(f->heap, "raw", LOAM_UNZEROED, NULL);
 }
@@ -23,6 +26,40 @@ static void a_small_heap_has_little_room(struct fixture *f) {
     open_exact(f, "");
     while (!stats_of(f).collections) churn(f, 16 * KIB);
     assert_in_range(stats_of(f).peak_heap_bytes, 256 * KIB, 2 * MIB);
+}
+
+enum { THREADS = 16, SIZES = 16 };
+
+struct crowd {
+    struct fixture *f;
+    unsigned arrived, failed;
+};
+
+static void *take_one_of_each_size(void *arg) {
+    struct crowd *crowd = arg;
+    loam_thread *self = loam_attach(crowd->f->heap);
+    for (size_t size = 1; size <= SIZES; size++)
+        if (!loam_alloc(self, LOAM_BYTES, size * GRANULE)) POKE(crowd->failed, 1);
+    __atomic_fetch_add(&crowd->arrived, 1, __ATOMIC_RELAXED);
+    while (PEEK(crowd->arrived) < THREADS) sched_yield(); /* or another would get its runs */
+    loam_detach(self);
+    return NULL;
+}
+
+static void many_threads_in_a_small_heap_hold_little(struct fixture *f) {
+    pthread_t threads[THREADS];
+    struct crowd crowd = {.f = f};
+    open_exact(f, "");
+    assert_true(loam_disable(f->self));
+    for (size_t size = GRANULE; size <= SIZES * (size_t)GRANULE; size += GRANULE)
+        for (size_t made = 0; made < 64 * KIB; made += size)
+            assert_non_null(loam_alloc(f->self, LOAM_BYTES, size));
+    size_t before = f->heap->space.used_bytes;
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, take_one_of_each_size, &crowd), 0);
+    for (int i = 0; i < THREADS; i++) assert_int_equal(pthread_join(threads[i], NULL), 0);
+    assert_false(crowd.failed);
+    assert_in_range(f->heap->space.used_bytes - before, MIB, 4 * MIB); /* whole blocks take 8 */
 }
 
 /* ---- Garbage that awaits finalization ---- */
@@ -55,7 +92,7 @@ static void what_only_finalizers_reach_earns_no_room(struct fixture *f) {
 
 static void finalizable_garbage_levels_off(struct fixture *f) {
     size_t finalized = 0, half = 0;
-    open_exact(f, "nursery=4m"); /* whose size would otherwise follow the machine's speed */
+    open_exact(f, "pause=1s"); /* so that the nursery grows however slow the machine is */
     node *list = new_list(f, NODES_IN(2 * MIB));
     LOAM_LOCAL(f->self, list);
     for (size_t i = 0; i < 8192; i++) {
@@ -65,7 +102,7 @@ static void finalizable_garbage_levels_off(struct fixture *f) {
         loam_run_finalizers(f->self);
         if (i == 4096) half = f->heap->sizing.size;
     }
-    assert_in_range(max_size(half, f->heap->sizing.size), 2 * MIB, 24 * MIB);
+    assert_in_range(max_size(half, f->heap->sizing.size), 2 * MIB, 12 * MIB);
 }
 
 /* ---- Shrinking ---- */
@@ -142,6 +179,16 @@ static void a_quiet_program_gives_its_peak_back(struct fixture *f) {
     }
 }
 
+static void so_does_one_that_frees_all_it_allocates(struct fixture *f) {
+    burst(f, "");
+    for (int trickle = 0; stats_of(f).heap_bytes > 4 * MIB; trickle++) {
+        assert_in_range(trickle, 0, 48);
+        pass_time(f, HOUR);
+        f->self->looked = 0;
+        for (int i = 0; i < 1024; i++) loam_free(f->self, loam_alloc(f->self, LOAM_BYTES, 16));
+    }
+}
+
 static void idle_time_does_the_same(struct fixture *f) {
     burst(f, "");
     pass_time(f, HOUR);
@@ -187,6 +234,32 @@ static void the_heap_keeps_to_a_soft_limit(struct fixture *f) {
     }
 }
 
+static void holes_count_towards_a_soft_limit(struct fixture *f) {
+    enum { PIECES = 12 * 1024, KEPT_ONE_IN = 8 };
+    open_exact(f, "soft-max-heap=16m,min-heap=16m");
+    array *pieces = new_pieces(f, PIECES, KIB);
+    LOAM_LOCAL(f->self, pieces);
+    for (size_t i = 0; i < PIECES; i++)
+        if (i % KEPT_ONE_IN) LOAM_STORE(f->self, pieces, at[i], NULL);
+    loam_collect(f->self, LOAM_FULL);
+    churn_pieces(f, 32 * MIB);
+    assert_in_range(stats_of(f).peak_heap_bytes, 12 * MIB, 17 * MIB);
+}
+
+/* Each piece outlives a nursery or two, so cycles have to find it. */
+static void cycles_keep_near_a_soft_limit(struct fixture *f) {
+    enum { PIECES = 2048 };
+    open_exact(f, "soft-max-heap=16m,pause=1s");
+    loam_kind raw = raw_kind(f);
+    array *pieces = new_array(f, PIECES);
+    LOAM_LOCAL(f->self, pieces);
+    for (size_t i = 0; i < 16 * (size_t)PIECES; i++) {
+        void *piece = loam_alloc(f->self, raw, 4 * KIB);
+        LOAM_STORE(f->self, pieces, at[i % PIECES], piece);
+    }
+    assert_in_range(stats_of(f).peak_heap_bytes, 8 * MIB, 21 * MIB);
+}
+
 static void a_soft_limit_that_is_too_low_neither_fails_nor_thrashes(struct fixture *f) {
     open_exact(f, "soft-max-heap=64k");
     churn_pieces(f, 4 * MIB);
@@ -202,14 +275,18 @@ static void a_soft_limit_that_is_too_low_neither_fails_nor_thrashes(struct fixtu
 int main(void) {
     static const struct test tests[] = {
         TEST_UNDER(a_small_heap_has_little_room, "marksweep"),
+        TEST_UNDER(many_threads_in_a_small_heap_hold_little, "marksweep"),
         TEST(what_only_finalizers_reach_earns_no_room, ANY),
         TEST_UNDER(finalizable_garbage_levels_off, "incremental"),
         TEST(tables_shrink, ANY),
         TEST(dropped_data_goes_within_a_heap_of_allocation, COPIES),
         TEST(a_quiet_program_gives_its_peak_back, ANY),
+        TEST(so_does_one_that_frees_all_it_allocates, ANY),
         TEST(idle_time_does_the_same, ANY),
         TEST_UNDER(time_brings_no_trace_that_is_dear_or_forbidden, "marksweep"),
         TEST(the_heap_keeps_to_a_soft_limit, ANY),
+        TEST_UNDER(holes_count_towards_a_soft_limit, "marksweep"),
+        TEST_UNDER(cycles_keep_near_a_soft_limit, "incremental"),
         TEST(a_soft_limit_that_is_too_low_neither_fails_nor_thrashes, ANY),
     };
     return run_under_collectors(tests, COUNT(tests));
