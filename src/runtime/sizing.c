@@ -13,7 +13,7 @@
 #define USUAL_ROOM (4 * MIB)    /* the least, where the time that traces take does not set it */
 #define LEAST_ROOM (1536 * KIB) /* where it does: a block for each of the commoner sizes */
 #define CHEAP_ROOM (48 * MIB)
-#define MOST_EXTRA_ROOM (8 * MIB)
+#define MOST_EXTRA_ROOM (6 * MIB)          /* beyond the cost: a small process notices more */
 #define LEAST_REST (2 * MIB)               /* of a process: the C library and a stack */
 #define REST_SHELF_LIFE (20 * MILLISECOND) /* a thousand times what reading it takes */
 #define LEAST_SET_ROOM (256 * KIB)         /* where the user has set the growth or a limit */

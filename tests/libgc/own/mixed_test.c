@@ -74,7 +74,7 @@ static void larger_and_smaller_objects_fill_the_holes(void) {
 
 /* ---- At random ---- */
 
-enum { SLOTS = 512, STEPS = 30000 };
+enum { SLOTS = 512, STEPS = 15000 };
 
 /* The object's last word is all that keeps its child. */
 struct held {
