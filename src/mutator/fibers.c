@@ -53,13 +53,25 @@ void fibers_note_occupied(struct fibers *fibers, const char *address) {
     search(fibers, address, note_occupied, fibers);
 }
 
-static bool note_inner(loam_fiber *outer, void *inner) {
-    outer->has_inner_stack |= fiber_is_inside(inner, outer);
-    return false;
+/* Those in one list overlap, as when copied coroutines share a stack, and may be any number. So a
+ * list is left at the first that is not around `inner`, or has been told already. */
+static void tell_outer_fibers(const struct fibers *fibers, const loam_fiber *inner) {
+    for (uint64_t scales = fibers->scales & UINT64_MAX << scale_of(inner); scales;
+         scales &= scales - 1) {
+        for (uintptr_t back = 0; back < 3; back++) {
+            const struct place_of_stacks *place =
+                registry_find(&fibers->by_address,
+                              key_at(inner->stack.low, (unsigned)__builtin_ctzll(scales), back));
+            for (loam_fiber *outer = place ? place->newest : NULL;
+                 outer && !outer->has_inner_stack && fiber_is_inside(inner, outer);
+                 outer = outer->older)
+                outer->has_inner_stack = true;
+        }
+    }
 }
 
 static bool add_address(struct fibers *fibers, loam_fiber *fiber) {
-    search(fibers, fiber->stack.low, note_inner, fiber);
+    tell_outer_fibers(fibers, fiber);
     void *key = key_at(fiber->stack.low, scale_of(fiber), 0);
     fibers->by_address.entry_size = sizeof(struct place_of_stacks);
     struct place_of_stacks *place = registry_find(&fibers->by_address, key);
