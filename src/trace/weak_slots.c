@@ -91,10 +91,14 @@ static bool note_holder(struct marker *judge, char *holder, struct weak_slot slo
     const struct block *block = holder ? block_of(judge->space, holder) : NULL;
     holders->read_plainly |= !block || !(block->kind->flags & LOAM_WEAK_LOADS);
     if (!block) return holders->in_roots = true;
-    bool once = block->kind->trace && judge->role == MARKER_OF_CYCLE;
-    if (once && registry_find(&holders->whole, holder)) return true;
+    /* A remembered set may name a slot many times, and each clearing remembers it again. Without
+     * this, the set would double with each collection. */
+    bool once = judge->role == MARKER_OF_CYCLE ? block->kind->trace != NULL
+                                               : mode_remembers(judge->view.mode);
+    void *name = block->kind->trace ? holder : (void *)slot.key;
+    if (once && registry_find(&holders->whole, name)) return true;
     if (!add_part(&holders->parts, block, holder, (char *)slot.key)) return false;
-    if (once) registry_add(&holders->whole, holder); /* or it is only cleared twice */
+    if (once) registry_add(&holders->whole, name); /* or it is only cleared twice */
     return true;
 }
 
