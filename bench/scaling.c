@@ -1,6 +1,7 @@
 /* scaling: counts what would limit 64 busy threads, where there are too few cores to time them. It
- * prints how often the heap lock is taken for each MiB allocated, and the share of a full
- * collection's work that is serial. It reads counters inside the library. */
+ * prints how often the heap lock is taken for each MiB allocated and for a thousand calls that pin,
+ * hash or set a finalizer, and the share of a full collection's work that is serial. It reads
+ * counters inside the library. */
 #include "runtime/heap.h"
 
 #undef NOINLINE
@@ -9,6 +10,7 @@
 #include <pthread.h>
 
 enum { THREADS = 64, KEPT_DEPTH = 16, DROPPED_DEPTH = 10, ROUNDS = 200, COLLECTIONS = 5 };
+enum { ATTACHED_DEPTH = 13, CALLS = THREADS * 4 * ((1 << ATTACHED_DEPTH) - 1) };
 
 struct node {
     struct node *left, *right;
@@ -35,6 +37,20 @@ static void *meet(void *unused) {
     return unused;
 }
 
+static void forget(loam_thread *self, void *object, void *data) {
+    (void)self, (void)object, (void)data;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static void attach_to_tree(loam_thread *self, struct node *node, int depth) {
+    if (!loam_pin(self, node) || !loam_hash(self, node) ||
+        !loam_set_finalizer(self, node, forget, NULL, LOAM_UNORDERED) || !loam_unpin(self, node))
+        die(loam_error());
+    if (depth == 1) return;
+    attach_to_tree(self, node->left, depth - 1);
+    attach_to_tree(self, node->right, depth - 1);
+}
+
 static void *work(void *unused) {
     loam_thread *self = loam_attach(heap);
     if (!self) die(loam_error());
@@ -42,7 +58,9 @@ static void *work(void *unused) {
     for (int round = 0; round < ROUNDS; round++) make_tree(self, DROPPED_DEPTH);
     loam_blocking(self, meet, NULL);
     loam_blocking(self, meet, NULL);
-    loam_keep_alive(kept);
+    attach_to_tree(self, kept, ATTACHED_DEPTH);
+    loam_blocking(self, meet, NULL);
+    loam_blocking(self, meet, NULL);
     return unused;
 }
 
@@ -64,6 +82,11 @@ int main(void) {
     for (int i = 0; i < COLLECTIONS; i++) loam_collect(self, LOAM_FULL);
     double serial = (double)(now_ns() - start - (crew->round_ns - rounds));
     printf("serial_percent=%.1f\n", 100 * serial / (serial + (double)(crew->work_ns - shared)));
+    uint64_t before = heap->world.acquisitions;
+    loam_blocking(self, meet, NULL);
+    loam_blocking(self, meet, NULL);
+    printf("locks_per_1000_calls=%.1f\n",
+           1000.0 * (double)(heap->world.acquisitions - before) / CALLS);
     loam_blocking(self, meet, NULL);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     print_checksum(HASH_INIT);

@@ -6,7 +6,7 @@ from harness.targets import Target
 COLUMNS = {"seconds": "seconds", "processor_s": "processor", "peak_mib": "peak MiB",
            "median_max_ms": "worst ms", "max_ms": "at best", "gc_ns": "ns/object",
            "step_ns": "ns/step", "rss_release": "MiB at end", "locks_per_mib": "locks/MiB",
-           "serial_percent": "% serial"}
+           "locks_per_1000_calls": "locks/1000 calls", "serial_percent": "% serial"}
 
 
 def number(value: float) -> str:

@@ -227,7 +227,8 @@ LOAM_API size_t loam_alloc_many(loam_thread *self, loam_kind kind, size_t size, 
 LOAM_INLINE void *loam_malloc(loam_thread *self, size_t size);
 
 /* Resizes an object within its kind, zeroing what is new. If the result is another object, the old
- * one is freed. A NULL object means loam_malloc(). On failure the object is untouched. */
+ * one is freed, and the new one gets the destructor unless that has begun. A NULL object means
+ * loam_malloc(). On failure the object is untouched. */
 LOAM_API void *loam_realloc(loam_thread *self, void *object, size_t size);
 
 /* Frees an object now, cancels its finalizer and clears each loam_weak that refers to it. A weak

@@ -111,11 +111,14 @@ static void *allocate_roomy(loam_thread *self, loam_kind kind, size_t size, cons
     return heap_sample(self, heap_allocate(self, kind, size, GRANULE, NULL), caller);
 }
 
-/* The copy of an object that has been destroyed must not be destroyed again. */
-static void inherit_destruction(const struct space *space, const char *copy, const char *cell) {
-    const struct block *block = block_of(space, cell);
-    if (PEEK(block->kind->destructor) && !cell_awaits_destructor(space, block, cell))
-        cell_set_finalized(space, copy);
+/* The copy of an object that has been destroyed must not be destroyed again. One whose destructor
+ * is only queued hands that on, to run when the copy dies. */
+static void inherit_destruction(loam_heap *heap, const char *copy, const char *cell) {
+    const struct block *block = block_of(&heap->space, cell);
+    if (!PEEK(block->kind->destructor) || cell_awaits_destructor(&heap->space, block, cell)) return;
+    world_lock(&heap->world, NULL);
+    if (!destructor_withdraw(&heap->attachments, cell)) cell_set_finalized(&heap->space, copy);
+    world_unlock(&heap->world);
 }
 
 void *loam_realloc(loam_thread *self, void *object, size_t size) {
@@ -158,11 +161,11 @@ void *loam_realloc(loam_thread *self, void *object, size_t size) {
         cell = untagged(heap, reference);
         memcpy(resized, cell, min_size(size, old_size));
     }
-    inherit_destruction(&heap->space, resized, cell);
     if (heap->operations.adopt) heap->operations.adopt(self, resized);
     reference = NULL;
     thread_leave(self);
     if (kind->flags & LOAM_WEAK_LOADS) cycle_end_plain_reads(heap);
+    inherit_destruction(heap, resized, cell);
     /* Under `refcount`, freeing may run finalizers, and those may collect. */
     reference = encode(&heap->space, resized);
     if (!(kind->flags & LOAM_IMMORTAL)) heap->operations.free(self, cell);

@@ -42,11 +42,7 @@ bool loam_remove_root_callback(loam_thread *self, loam_roots_fn *report, void *d
 uint64_t loam_hash(loam_thread *self, const void *object) {
     char *cell = expect_object(self, object, __func__);
     if (!cell || !heap_admits(self, __func__)) return 0;
-    /* Any other is known by its address, and needs no table. */
-    bool may_move = block_of(&self->heap->space, cell)->kind->flags & LOAM_MOVABLE;
-    if (may_move) world_lock(self->world, NULL);
-    uint64_t hash = identity_of(&self->heap->attachments, cell);
-    if (may_move) world_unlock(self->world);
+    uint64_t hash = identity_of(&self->heap->attachments, self, cell);
     return hash ? hash : out_of_memory(__func__);
 }
 

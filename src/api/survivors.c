@@ -117,14 +117,16 @@ static bool may_queue(loam_heap *heap, char *cell) {
     return !heap->operations.hold_due || heap->operations.hold_due(heap, cell);
 }
 
+static bool queue_finalizer(void *arg, struct registry *shard, void *finalizer) {
+    loam_heap *heap = arg;
+    return !may_queue(heap, ((struct entry *)finalizer)->key) ||
+           finalizer_make_due(&heap->attachments, shard, finalizer);
+}
+
 static bool queue_finalizers(loam_heap *heap) {
-    struct registry *table = &heap->attachments.finalizers;
-    for (size_t index = registry_count(table); index-- > 0;) {
-        struct finalizer *finalizer = registry_at(table, index);
-        if (may_queue(heap, finalizer->entry.key) &&
-            !finalizer_make_due(&heap->attachments, finalizer))
-            return false;
-    }
+    if (!shards_walk(&heap->attachments.finalizers, BOTH_PARTS, &(size_t){SIZE_MAX},
+                     queue_finalizer, heap))
+        return false;
     heap->attachments.unsorted = heap->attachments.due_count != 0;
     return true;
 }

@@ -25,13 +25,23 @@ static void check_cycle(const loam_heap *heap) {
     RULE(5, heap->sticky_marks || !cycle_is_tracing(cycle));
 }
 
-static void check_table(const struct space *space, const struct registry *table) {
+static void check_shard(const struct space *space, const struct registry *table) {
     ASSERT(!registry_problem(table));
     for (size_t index = 0; index < registry_count(table); index++) {
         char *cell = ((struct entry *)registry_at(table, index))->key;
         RULE(11,
              cell_at(space, cell) == cell && bit_test(space->attached, granule_of(space, cell)));
         RULE(12, index >= table->settled || is_tenured(space, cell));
+    }
+}
+
+static void check_table(const struct space *space, const struct shards *table) {
+    FOR_EACH_SHARD (shard, table) {
+        check_shard(space, shard);
+        for (size_t index = 0; !table->has_strays && index < registry_count(shard); index++)
+            ASSERT(shard ==
+                   &table->at[shard_number(((struct entry *)registry_at(shard, index))->key)]
+                        .registry);
     }
 }
 

@@ -52,6 +52,7 @@ bool collection_stop_world(struct collection *c, const struct request *request, 
     c->result =
         (struct result){.outcome = DONE, .start = start, .old_bytes_before = heap->space.old_bytes};
     c->marker.work = 0;
+    if (!cycle_is_tracing(&heap->cycle)) attachments_rehome(&heap->attachments);
     if (LOAM_CHECKS > 1) check_heap(heap);
     observers_notify(&heap->observers, PHASE_STOPPED, NULL);
     return true;

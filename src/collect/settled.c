@@ -90,15 +90,26 @@ static size_t grey_rooted_block(loam_heap *heap, size_t index) {
     return block->cells;
 }
 
-static size_t grey_pin(loam_heap *heap, size_t index) {
-    marker_keep(&heap->cycle.marker, ((struct entry *)registry_at(&heap->roots.pins, index))->key);
-    return 1;
+struct greying {
+    struct marker *marker;
+    size_t count;
+};
+
+static bool may_grey_more(struct greying *greying) {
+    return ++greying->count % ENTRIES_BETWEEN_CHECKS || greying->marker->proceed(greying->marker);
 }
 
-static size_t grey_finalizer(loam_heap *heap, size_t index) {
-    struct finalizer *finalizer = registry_at(&heap->attachments.finalizers, index);
-    marker_visit(&heap->cycle.marker, &finalizer->data, ON_STACK);
-    return 1;
+static bool grey_pin(void *greying, struct registry *shard, void *pin) {
+    (void)shard;
+    marker_keep(((struct greying *)greying)->marker, ((struct entry *)pin)->key);
+    return may_grey_more(greying);
+}
+
+static bool grey_finalizer(void *greying, struct registry *shard, void *finalizer) {
+    (void)shard;
+    marker_visit(((struct greying *)greying)->marker, &((struct finalizer *)finalizer)->data,
+                 ON_STACK);
+    return may_grey_more(greying);
 }
 
 static size_t grey_due(loam_heap *heap, size_t index) {
@@ -130,13 +141,21 @@ static size_t grey_thread(loam_heap *heap, size_t unused) {
 
 enum root_sort { ROOTED_BLOCKS, PINS, FINALIZERS, DUE_FINALIZERS, FIBERS, THREADS, ROOT_SORTS };
 
+/* The two tables have their own way of being walked. */
+static bool grey_table(loam_heap *heap, enum root_sort sort) {
+    return shards_walk(sort == PINS ? &heap->roots.pins : &heap->attachments.finalizers,
+                       SETTLED_PART, &heap->cycle.roots_left,
+                       sort == PINS ? grey_pin : grey_finalizer,
+                       &(struct greying){&heap->cycle.marker, 0});
+}
+
 static size_t (*const greyers[ROOT_SORTS])(loam_heap *, size_t) = {
-    grey_rooted_block, grey_pin, grey_finalizer, grey_due, grey_fiber, grey_thread};
+    grey_rooted_block, NULL, NULL, grey_due, grey_fiber, grey_thread};
 
 static size_t count_of(const loam_heap *heap, enum root_sort sort) {
     const size_t counts[ROOT_SORTS] = {heap->space.block_count,
-                                       heap->roots.pins.settled,
-                                       heap->attachments.finalizers.settled,
+                                       0,
+                                       0,
                                        heap->attachments.settled_due,
                                        heap->world.fibers.settled,
                                        heap->world.next_for_cycle ? SIZE_MAX : 0};
@@ -152,6 +171,7 @@ void settled_roots_begin(loam_heap *heap) {
 bool settled_roots_grey(loam_heap *heap) {
     struct cycle *cycle = &heap->cycle;
     for (size_t work = 0; cycle->root_sort < ROOT_SORTS; cycle->root_sort++) {
+        if (!greyers[cycle->root_sort] && !grey_table(heap, cycle->root_sort)) return false;
         cycle->roots_left = min_size(cycle->roots_left, count_of(heap, cycle->root_sort));
         while (cycle->roots_left) {
             work += greyers[cycle->root_sort](heap, --cycle->roots_left);

@@ -328,12 +328,15 @@ static void rewrite_blocks(struct marker *marker, size_t from, size_t to, void *
     }
 }
 
-static void rekey(const struct slider *slider, struct registry *registry) {
-    for (size_t index = 0; index < registry_count(registry); index++) {
-        struct entry *entry = registry_at(registry, index);
-        char *moved = new_address(slider, entry->key);
-        if (moved != entry->key) registry_rekey(registry, entry, moved);
+static void rekey(const struct slider *slider, struct shards *table) {
+    FOR_EACH_SHARD (shard, table) {
+        for (size_t index = 0; index < registry_count(shard); index++) {
+            struct entry *entry = registry_at(shard, index);
+            char *moved = new_address(slider, entry->key);
+            if (moved != entry->key) registry_rekey(shard, entry, moved);
+        }
     }
+    shards_rehome(table);
 }
 
 /* ---- Moving ---- */

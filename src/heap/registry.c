@@ -21,10 +21,6 @@ static uint32_t *bucket_of(const struct registry *registry, const void *key) {
                    index < registry->split ? index | (hash & count) : index);
 }
 
-static size_t index_of(const struct registry *registry, const void *entry) {
-    return (size_t)((const char *)entry - (char *)registry->entries.items) / registry->entry_size;
-}
-
 static void chain(struct registry *registry, size_t index) {
     struct entry *entry = registry_at(registry, index);
     uint32_t *bucket = bucket_of(registry, entry->key);
@@ -40,8 +36,14 @@ static uint32_t *link_to(struct registry *registry, size_t index) {
     return link;
 }
 
-static void unchain(struct registry *registry, size_t index) {
-    *link_to(registry, index) = ((struct entry *)registry_at(registry, index))->next;
+/* Returns the entry's index, which its chain gives with no division. */
+static size_t unchain(struct registry *registry, const struct entry *entry) {
+    uint32_t *link = bucket_of(registry, entry->key);
+    for (struct entry *other; (other = registry_at(registry, *link - 1)) != entry;)
+        link = &other->next;
+    size_t index = *link - 1;
+    *link = entry->next;
+    return index;
 }
 
 /* Nothing is chained at `to`. */
@@ -111,27 +113,32 @@ bool registry_reserve(struct registry *registry, size_t count) {
 
 void *registry_add(struct registry *registry, void *key) {
     size_t index = registry_count(registry);
-    if (!registry_reserve(registry, index + 1)) return NULL;
-    struct entry *entry = memset(registry_at(registry, index), 0, registry->entry_size);
-    entry->key = key;
+    bool has_room = (index + 2) * registry->entry_size <= registry->entries.mapped &&
+                    (index + 1) * 2 <= registry->buckets.count && !registry->split &&
+                    index + 1 < UINT32_MAX;
+    if (!has_room && !registry_reserve(registry, index + 1)) return NULL;
+    struct entry *entry = registry_at(registry, index);
+    *entry = (struct entry){.key = key};
+    if (registry->entry_size > sizeof *entry)
+        memset(entry + 1, 0, registry->entry_size - sizeof *entry);
     chain(registry, index);
-    registry->most = max_size(registry->most, ++registry->entries.count);
+    POKE(registry->entries.count, index + 1); /* shards_count() takes no lock */
+    registry->most = max_size(registry->most, index + 1);
     return entry;
 }
 
 void registry_remove(struct registry *registry, void *entry) {
-    size_t gap = index_of(registry, entry);
-    unchain(registry, gap);
+    size_t gap = unchain(registry, entry);
     if (gap < registry->settled) {
         move(registry, gap, --registry->settled);
         gap = registry->settled;
     }
-    move(registry, gap, --registry->entries.count);
+    POKE(registry->entries.count, registry_count(registry) - 1);
+    move(registry, gap, registry_count(registry));
 }
 
 void registry_rekey(struct registry *registry, void *entry, void *key) {
-    size_t index = index_of(registry, entry);
-    unchain(registry, index);
+    size_t index = unchain(registry, entry);
     ((struct entry *)entry)->key = key;
     chain(registry, index);
 }
@@ -155,7 +162,7 @@ void registry_trim(struct registry *registry) {
     struct vec *entries = &registry->entries, *buckets = &registry->buckets;
     size_t room = max_size(registry->most, entries->count) + 1;
     registry->most = entries->count;
-    if (buckets->count <= TRIM_FACTOR * max_size(2 * room, MIN_BUCKETS)) return;
+    if (buckets->count <= max_size(2 * room * TRIM_FACTOR, MIN_BUCKETS)) return;
     os_release(registry_at(registry, entries->count),
                entries->mapped - entries->count * registry->entry_size);
     os_release(buckets->items, buckets->mapped);

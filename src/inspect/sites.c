@@ -43,8 +43,11 @@ static void record(struct registry *sites, loam_heap *heap, char *cell, const st
         site->entry.extra = (uint32_t)registry_count(sites);
         memcpy(site->frames, found->frames, sizeof site->frames);
     }
-    struct identity *identity = site ? identity_add(&heap->attachments, cell) : NULL;
+    if (!site) return;
+    struct registry *shard = shards_lock(&heap->attachments.identities, cell);
+    struct identity *identity = identity_add(&heap->attachments, shard, cell);
     if (identity) identity->site = site->entry.extra;
+    shard_unlock(shard);
 }
 
 void sites_notice(struct registry *sites, loam_heap *heap, loam_thread *self, char *cell,

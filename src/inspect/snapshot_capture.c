@@ -78,13 +78,15 @@ static uint32_t id_of(const struct capture *capture, char *cell, struct identity
     struct snapshot *snapshot = capture->snapshot;
     loam_heap *heap = snapshot->heap;
     if (identity && identity->number) return identity->number * 2 + 1;
-    bool room = registry_count(&heap->attachments.identities) < MOST_REMEMBERED;
+    bool room = shards_count(&heap->attachments.identities) < MOST_REMEMBERED;
     if (!room && !(block_of(capture->space, cell)->kind->flags & LOAM_MOVABLE))
         return (uint32_t)granule_of(capture->space, cell) * 2;
     uint32_t number = ++snapshot->last_number;
     if (snapshot->remembers_ids) {
-        if (!identity && room) identity = identity_add(&heap->attachments, cell);
+        struct registry *shard = shards_lock(&heap->attachments.identities, cell);
+        if (!identity && room) identity = identity_add(&heap->attachments, shard, cell);
         if (identity) identity->number = number;
+        shard_unlock(shard);
     }
     return number * 2 + 1;
 }
@@ -129,7 +131,7 @@ static uint32_t node_for_cell(struct capture *capture, char *cell) {
     const struct block *block = block_of(capture->space, cell);
     struct identity *identity =
         bit_test(capture->space->attached, granule_of(capture->space, cell))
-            ? registry_find(&capture->snapshot->heap->attachments.identities, cell)
+            ? shards_find(&capture->snapshot->heap->attachments.identities, cell)
             : NULL;
     struct graph_node made = {.size = cell_size_at(capture->space, block, cell),
                               .name = graph_intern(capture->graph, block->kind->name),

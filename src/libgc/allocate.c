@@ -181,7 +181,10 @@ void *GC_generic_malloc_uncollectable(size_t size, int kind) {
     char *cell = gc_cell(object);
     if (!cell || is_uncollectable(kind_numbered(kind))) return object;
     LOCK_SCOPE();
-    return roots_pin(&gc.heap->roots, cell) ? object : NULL;
+    struct registry *pins = shards_lock(&gc.heap->roots.pins, cell);
+    bool pinned = roots_pin(&gc.heap->roots, pins, cell);
+    shard_unlock(pins);
+    return pinned ? object : NULL;
 }
 
 void *GC_memalign(size_t alignment, size_t size) {

@@ -8,17 +8,24 @@ static GC_word notified; /* the collection of which the notifier was last told *
 
 static void set(void *object, enum finalizer_order order, GC_finalization_proc fn, void *data,
                 GC_finalization_proc *old_fn, void **old_data) {
-    struct attachments *attachments = &gc_heap()->attachments;
-    struct finalizer previous = {0};
+    loam_heap *heap = gc_heap();
+    loam_thread *self = world_self(&heap->world);
+    struct finalizer wanted = {{.extra = order}, (void (*)(void))fn, data, 0}, previous = {0};
     if (GC_find_leak) return;
-    LOCK_SCOPE();
-    if (object && gc_cell(object) == object &&
-        !finalizer_set(attachments, object,
-                       (struct finalizer){{.extra = order}, (void (*)(void))fn, data, 0},
-                       &previous))
+    bool is_object = object && gc_cell(object) == object;
+    bool is_running = self && !self->parker && !world_is_locked_by_caller(&heap->world);
+    if (is_running && is_object &&
+        !finalizer_set(&heap->attachments, self, object, wanted, &previous))
         return;
-    gc.heap->pressure.bytes_per_finalizer = GC_get_allocd_bytes_per_finalizer();
-    pressure_note_finalizers(gc.heap, own_threads);
+    if (is_running && !PEEK(GC_finalize_on_demand)) thread_help_finalize(self);
+    if (!is_running || pressure_wants_count(heap)) {
+        LOCK_SCOPE();
+        if (!is_running && is_object &&
+            !finalizer_set(&heap->attachments, NULL, object, wanted, &previous))
+            return;
+        heap->pressure.bytes_per_finalizer = GC_get_allocd_bytes_per_finalizer();
+        pressure_note_finalizers(heap, own_threads);
+    }
     if (old_fn) *old_fn = (GC_finalization_proc)previous.fn;
     if (old_data) *old_data = previous.data;
 }
@@ -97,12 +104,13 @@ void gc_offer_finalizers(void) {
     errno = saved_errno;
 }
 
+static bool make_due(void *attachments, struct registry *shard, void *finalizer) {
+    return finalizer_make_due(attachments, shard, finalizer);
+}
+
 static bool make_all_due(struct attachments *attachments) {
     LOCK_SCOPE();
-    struct registry *table = &attachments->finalizers;
-    while (registry_count(table) &&
-           finalizer_make_due(attachments, registry_at(table, registry_count(table) - 1)))
-        continue;
+    shards_walk(&attachments->finalizers, BOTH_PARTS, &(size_t){SIZE_MAX}, make_due, attachments);
     return attachments->due_count > 0;
 }
 

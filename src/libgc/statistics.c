@@ -229,13 +229,18 @@ void GC_dump(void) {
     GC_dump_named(NULL);
 }
 
+static bool print_object(void *unused, struct registry *shard, void *entry) {
+    (void)unused, (void)shard;
+    GC_printf("  object %p\n", ((struct entry *)entry)->key);
+    return true;
+}
+
 void GC_dump_finalization(void) {
-    const struct registry *finalizers = &gc_heap()->attachments.finalizers;
+    struct shards *finalizers = &gc_heap()->attachments.finalizers;
     LOCK_SCOPE();
     gc_dump_links();
-    GC_printf("Finalizers: %zu\n", registry_count(finalizers));
-    for (size_t i = 0; i < registry_count(finalizers); i++)
-        GC_printf("  object %p\n", ((struct entry *)registry_at(finalizers, i))->key);
+    GC_printf("Finalizers: %zu\n", shards_count(finalizers));
+    shards_walk(finalizers, BOTH_PARTS, &(size_t){SIZE_MAX}, print_object, NULL);
 }
 
 /* The cells that the calling thread will hand out next. */

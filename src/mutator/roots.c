@@ -16,7 +16,7 @@ void roots_destroy(struct roots *roots) {
     os_free_segments(&roots->segments);
     vec_free(&roots->library_words);
     registry_free(&roots->ranges);
-    registry_free(&roots->pins);
+    shards_free(&roots->pins);
     registry_free(&roots->callbacks);
 }
 
@@ -62,18 +62,18 @@ bool roots_remove_callback(struct roots *roots, loam_roots_fn *report, void *dat
     return callback != NULL;
 }
 
-bool roots_pin(struct roots *roots, char *cell) {
-    struct entry *pin = registry_find(&roots->pins, cell);
-    if (!pin) pin = registry_add(&roots->pins, cell);
+bool roots_pin(const struct roots *roots, struct registry *shard, char *cell) {
+    struct entry *pin = registry_find(shard, cell);
+    if (!pin) pin = registry_add(shard, cell);
     if (!pin) return false;
     if (pin->extra < UINT32_MAX) pin->extra++; /* a count that would overflow sticks */
-    cell_annotate(roots->world->space, roots->world->space->attached, cell);
+    cell_attach(roots->world->space, cell);
     return true;
 }
 
-bool roots_unpin(struct roots *roots, char *cell) {
-    struct entry *pin = registry_find(&roots->pins, cell);
-    if (pin && pin->extra < UINT32_MAX && --pin->extra == 0) registry_remove(&roots->pins, pin);
+bool roots_unpin(struct registry *shard, char *cell) {
+    struct entry *pin = registry_find(shard, cell);
+    if (pin && pin->extra < UINT32_MAX && --pin->extra == 0) registry_remove(shard, pin);
     return pin != NULL;
 }
 
@@ -223,10 +223,12 @@ void roots_visit_ambiguous(struct roots *roots, loam_tracer *tracer, bool nurser
     if (roots->world->space->config->statics) roots_visit_statics(roots, tracer);
     roots->cost += visit_registered(roots, tracer, false);
     label(tracer, ROOT_PIN, AMBIGUOUS);
-    for (size_t index = nursery_only ? roots->pins.settled : 0;
-         index < registry_count(&roots->pins); index++) {
-        struct entry *pin = registry_at(&roots->pins, index);
-        tracer_visit(tracer, &pin->key, &pin->key + 1);
+    FOR_EACH_SHARD (shard, &roots->pins) {
+        for (size_t index = nursery_only ? shard->settled : 0; index < registry_count(shard);
+             index++) {
+            struct entry *pin = registry_at(shard, index);
+            tracer_visit(tracer, &pin->key, &pin->key + 1);
+        }
     }
 }
 

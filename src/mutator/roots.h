@@ -3,6 +3,7 @@
 #pragma once
 
 #include "heap/registry.h"
+#include "heap/shards.h"
 #include "mutator/world.h"
 #include "os/os.h"
 
@@ -34,7 +35,7 @@ struct roots {
     struct vec library_words;  /* uintptr_t: the copy, of those words that point into the heap */
     struct registry ranges;    /* struct root_range */
     struct registry callbacks; /* struct root_callback */
-    struct registry pins;      /* struct entry, keyed by cell; `extra` counts */
+    struct shards pins;        /* struct entry, keyed by cell; `extra` counts */
     /* What the stacks, locals, ranges and callbacks cost the last stop, as bytes scanned. Every
      * stop pays it, so private stacks are left out. */
     size_t cost;
@@ -58,8 +59,28 @@ bool roots_add_callback(struct roots *roots, loam_roots_fn *report, void *data,
                         enum strength strength);
 bool roots_remove_callback(struct roots *roots, loam_roots_fn *report, void *data);
 
-bool roots_pin(struct roots *roots, char *cell);
-bool roots_unpin(struct roots *roots, char *cell);
+/* Between these a running thread has a cell's shard. It takes the heap lock only to wait. */
+ALWAYS_INLINE struct registry *shard_enter(loam_thread *self, struct shards *table,
+                                           const char *cell) {
+    thread_enter(self);
+    struct registry *shard = shards_try(table, cell);
+    if (LIKELY(shard)) return shard;
+    thread_leave(self);
+    world_lock(self->world, NULL);
+    return shards_lock(table, cell);
+}
+
+ALWAYS_INLINE void shard_leave(loam_thread *self, struct registry *shard) {
+    shard_unlock(shard);
+    if (LIKELY(self->busy))
+        thread_leave(self);
+    else
+        world_unlock(self->world);
+}
+
+/* `shard` is the cell's among the pins, and is locked. */
+bool roots_pin(const struct roots *roots, struct registry *shard, char *cell);
+bool roots_unpin(struct registry *shard, char *cell);
 
 /* ---- mutator/statics.c: each of the first two fails only for want of memory ---- */
 

@@ -272,7 +272,7 @@ size_t heap_allocate_more(loam_thread *self, size_t size, void **objects, size_t
 bool heap_finalizers_dwindle(loam_heap *heap, size_t *left) {
     world_lock(&heap->world, NULL);
     size_t before = *left;
-    *left = registry_count(&heap->attachments.finalizers) + heap->attachments.due_count;
+    *left = shards_count(&heap->attachments.finalizers) + heap->attachments.due_count;
     bool dwindle = heap->attachments.due_count && *left < before;
     if (dwindle) heap->sizing.futile = 0;
     world_unlock(&heap->world);

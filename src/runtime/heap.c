@@ -60,13 +60,17 @@ void heaps_before_fork(void) {
     worlds_lock();
     while ((heap = try_heap_locks())) await_heap_lock(heap);
     is_forking = true;
-    LIST_FOREACH (heap, &heaps, link) cycle_lock(&heap->cycle);
+    LIST_FOREACH (heap, &heaps, link) {
+        cycle_lock(&heap->cycle);
+        attachments_lock(&heap->attachments);
+    }
 }
 
 void heaps_after_fork(void) {
     loam_heap *heap;
     if (!is_forking) return;
     LIST_FOREACH (heap, &heaps, link) {
+        attachments_unlock(&heap->attachments);
         cycle_unlock(&heap->cycle);
         unlock_after_fork(heap);
     }
@@ -87,9 +91,10 @@ static bool can_be_locked(const loam_heap *heap) {
 }
 
 /* If the fork took no locks, a heap with a lock that is another thread's stays locked, and so
- * unused. A thread that marks holds only the cycle's. */
+ * unused. A thread that marks holds only the cycle's, and one that pins only a shard's. */
 static bool is_whole_in_child(const loam_heap *heap) {
-    return can_be_locked(heap) && (is_forking || PEEK(heap->cycle.lock.word) == LOCK_FREE);
+    return can_be_locked(heap) && (is_forking || (PEEK(heap->cycle.lock.word) == LOCK_FREE &&
+                                                  !attachments_are_locked(&heap->attachments)));
 }
 
 static void forget_other_threads(loam_heap *heap) {

@@ -99,6 +99,12 @@ static inline void heap_note_unbarriered(loam_heap *heap) {
     if (heap->collector->note_unbarriered) heap->collector->note_unbarriered(heap);
 }
 
+/* Where finalizers run inside allocations, a thread that sets one helps with those that are due.
+ * Otherwise it could use up what they hold while the thread that began on them is not running. */
+static inline void thread_help_finalize(loam_thread *self) {
+    if (PEEK(self->heap->attachments.due_count) && !self->finalizing.word) thread_hide_runs(self);
+}
+
 /* ---- runtime/heap.c ---- */
 
 /* On failure the error is set. */
@@ -142,6 +148,12 @@ bool heap_finalizers_dwindle(loam_heap *heap, size_t *left);
 
 /* With the lock held: allocates without collecting. */
 void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, size_t alignment);
+
+/* ---- runtime/traced.c ---- */
+
+/* finalizer_set() for a running thread that has no lock, with the pressure that it adds. */
+bool heap_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer,
+                        struct finalizer *previous);
 
 /* ---- runtime/free.c ---- */
 

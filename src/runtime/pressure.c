@@ -88,11 +88,8 @@ static size_t room_for_finalizers(const loam_heap *heap) {
     return max_size(sizing_room(heap), is_set ? 0 : LEAST_FINALIZER_ROOM);
 }
 
-void pressure_note_finalizers(loam_heap *heap, loam_thread *self) {
+static void look_at_finalizers(loam_heap *heap, loam_thread *self, size_t count) {
     struct pressure *pressure = &heap->pressure;
-    size_t count = registry_count(&heap->attachments.finalizers);
-    pressure->least_finalizers = min_size(pressure->least_finalizers, count);
-    if (count < pressure->next_look) return;
     size_t each = max_size(pressure->bytes_per_finalizer, 1), room = room_for_finalizers(heap);
     double held =
         (double)(count - pressure->least_finalizers) * (double)pressure->bytes_per_finalizer;
@@ -102,22 +99,36 @@ void pressure_note_finalizers(loam_heap *heap, loam_thread *self) {
     pressure->next_look = count + 1 + min_size(min_size(files, BETWEEN_LOOKS), room / each / 4);
 }
 
+bool pressure_wants_count(const loam_heap *heap) {
+    return PEEK(heap->attachments.finalizers_made) >= PEEK(heap->pressure.next_count);
+}
+
+void pressure_note_finalizers(loam_heap *heap, loam_thread *self) {
+    struct pressure *pressure = &heap->pressure;
+    if (!pressure_wants_count(heap)) return;
+    uint64_t made = PEEK(heap->attachments.finalizers_made);
+    size_t count = shards_count(&heap->attachments.finalizers);
+    pressure->least_finalizers = min_size(pressure->least_finalizers, count);
+    if (count >= pressure->next_look) look_at_finalizers(heap, self, count);
+    POKE(pressure->next_count, made + min_size(pressure->next_look - count, BETWEEN_LOOKS + 1));
+}
+
 void pressure_relieve(loam_heap *heap, loam_thread *self) {
     struct pressure *pressure = &heap->pressure;
-    size_t before = registry_count(&heap->attachments.finalizers);
+    size_t before = shards_count(&heap->attachments.finalizers);
     size_t added = before - min_size(pressure->least_finalizers, before);
     pressure->wanted = false;
     heap->collector->collect(heap, self, pressure->demand);
-    bool paid =
-        before - min_size(registry_count(&heap->attachments.finalizers), before) >= added / 4;
+    bool paid = before - min_size(shards_count(&heap->attachments.finalizers), before) >= added / 4;
     pressure->patience =
         paid ? 1 : (unsigned)min_size(2 * (size_t)pressure->patience, MOST_PATIENCE);
 }
 
 void pressure_after_collection(loam_heap *heap, bool full) {
     struct pressure *pressure = &heap->pressure;
-    pressure->least_finalizers = registry_count(&heap->attachments.finalizers);
+    pressure->least_finalizers = shards_count(&heap->attachments.finalizers);
     pressure->next_look = pressure->least_finalizers + 1;
+    POKE(pressure->next_count, 0);
     pressure->recent = 0;
     if (full) pressure->least_external = pressure->external;
     if (full || pressure->demand == DEMAND_MINOR) pressure->wanted = false;

@@ -18,11 +18,15 @@ struct pressure {
     size_t bytes_per_finalizer; /* what one is taken to release */
     size_t least_finalizers;    /* in the table since the last collection */
     size_t next_look;           /* at this many in the table */
+    uint64_t next_count;        /* which cannot be before this many have ever been set */
     unsigned patience;          /* doubles while the collections that they bring find few dead */
     unsigned file_level;        /* halvings of the files that were left to open, at the last look */
 };
 
 void pressure_init(struct pressure *pressure);
+
+/* With no lock: whether the next call has anything to do. */
+bool pressure_wants_count(const loam_heap *heap);
 
 /* After the table of finalizers has changed, and after memory was reported. Either may send the
  * next allocation of `self`, unless that is NULL, to the collector. */

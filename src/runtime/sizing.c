@@ -271,9 +271,9 @@ static size_t slack_wanted(loam_heap *heap) {
 }
 
 static void trim_tables(loam_heap *heap) {
-    registry_trim(&heap->attachments.finalizers);
-    registry_trim(&heap->attachments.identities);
-    registry_trim(heap->attachments.pins);
+    shards_trim(&heap->attachments.finalizers);
+    shards_trim(&heap->attachments.identities);
+    shards_trim(heap->attachments.pins);
     registry_trim(&heap->roots.ranges);
 }
 

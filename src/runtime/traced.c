@@ -4,18 +4,20 @@
 
 static void *retain(loam_thread *self, const void *object, const char *call) {
     char *cell = expect_object(self, object, call);
-    if (!cell || !lock_for(self, call, NULL)) return NULL;
-    bool pinned = roots_pin(&self->heap->roots, cell);
-    world_unlock(self->world);
+    if (!cell || !heap_admits(self, call)) return NULL;
+    struct registry *shard = shard_enter(self, &self->heap->roots.pins, cell);
+    bool pinned = roots_pin(&self->heap->roots, shard, cell);
+    shard_leave(self, shard);
     return pinned || out_of_memory(call) ? (void *)object : NULL;
 }
 
 static bool release(loam_thread *self, const void *object, const char *call) {
     char *cell = expect_object(self, object, call);
-    if (!cell || !lock_for(self, call, NULL)) return false;
+    if (!cell || !heap_admits(self, call)) return false;
     const char *kind = block_of(&self->heap->space, cell)->kind->name;
-    bool unpinned = roots_unpin(&self->heap->roots, cell);
-    world_unlock(self->world);
+    struct registry *shard = shard_enter(self, &self->heap->roots.pins, cell);
+    bool unpinned = roots_unpin(shard, cell);
+    shard_leave(self, shard);
     return unpinned ||
            heap_misuse(self->heap, "%s: double release: %p of kind '%s' is not pinned or retained",
                        call, object, kind);
@@ -114,12 +116,20 @@ static void *retain_weak(loam_thread *self, const loam_weak *weak, const char *c
 
 /* ---- Finalizers ---- */
 
+bool heap_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer,
+                        struct finalizer *previous) {
+    bool set = finalizer_set(&self->heap->attachments, self, cell, finalizer, previous);
+    if (self->heap->config.auto_finalize) thread_help_finalize(self);
+    if (UNLIKELY(pressure_wants_count(self->heap))) {
+        world_lock(self->world, NULL);
+        pressure_note_finalizers(self->heap, self);
+        world_unlock(self->world);
+    }
+    return set;
+}
+
 static bool set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer) {
-    world_lock(self->world, NULL);
-    bool set = finalizer_set(&self->heap->attachments, cell, finalizer, NULL);
-    pressure_note_finalizers(self->heap, self);
-    world_unlock(self->world);
-    return set || out_of_memory("loam_set_finalizer");
+    return heap_set_finalizer(self, cell, finalizer, NULL) || out_of_memory("loam_set_finalizer");
 }
 
 MAKES_CALLOUT static bool finalize(loam_thread *self, const struct finalizer *finalizer) {

@@ -4,23 +4,37 @@
 #include <stdlib.h>
 
 /* An entry that changes is added afresh, so that the next minor collection sees its data. */
-bool finalizer_set(struct attachments *attachments, char *cell, struct finalizer finalizer,
-                   struct finalizer *previous) {
-    struct finalizer *entry = registry_find(&attachments->finalizers, cell);
+static bool set_in(struct attachments *attachments, struct registry *shard, char *cell,
+                   const struct finalizer *finalizer, struct finalizer *previous) {
+    struct finalizer *entry = registry_find(shard, cell);
     struct finalizer was = entry ? *entry : (struct finalizer){0};
-    if (entry) registry_remove(&attachments->finalizers, entry);
-    if (finalizer.fn) {
-        entry = registry_add(&attachments->finalizers, cell);
+    if (entry) registry_remove(shard, entry);
+    if (finalizer->fn) {
+        entry = registry_add(shard, cell);
         if (!entry) return false;
-        entry->entry.extra = finalizer.entry.extra;
-        entry->fn = finalizer.fn;
-        entry->data = finalizer.data;
-        entry->serial = ++attachments->finalizers_made * 2 + finalizer.serial % 2;
-        os_excuse_leak(finalizer.data);
-        cell_annotate(attachments->space, attachments->space->attached, cell);
+        /* Relaxed: calls that the program has ordered get their numbers in that order. */
+        uint64_t made = __atomic_add_fetch(&attachments->finalizers_made, 1, __ATOMIC_RELAXED);
+        entry->entry.extra = finalizer->entry.extra;
+        entry->fn = finalizer->fn;
+        entry->data = finalizer->data;
+        entry->serial = made * 2 + finalizer->serial % 2;
+        cell_attach(attachments->space, cell);
     }
     if (previous) *previous = was;
     return true;
+}
+
+bool finalizer_set(struct attachments *attachments, loam_thread *self, char *cell,
+                   struct finalizer finalizer, struct finalizer *previous) {
+    struct shards *table = &attachments->finalizers;
+    if (finalizer.fn && finalizer.data) os_excuse_leak(finalizer.data);
+    struct registry *shard = self ? shard_enter(self, table, cell) : shards_lock(table, cell);
+    bool set = set_in(attachments, shard, cell, &finalizer, previous);
+    if (self)
+        shard_leave(self, shard);
+    else
+        shard_unlock(shard);
+    return set;
 }
 
 static bool enqueue(struct attachments *attachments, const struct finalizer *finalizer) {
@@ -32,10 +46,20 @@ static bool enqueue(struct attachments *attachments, const struct finalizer *fin
     return true;
 }
 
-bool finalizer_make_due(struct attachments *attachments, struct finalizer *finalizer) {
+bool finalizer_make_due(struct attachments *attachments, struct registry *shard,
+                        struct finalizer *finalizer) {
     if (!enqueue(attachments, finalizer)) return false;
-    registry_remove(&attachments->finalizers, finalizer);
+    registry_remove(shard, finalizer);
     return true;
+}
+
+bool finalizer_make_due_for(struct attachments *attachments, const char *cell, bool in_stop) {
+    struct shards *table = &attachments->finalizers;
+    struct registry *shard = in_stop ? shards_of(table, cell) : shards_lock(table, cell);
+    struct finalizer *finalizer = registry_find(shard, cell);
+    bool queued = finalizer && finalizer_make_due(attachments, shard, finalizer);
+    if (!in_stop) shard_unlock(shard);
+    return queued;
 }
 
 void finalizers_note_resurrected(struct attachments *attachments, size_t bytes) {
@@ -53,23 +77,23 @@ static void run_destructor(loam_thread *self, void *object, void *unused) {
     destructor(self, object, kind->destructor_data);
 }
 
-bool destructor_is_next(const struct attachments *attachments, const struct block *block,
+bool destructor_is_next(struct attachments *attachments, const struct block *block,
                         const char *cell) {
     const struct space *space = attachments->space;
     return cell_awaits_destructor(space, block, cell) &&
            !(PEEK(block->annotated) && bit_test(space->attached, granule_of(space, cell)) &&
-             registry_find(&attachments->finalizers, cell));
+             shards_has(&attachments->finalizers, cell));
 }
 
 /* Only an annotated cell can be an exception. */
-uint64_t destructors_next_among(const struct attachments *attachments, const struct block *block,
+uint64_t destructors_next_among(struct attachments *attachments, const struct block *block,
                                 size_t word, uint64_t cells) {
     const struct space *space = attachments->space;
     if (!cells || !PEEK(block->annotated)) return cells;
     cells &= ~(PEEK(space->finalized[word]) | PEEK(space->freed[word]));
     for (uint64_t rest = cells & PEEK(space->attached[word]); rest; rest &= rest - 1) {
         size_t granule = word * 64 + (size_t)__builtin_ctzll(rest);
-        if (registry_find(&attachments->finalizers, granule_address(space, granule)))
+        if (shards_has(&attachments->finalizers, granule_address(space, granule)))
             cells &= ~bit_mask(granule);
     }
     return cells;
@@ -99,11 +123,54 @@ bool destructor_make_due(struct attachments *attachments, char *cell) {
 
 bool destructor_attach(struct attachments *attachments, char *cell) {
     if (!finalizer_set(
-            attachments, cell,
+            attachments, NULL, cell,
             (struct finalizer){{.extra = DESTRUCTOR}, .fn = (void (*)(void))run_destructor}, NULL))
         return false;
     cell_set_finalized(attachments->space, cell);
     return true;
+}
+
+static bool is_destructor_of(const struct finalizer *finalizer, const char *cell) {
+    return finalizer && finalizer->entry.key == cell &&
+           finalizer->fn == (void (*)(void))run_destructor;
+}
+
+/* Each of many destructors may ask, so the queue is indexed. Without memory the rest is searched.
+ */
+static struct finalizer *queued_destructor(struct attachments *attachments, const char *cell) {
+    struct finalizer *queue = attachments->due.items;
+    struct entry *place;
+    size_t index = max_size(attachments->placed, attachments->first_due);
+    for (; index < attachments->due.count &&
+           (place = registry_add(&attachments->places, queue[index].entry.key));
+         index++)
+        place->extra = (uint32_t)index;
+    for (attachments->placed = index; index < attachments->due.count; index++)
+        if (is_destructor_of(&queue[index], cell)) return &queue[index];
+    for (place = registry_find(&attachments->places, cell); place;
+         place = registry_find_next(&attachments->places, place))
+        if (place->extra >= attachments->first_due && is_destructor_of(&queue[place->extra], cell))
+            return &queue[place->extra];
+    return NULL;
+}
+
+static void forget_places(struct attachments *attachments) {
+    if (attachments->placed) registry_free(&attachments->places);
+    attachments->placed = 0;
+}
+
+static void run_nothing(loam_thread *self, void *object, void *data) {
+    (void)self, (void)object, (void)data;
+}
+
+/* The entry stays in the queue, since under `refcount` it holds a count. */
+bool destructor_withdraw(struct attachments *attachments, const char *cell) {
+    struct registry *shard = shards_lock(&attachments->finalizers, cell);
+    struct finalizer *finalizer = registry_find(shard, cell);
+    if (!is_destructor_of(finalizer, cell)) finalizer = queued_destructor(attachments, cell);
+    if (finalizer) finalizer->fn = (void (*)(void))run_nothing;
+    shard_unlock(shard);
+    return finalizer != NULL;
 }
 
 /* ---- The queue ---- */
@@ -121,6 +188,7 @@ static void sort_queue(struct attachments *attachments) {
     while (rising < count && queue[rising - 1].serial <= queue[rising].serial) rising++;
     attachments->unsorted = false;
     attachments->settled_due = 0;
+    forget_places(attachments);
     if (rising < count) {
         qsort(queue, count, sizeof *queue, newest_first);
         return;
@@ -140,6 +208,7 @@ bool finalizer_take(struct attachments *attachments, struct finalizer *finalizer
     POKE(attachments->due_count, attachments->due_count - 1);
     if (!attachments->due_count) {
         vec_clear(&attachments->due);
+        forget_places(attachments);
         attachments->first_due = attachments->settled_due = 0;
     }
     return true;
@@ -157,7 +226,6 @@ static void visit_data(loam_tracer *tracer, struct finalizer *finalizer, void **
 
 void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool nursery_only) {
     void *last = NULL;
-    const struct registry *table = &attachments->finalizers;
     size_t first = nursery_only ? attachments->settled_due : 0;
     tracer->root = ROOT_FINALIZER;
     tracer->strength = ON_STACK;
@@ -167,6 +235,8 @@ void finalizers_visit(struct attachments *attachments, loam_tracer *tracer, bool
         visit_word(tracer, &finalizer->entry.key);
         visit_data(tracer, finalizer, &last);
     }
-    for (size_t index = nursery_only ? table->settled : 0; index < registry_count(table); index++)
-        visit_data(tracer, registry_at(table, index), &last);
+    FOR_EACH_SHARD (shard, &attachments->finalizers)
+        for (size_t index = nursery_only ? shard->settled : 0; index < registry_count(shard);
+             index++)
+            visit_data(tracer, registry_at(shard, index), &last);
 }

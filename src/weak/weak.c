@@ -94,11 +94,14 @@ static void clear_all_slots(struct weak_pass *pass, size_t index) {
     slots_clear(pass, index, true);
 }
 
-static void find_candidate(struct weak_pass *pass, size_t index) {
-    const struct entry *entry = registry_at(&pass->attachments->finalizers, index);
+static bool find_candidate(void *arg, struct registry *shard, void *finalizer) {
+    struct weak_pass *pass = arg;
+    const struct entry *entry = finalizer;
+    (void)shard;
     if (marker_is_dead(pass->marker, entry->key) &&
         !VEC_PUSH(&pass->candidates, struct candidate, .cell = entry->key, .order = entry->extra))
         marker_keep(pass->marker, entry->key);
+    return may_go_on(pass->marker, ++pass->entries_seen);
 }
 
 /* A stop's white cells are all in young blocks. */
@@ -209,10 +212,8 @@ static void decide_last(struct weak_pass *pass, size_t index) {
 /* Without memory for the queue, the finalizer waits for a later collection. */
 static void queue_if_due(struct weak_pass *pass, size_t index) {
     const struct candidate *candidate = &VEC_AT(&pass->candidates, struct candidate, index);
-    struct attachments *attachments = pass->attachments;
-    if (!candidate->due) return;
-    struct finalizer *finalizer = registry_find(&attachments->finalizers, candidate->cell);
-    if (finalizer) finalizer_make_due(attachments, finalizer);
+    if (candidate->due)
+        finalizer_make_due_for(pass->attachments, candidate->cell, !pass->marker->beside_program);
 }
 
 static void queue_destructors(struct weak_pass *pass, size_t index) {
@@ -223,22 +224,6 @@ static void queue_destructors(struct weak_pass *pass, size_t index) {
 static void retire_fiber(struct weak_pass *pass, size_t index) {
     fiber_retire(&pass->roots->world->fibers, VEC_AT(&pass->fibers, loam_fiber *, index));
     pass->fibers.count = index;
-}
-
-static void follow(struct weak_pass *pass, struct registry *registry, size_t index) {
-    struct entry *entry = registry_at(registry, index);
-    if (marker_has_moved(pass->marker, entry->key))
-        registry_rekey(registry, entry, forwarded(entry->key));
-    else if (marker_is_dead(pass->marker, entry->key))
-        registry_remove(registry, entry);
-}
-
-static void follow_finalizer(struct weak_pass *pass, size_t index) {
-    follow(pass, &pass->attachments->finalizers, index);
-}
-
-static void follow_identity(struct weak_pass *pass, size_t index) {
-    follow(pass, &pass->attachments->identities, index);
 }
 
 enum step {
@@ -262,20 +247,52 @@ enum step {
     STEP_COUNT
 };
 
-static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {
-    clear_reference,  clear_weak_slots, find_candidate,        count_dead,      keep_what_follows,
-    decide_first,     decide_last,      find_destructible,     clear_ephemeron, clear_all_slots,
-    count_still_dead, retire_fiber,     fibers_retire_settled, queue_if_due,    queue_destructors,
-    follow_finalizer, follow_identity};
+static struct shards *table_of_step(const struct weak_pass *pass) {
+    return pass->step == FOLLOW_IDENTITIES ? &pass->attachments->identities
+                                           : &pass->attachments->finalizers;
+}
+
+static bool follow(void *arg, struct registry *shard, void *entry) {
+    struct weak_pass *pass = arg;
+    char *cell = ((struct entry *)entry)->key;
+    if (marker_has_moved(pass->marker, cell))
+        shards_rekey(table_of_step(pass), shard, entry, forwarded(cell));
+    else if (marker_is_dead(pass->marker, cell))
+        registry_remove(shard, entry);
+    return may_go_on(pass->marker, ++pass->entries_seen);
+}
+
+/* The steps that go through a table have none. */
+static void (*const actions[STEP_COUNT])(struct weak_pass *, size_t) = {clear_reference,
+                                                                        clear_weak_slots,
+                                                                        NULL,
+                                                                        count_dead,
+                                                                        keep_what_follows,
+                                                                        decide_first,
+                                                                        decide_last,
+                                                                        find_destructible,
+                                                                        clear_ephemeron,
+                                                                        clear_all_slots,
+                                                                        count_still_dead,
+                                                                        retire_fiber,
+                                                                        fibers_retire_settled,
+                                                                        queue_if_due,
+                                                                        queue_destructors};
 
 struct span {
     size_t low, high;
 };
 
 /* A minor collection needs only the unsettled entries, and a cycle only the settled ones. */
-static struct span table_span(struct weak_pass *pass, const struct registry *registry) {
-    if (pass->marker->role == MARKER_OF_CYCLE) return (struct span){0, registry->settled};
-    return (struct span){pass->nursery_only ? registry->settled : 0, registry_count(registry)};
+static enum weak_progress walk_table(struct weak_pass *pass) {
+    enum part part = pass->marker->role == MARKER_OF_CYCLE ? SETTLED_PART
+                     : pass->nursery_only                  ? UNSETTLED_PART
+                                                           : BOTH_PARTS;
+    if (pass->step == FOLLOW_FINALIZERS && !mode_evacuates(pass->marker->view.mode))
+        return WEAK_DONE;
+    bool done = shards_walk(table_of_step(pass), part, &pass->cursor,
+                            pass->step == FIND_CANDIDATES ? find_candidate : follow, pass);
+    return done ? WEAK_DONE : WEAK_PAUSED;
 }
 
 static struct span step_span(struct weak_pass *pass) {
@@ -309,14 +326,6 @@ static struct span step_span(struct weak_pass *pass) {
         return (struct span){0, pass->references.count};
     case CLEAR_EPHEMERONS:
         return (struct span){0, pass->ephemerons.count};
-    case FIND_CANDIDATES:
-        return table_span(pass, &pass->attachments->finalizers);
-    case FOLLOW_FINALIZERS:
-        return mode_evacuates(pass->marker->view.mode)
-                   ? table_span(pass, &pass->attachments->finalizers)
-                   : (struct span){0};
-    case FOLLOW_IDENTITIES:
-        return table_span(pass, &pass->attachments->identities);
     default:
         return (struct span){0, pass->candidates.count};
     }
@@ -358,6 +367,7 @@ static bool takes_long(enum step step) {
 }
 
 static enum weak_progress take_step(struct weak_pass *pass) {
+    if (!actions[pass->step]) return walk_table(pass);
     struct span span = step_span(pass);
     for (pass->cursor = min_size(pass->cursor, span.high); pass->cursor > span.low;) {
         if (next_action_needs_stop(pass)) return WEAK_NEEDS_STOP;

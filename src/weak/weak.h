@@ -15,6 +15,7 @@ struct weak_pass {
     unsigned step;
     bool begun;
     size_t cursor;
+    size_t entries_seen;               /* ever */
     size_t waiting_fibers;             /* settled ones whose owners a cycle has not reached */
     struct vec references, ephemerons; /* loam_weak *: their keys may be dead */
     struct vec candidates;             /* for finalization */

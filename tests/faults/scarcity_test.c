@@ -344,6 +344,27 @@ SCARCELY(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks) {
     mark_comb(f, true, run_cycle);
 }
 
+/* ---- Entries that have to change shards ---- */
+
+SCARCELY(hashes_follow_their_objects_with_no_room_for_that) {
+    enum { SOME = 40, SIZE = 4096 };
+    uint64_t hashes[SOME];
+    open_small(f, "");
+    array *objects = new_array(f, SOME);
+    LOAM_LOCAL(f->self, objects);
+    for (size_t i = 0; i < 2 * (size_t)SOME; i++)
+        LOAM_STORE(f->self, objects, at[i % SOME], loam_alloc(f->self, f->nodes, SIZE));
+    for (size_t i = 0; i < SOME; i++) hashes[i] = loam_hash(f->self, objects->at[i]);
+    begin_scarcity();
+    for (int round = 0; round < 2; round++) {
+        loam_collect(f->self, LOAM_RELEASE);
+        for (size_t i = 0; i < SOME; i++)
+            assert_int_equal(loam_hash(f->self, objects->at[i]), hashes[i]);
+        if (!round) end_scarcity();
+    }
+    assert_false(f->heap->attachments.identities.has_strays);
+}
+
 /* ---- Threads ---- */
 
 /* The helpers are started here, since a heap large enough to call for them is slow to build. The
@@ -480,6 +501,8 @@ int main(void) {
         TEST(a_stop_outlasts_its_mark_stack, ANY),
         TEST_UNDER(an_evacuation_outlasts_its_mark_stack, "semispace"),
         TEST(a_cycle_outlasts_its_mark_stack_and_its_deferred_callbacks, STEPS),
+        TEST_UNDER(hashes_follow_their_objects_with_no_room_for_that, "semispace"),
+        TEST_UNDER(hashes_follow_their_objects_with_no_room_for_that, "compact"),
         TEST_UNDER(marking_goes_on_with_fewer_threads, "marksweep"),
         TEST(marking_goes_on_with_fewer_threads, DEFAULT),
         TEST(a_thread_attaches_or_says_why_not, DEFAULT),

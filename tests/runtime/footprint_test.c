@@ -128,12 +128,17 @@ static void tables_shrink(struct fixture *f) {
         loam_run_finalizers(f->self);
     }
     const struct attachments *attachments = &f->heap->attachments;
-    const struct registry *tables[] = {&attachments->finalizers, &attachments->identities,
-                                       attachments->pins};
+    const struct shards *tables[] = {&attachments->finalizers, &attachments->identities,
+                                     attachments->pins};
     for (size_t i = 0; i < COUNT(tables); i++) {
-        assert_in_range(tables[i]->buckets.count, 0, 1024);
-        if (tables[i]->entries.mapped) /* a page that has been given back reads as zero */
-            assert_null(((struct entry *)registry_at(tables[i], MANY / 2))->key);
+        FOR_EACH_SHARD (shard, tables[i]) {
+            assert_in_range(shard->buckets.count, 0, 1024);
+            /* A page that has been given back reads as zero. */
+            if (shard->entries.mapped > 2 * os_page_size())
+                assert_null(((struct entry *)registry_at(shard, shard->entries.mapped /
+                                                                    shard->entry_size / 2))
+                                ->key);
+        }
     }
     assert_int_equal(finalized, MANY);
     assert_node(f, kept, 7);

@@ -114,6 +114,33 @@ static void what_is_freed_or_was_never_handed_out_is_not_destroyed(struct fixtur
     assert_int_equal(collect_and_finalize(f), MOST);
 }
 
+/* Each resizes the other of its pair, whose destructor is queued or has run, and then itself. */
+static void resize_both(loam_thread *self, void *object, void *data) {
+    node *dead = object, *other = dead->other;
+    note_death(self, object, data);
+    LOAM_LOCAL(self, dead);
+    if (other) {
+        LOAM_STORE(self, other, other, NULL);
+        LOAM_STORE(self, dead, other, NULL);
+        assert_non_null(loam_realloc(self, other, 200));
+    }
+    assert_non_null(loam_realloc(self, dead, KIB));
+}
+
+static void a_resized_object_is_destroyed_once_even_if_that_was_queued(struct fixture *f) {
+    enum { SOME = 200 };
+    loam_kind kind = open_with_destructor(f, "", resize_both);
+    for (long i = 0; i < SOME; i += 2) {
+        node *first = new_node_of(f, kind, i);
+        LOAM_LOCAL(f->self, first);
+        node *second = new_node_of(f, kind, i + 1);
+        LOAM_STORE(f->self, first, other, second);
+        LOAM_STORE(f->self, second, other, first);
+    }
+    while (collect_and_finalize(f)) continue;
+    for (long i = 0; i < SOME; i++) assert_int_equal(deaths.runs[i], 1);
+}
+
 static void a_weak_reference_is_cleared_before_the_destructor(struct fixture *f) {
     loam_kind kind = open_with_destructor(f, "", note_death);
     loam_weak *weak = loam_weak_new(f->self, new_node_of(f, kind, 1));
@@ -218,6 +245,7 @@ int main(void) {
         TEST(a_resurrected_object_is_not_destroyed_again_after_it_moves, ANY),
         TEST(an_objects_own_finalizer_comes_a_collection_earlier, ANY),
         TEST(what_is_freed_or_was_never_handed_out_is_not_destroyed, ANY),
+        TEST(a_resized_object_is_destroyed_once_even_if_that_was_queued, ANY),
         TEST(a_weak_reference_is_cleared_before_the_destructor, ANY),
         TEST_UNDER(a_release_destroys_at_once_however_often_the_cell_is_reused, "refcount"),
         TEST(destructors_make_room_in_a_full_heap, ANY),

@@ -221,9 +221,9 @@ void *refcount_retain_weak(loam_thread *self, const loam_weak *weak, const char 
 void clear_weak_cells(loam_heap *heap, const char *key, bool ephemerons, struct vec *dying,
                       enum context context);
 
-/* Clears the weak references to a cell that is dead. If it has a finalizer, returns that and leaves
- * the rest; otherwise removes everything that is attached to the cell. */
-struct finalizer *detach(loam_heap *heap, char *cell, struct vec *dying, enum context context);
+/* Clears the weak references to a cell that is dead. If it has a finalizer, returns false and
+ * leaves the rest; otherwise removes everything that is attached to the cell. */
+bool detach(loam_heap *heap, char *cell, struct vec *dying, enum context context);
 
 /* After a trace has cleared and condemned weak cells: lists those that are left. */
 void relink_weak_cells(loam_heap *heap);

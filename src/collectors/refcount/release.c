@@ -29,18 +29,17 @@ static bool settle_attachments(loam_thread *self, char *cell) {
     bool doubtful = PEEK(refcount_of(heap)->uncounted);
     if (!doubtful && destructor_is_next(&heap->attachments, block_of(&heap->space, cell), cell))
         doubtful = !destructor_attach(&heap->attachments, cell);
-    struct finalizer *entry = doubtful ? NULL : detach(heap, cell, &self->dying, OUTSIDE_STOP);
+    bool is_due = !doubtful && !detach(heap, cell, &self->dying, OUTSIDE_STOP);
     if (doubtful) {
         POKE(*count_of(heap, cell), 0);
         suspect(heap, cell);
-    } else if (entry) {
-        finalizer = *entry;
-        registry_remove(&heap->attachments.finalizers, entry);
+    } else if (is_due) {
+        finalizer_set(&heap->attachments, NULL, cell, (struct finalizer){0}, &finalizer);
         POKE(*count_of(heap, cell), DUE);
     }
     world_unlock(&heap->world);
-    if (entry) refcount_finalize(self, &finalizer);
-    return !doubtful && !entry;
+    if (is_due) refcount_finalize(self, &finalizer);
+    return !doubtful && !is_due;
 }
 
 /* Inside thread_enter(), for a cell whose slots are empty. Whatever the allocator does with it, the
@@ -166,8 +165,7 @@ MAKES_CALLOUT void reap(loam_thread *self) {
 
 /* ---- Retaining ---- */
 
-bool retain_with_lock(loam_heap *heap, char *cell) {
-    struct registry *pins = &heap->roots.pins;
+static bool retain_in(loam_heap *heap, struct registry *pins, char *cell) {
     uint32_t *count = count_of(heap, cell), was = count_read(count);
     bool full;
     do {
@@ -176,7 +174,14 @@ bool retain_with_lock(loam_heap *heap, char *cell) {
         if (full && !registry_reserve(pins, registry_count(pins) + 1)) return false;
     } while (
         !count_replace(heap, count, &was, full ? was | SPILLED : was + ONE_RETAIN, OUTSIDE_STOP));
-    return !full || roots_pin(&heap->roots, cell);
+    return !full || roots_pin(&heap->roots, pins, cell);
+}
+
+bool retain_with_lock(loam_heap *heap, char *cell) {
+    struct registry *pins = shards_lock(&heap->roots.pins, cell);
+    bool retained = retain_in(heap, pins, cell);
+    shard_unlock(pins);
+    return retained;
 }
 
 bool refcount_is_released(const loam_heap *heap, const char *cell) {
@@ -199,9 +204,9 @@ static NOINLINE void *retain_slowly(loam_thread *self, const void *object, const
                     block_of(&heap->space, cell)->kind->name);
         return NULL;
     }
-    world_lock(&heap->world, NULL);
-    bool retained = retain_with_lock(heap, cell);
-    world_unlock(&heap->world);
+    struct registry *pins = shard_enter(self, &heap->roots.pins, cell);
+    bool retained = retain_in(heap, pins, cell);
+    shard_leave(self, pins);
     if (!retained) set_error("%s: out of memory", call);
     return retained ? (void *)object : NULL;
 }
@@ -250,11 +255,11 @@ ALWAYS_INLINE bool take_from(loam_thread *self, char *cell, uint32_t field) {
 /* The word had no retain, so all who hold one are in the table, and the caller's is still there. */
 static bool release_spilled(loam_thread *self, char *cell) {
     loam_heap *heap = self->heap;
-    world_lock(&heap->world, NULL);
-    bool released = roots_unpin(&heap->roots, cell);
-    if (released && !registry_find(&heap->roots.pins, cell))
+    struct registry *pins = shard_enter(self, &heap->roots.pins, cell);
+    bool released = roots_unpin(pins, cell);
+    if (released && !registry_find(pins, cell))
         count_down(heap, cell, SPILLED, &self->dying, OUTSIDE_STOP);
-    world_unlock(&heap->world);
+    shard_leave(self, pins);
     thread_enter(self);
     reap_and_leave(self);
     return released;
@@ -317,10 +322,7 @@ bool refcount_set_finalizer(loam_thread *self, char *cell, struct finalizer fina
     struct finalizer previous = {0};
     if (!self->heap->config.counted) return traced_operations.set_finalizer(self, cell, finalizer);
     if (!hold_data(self, finalizer.data)) return false;
-    world_lock(self->world, NULL);
-    bool set = finalizer_set(&self->heap->attachments, cell, finalizer, &previous);
-    pressure_note_finalizers(self->heap, self);
-    world_unlock(self->world);
+    bool set = heap_set_finalizer(self, cell, finalizer, &previous);
     drop_data(self, set ? previous.data : finalizer.data);
     return set || out_of_memory("loam_set_finalizer");
 }
@@ -356,7 +358,7 @@ static void *cancel_attachments(loam_thread *self, char *cell) {
     loam_heap *heap = self->heap;
     struct finalizer previous = {0};
     world_lock(&heap->world, NULL);
-    finalizer_set(&heap->attachments, cell, (struct finalizer){0}, &previous);
+    finalizer_set(&heap->attachments, NULL, cell, (struct finalizer){0}, &previous);
     detach(heap, cell, &self->dying, OUTSIDE_STOP);
     cell_annotate(&heap->space, heap->space.attached, cell);
     world_unlock(&heap->world);

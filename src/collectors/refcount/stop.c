@@ -52,7 +52,7 @@ static bool hold_weak(loam_tracer *tracer, struct weak_slot slot) {
 static bool may_outlive(const loam_heap *heap, const struct block *block, const char *cell) {
     return *count_of(heap, cell) || (block->kind->flags & KIND_ROOTED) ||
            cell_awaits_destructor(&heap->space, block, cell) ||
-           (block->annotated && registry_find(&heap->attachments.finalizers, cell));
+           (block->annotated && shards_find(&heap->attachments.finalizers, cell));
 }
 
 static void scan_uncounted(struct holder *holder, const struct block *block, char *cell) {
@@ -251,7 +251,7 @@ static void resurrect(loam_heap *heap, char *cell) {
 /* The cell becomes a root in the queue, so it is held. Without memory for that it waits. */
 static void queue_finalizer(loam_heap *heap, struct finalizer *finalizer) {
     char *cell = finalizer->entry.key;
-    if (finalizer_make_due(&heap->attachments, finalizer) && heap->config.counted)
+    if (finalizer_make_due_for(&heap->attachments, cell, true) && heap->config.counted)
         *count_of(heap, cell) |= DUE;
     bit_set(refcount_of(heap)->held, granule_of(&heap->space, cell));
     suspect(heap, cell);
@@ -270,7 +270,7 @@ static bool is_destructor(enum finalizer_order order) {
 static void queue_those_that(loam_heap *heap, char *const *cells, size_t count,
                              bool (*are_next)(enum finalizer_order)) {
     for (size_t i = 0; i < count; i++) {
-        struct finalizer *finalizer = registry_find(&heap->attachments.finalizers, cells[i]);
+        struct finalizer *finalizer = shards_find(&heap->attachments.finalizers, cells[i]);
         if (!finalizer || !is_condemned(heap, cells[i]) || !are_next(finalizer->entry.extra))
             continue;
         queue_finalizer(heap, finalizer);
@@ -295,7 +295,7 @@ static void settle_attached(loam_heap *heap, char *const *cells, size_t count) {
 
 static bool any_has_finalizer(const loam_heap *heap, char *const *cells, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (registry_find(&heap->attachments.finalizers, cells[i])) return true;
+        if (shards_find(&heap->attachments.finalizers, cells[i])) return true;
     return false;
 }
 

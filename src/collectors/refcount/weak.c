@@ -112,11 +112,11 @@ void clear_weak_cells(loam_heap *heap, const char *key, bool ephemerons, struct 
     }
 }
 
-struct finalizer *detach(loam_heap *heap, char *cell, struct vec *dying, enum context context) {
+bool detach(loam_heap *heap, char *cell, struct vec *dying, enum context context) {
     const struct space *space = &heap->space;
-    struct finalizer *finalizer = registry_find(&heap->attachments.finalizers, cell);
-    clear_weak_cells(heap, cell, !finalizer, dying, context);
-    if (finalizer) return finalizer;
+    bool has_finalizer = shards_has(&heap->attachments.finalizers, cell);
+    clear_weak_cells(heap, cell, !has_finalizer, dying, context);
+    if (has_finalizer) return false;
     if (block_of(space, cell)->kind->flags & KIND_IS_WEAK)
         clear(heap, (struct weak_link *)cell, dying, context);
     attachments_forget(&heap->attachments, cell);
@@ -124,7 +124,7 @@ struct finalizer *detach(loam_heap *heap, char *cell, struct vec *dying, enum co
     if (block_of(space, cell)->kind->destructor)
         bit_clear_shared(space->finalized, granule_of(space, cell));
     bit_clear_shared(space->attached, granule_of(space, cell));
-    return NULL;
+    return true;
 }
 
 /* Every key that is left had a list before, so nothing is allocated. */
