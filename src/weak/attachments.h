@@ -31,7 +31,7 @@ struct identity {
     uint32_t number, site; /* for snapshots; 0 until they are set */
 };
 
-struct attachments {
+struct attachments { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by writer
     struct space *space;
     struct shards *pins;
     struct shards finalizers;                  /* struct finalizer */
