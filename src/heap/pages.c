@@ -103,14 +103,16 @@ static size_t skip_down(const struct space *space, size_t page, size_t floor, bo
     return floor;
 }
 
-static void release_run(struct space *space, size_t first, size_t end) {
+static bool release_run(struct space *space, size_t first, size_t end) {
     size_t system_page = max_size(os_page_size() / PAGE, 1);
     first = round_up(first, system_page);
     end = round_down(end, system_page);
-    if (first >= end || !os_release(space->start + first * PAGE, (end - first) * PAGE)) return;
+    if (first >= end || !os_release(space->start + first * PAGE, (end - first) * PAGE))
+        return false;
     bits_fill(space->resident_pages, first, end, false);
     space->resident_bytes -= (end - first) * PAGE;
     space_release_tables(space, first, end - first);
+    return true;
 }
 
 bool pages_release(struct space *space, size_t keep, size_t least, uint64_t deadline) {
@@ -123,8 +125,8 @@ bool pages_release(struct space *space, size_t keep, size_t least, uint64_t dead
         page = skip_down(space, end, round_down(end - min_size(end, most + 1), HUGE_PAGE / PAGE),
                          true);
         if ((end - page) * PAGE < least) continue;
-        release_run(space, page, end);
-        if (deadline != NEVER && os_now() > deadline) return false;
+        /* The next call starts from the top again, so a refusal must not use up this one. */
+        if (release_run(space, page, end) && deadline != NEVER && os_now() > deadline) return false;
     }
     return true;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Whether the mapping at an address has a flag: "hg" asks for huge pages, and "nh" refuses them. */
@@ -98,8 +99,22 @@ static void a_forked_child_leaves_its_parents_blocks_alone(struct fixture *f) {
     assert_in_range(cells_beside_old_ones(f, 1000), 900, 1000);
 }
 
+/* The system does not take locked pages back. A sanitizer's mlock() does nothing. */
+static void giving_back_ends_though_pages_are_locked(struct fixture *f) {
+    enum { PAGES = 16, PAST = 1 };
+    open_exact(f, "");
+    struct space *space = &f->heap->space;
+    struct page_run taken;
+    assert_true(pages_take(space, PAGES, PAGE, &taken));
+    if (syscall(SYS_mlock, space->start + taken.first * PAGE, PAGES * PAGE) != 0) skip();
+    pages_return(space, taken.first, PAGES);
+    for (size_t calls = 0; !pages_release(space, 0, PAGE, PAST); calls++)
+        assert_in_range(calls, 0, space->extent / PAGE);
+}
+
 int main(void) {
     static const struct test tests[] = {
+        TEST(giving_back_ends_though_pages_are_locked, DEFAULT),
         TEST(a_small_heap_refuses_huge_pages, DEFAULT),
         TEST(small_cells_get_huge_pages_until_those_are_given_back, DEFAULT),
         TEST(large_cells_get_huge_pages_while_they_are_filled, DEFAULT),
