@@ -32,7 +32,7 @@ TEST_PACKAGES  = $(BUILD_PACKAGES) libgc-dev pkg-config libcmocka-dev python3 gu
 BENCH_PACKAGES = $(BUILD_PACKAGES) libgc-dev libmimalloc-dev python3 time
 CLANG_PACKAGES = clang libclang-rt-dev llvm
 CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64 libgc-dev
-MINGW_PACKAGES = gcc-mingw-w64-x86-64-win32 wine64 clang xz-utils
+MINGW_PACKAGES = gcc-mingw-w64-x86-64-win32 g++-mingw-w64-x86-64-win32 wine64 clang xz-utils
 LINT_PACKAGES  = $(TEST_PACKAGES) $(BENCH_PACKAGES) git clang-format clang-tidy shellcheck flake8 mypy \
                  mingw-w64-x86-64-dev
 
@@ -85,7 +85,7 @@ test-windows:
 	@scripts/sysroot $(BUILD)-windows/sysroot windows
 	@$(MAKE) TARGET=loam_cli OPTIONS=
 	@$(MAKE) test BUILD=$(BUILD)-windows AROUND='scripts/wine $(BUILD)-windows --serve' \
-		OPTIONS='--toolchain cmake/windows.cmake -DLOAM_DROP_IN_CXX=OFF -DLOAM_HOST_COMMAND=$(abspath $(BUILD))/bin/loam $(OPTIONS)'
+		OPTIONS='--toolchain cmake/windows.cmake -DLOAM_HOST_COMMAND=$(abspath $(BUILD))/bin/loam $(OPTIONS)'
 
 fuzz:
 	@scripts/need $(TEST_PACKAGES) $(CLANG_PACKAGES)

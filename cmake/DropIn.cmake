@@ -48,9 +48,19 @@ target_include_directories(loam_adaptor PRIVATE ${LOAM_GC_HEADERS})
 set(whole ${PROJECT_BINARY_DIR}/libgc${CMAKE_C_OUTPUT_EXTENSION})
 set(script ${PROJECT_SOURCE_DIR}/cmake/libgc.ld)
 set(objects $<TARGET_OBJECTS:loam_adaptor> $<TARGET_OBJECTS:loam_objects>)
+# In COFF a script's alias is no function, and a DLL would export it as a variable. So rename instead.
+if(LOAM_ON_WINDOWS)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(READ ${script} text)
+  string(REGEX MATCHALL "GC_loam_[a-z_]+ = [a-z_]+" renames "${text}")
+  list(TRANSFORM renames REPLACE "(.+) = (.+)" "--redefine-sym=\\2=\\1")
+  string(REGEX REPLACE "GC_loam_[a-z_]+ = [a-z_]+;\n" "" text "${text}")
+  set(script ${PROJECT_BINARY_DIR}/libgc.ld)
+  file(CONFIGURE OUTPUT ${script} CONTENT "${text}" @ONLY)
+endif()
 add_custom_command(OUTPUT ${whole}
   COMMAND ${CMAKE_LINKER} -r ${object_format} -T ${script} -o ${whole} ${objects}
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=GC_* ${whole}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=GC_* ${renames} ${whole}
   DEPENDS loam_adaptor loam_objects ${objects} ${script}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(loam_gc_object DEPENDS ${whole}) # or two targets would make it at once

@@ -62,7 +62,7 @@ set(shared_options LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions)
 set(localize --localize-hidden)
 if(LOAM_ON_WINDOWS) # which has no hidden names; the version script picks among all
   set(shared_options LINKER:--export-all-symbols -static-libgcc)
-  set(object_format --oformat pe-x86-64)
+  set(object_format --oformat pe-x86-64 -T ${PROJECT_SOURCE_DIR}/cmake/windows.ld)
   set(localize --wildcard --keep-global-symbol=loam_*)
 endif()
 
@@ -79,7 +79,7 @@ set_target_properties(loam PROPERTIES LINK_DEPENDS ${exports}
 # One object whose internal names are local, so that they cannot clash with a program's.
 set(whole ${PROJECT_BINARY_DIR}/loam${CMAKE_C_OUTPUT_EXTENSION})
 add_custom_command(OUTPUT ${whole}
-  COMMAND ${CMAKE_LINKER} -r -o ${whole} $<TARGET_OBJECTS:loam_objects>
+  COMMAND ${CMAKE_LINKER} -r ${object_format} -o ${whole} $<TARGET_OBJECTS:loam_objects>
   COMMAND ${CMAKE_OBJCOPY} ${localize} ${whole}
   DEPENDS loam_objects $<TARGET_OBJECTS:loam_objects>
   COMMAND_EXPAND_LISTS VERBATIM)

@@ -308,7 +308,7 @@ static void a_cycle_scans_the_pages_that_a_minor_left(struct fixture *f) {
 /* Rule 3. Dense stores are logged by the card, upwards, downwards and across a long log. */
 static void every_slot_of_a_logged_card_is_watched_again(struct fixture *f) {
     enum { SLOTS = 1 << 18 };
-    static const long steps[] = {1, SLOTS - 1, 7919, 1};
+    static const int64_t steps[] = {1, SLOTS - 1, 7919, 1};
     open_exact(f, "nursery=16m");
     array *wide = new_array(f, SLOTS);
     LOAM_LOCAL(f->self, wide);

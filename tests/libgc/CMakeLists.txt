@@ -13,6 +13,7 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 if(LOAM_ON_WINDOWS) # which has no libgc but Loam's
   link_libraries(loam_gc_headers)
+  add_compile_definitions(GC_WIN32_PTHREADS)
   add_compile_definitions(GC_NO_THREAD_REDIRECTS) # or <windows.h> would take their names
 else()
   # A run path, unlike the older sort, yields to LD_LIBRARY_PATH.
@@ -28,6 +29,9 @@ function(add_libgc_test name setting)
 endfunction()
 
 add_library(libgc_plugin MODULE plugin.c)
+if(LOAM_ON_WINDOWS)
+  target_link_options(libgc_plugin PRIVATE -static-libgcc)
+endif()
 add_library(libgc_support STATIC cells.c isolate.c ../support/small_stack.c)
 target_include_directories(libgc_support PUBLIC .)
 target_link_libraries(libgc_support PUBLIC loam_gc PkgConfig::cmocka)
@@ -84,6 +88,14 @@ foreach(source IN LISTS sources)
   target_link_libraries(libgc_case_${name} PRIVATE libgc_support)
   add_libgc_test(libgc_case_${name} "" libgc_case_${name})
 endforeach()
+
+# On Windows each DLL binds `new` for itself, so a program that replaces it is linked statically.
+if(LOAM_ON_WINDOWS AND LOAM_DROP_IN_CXX)
+  add_executable(libgc_own_cpp_program cpp_program.cc)
+  set_property(TARGET libgc_own_cpp_program PROPERTY LINK_LIBRARIES "")
+  target_link_libraries(libgc_own_cpp_program PRIVATE loam_gccpp_static loam_gc_headers -static)
+  add_libgc_test(libgc_own_cpp_program "" libgc_own_cpp_program)
+endif()
 
 # A sanitizer pads variables, replaces operator new, and has to be loaded before any other library.
 if(CMAKE_CROSSCOMPILING OR LOAM_SANITIZE)

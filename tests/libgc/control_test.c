@@ -250,24 +250,30 @@ static void the_library_is_silent_unless_asked(void) {
 }
 
 static void the_log_goes_to_its_file(void) {
+    char name[64], text[1024] = "";
+    snprintf(name, sizeof name, "libgc-%d.log", (int)getpid());
     setenv("GC_PRINT_STATS", "1", 1);
-    setenv("GC_LOG_FILE", "/proc/self/fd/1", 1);
-    begin_capture();
-    close(STDERR_FILENO);
+    setenv("GC_LOG_FILE", name, 1);
     GC_gcollect();
-    assert_mentions(end_capture(), "GC #1");
+    FILE *log = fopen(name, "r");
+    assert_non_null(log);
+    assert_int_not_equal(fread(text, 1, sizeof text - 1, log), 0);
+    fclose(log);
+    remove(name);
+    assert_mentions(text, "GC #1");
 }
 
+/* It dies if they are not. */
 static void pages_may_be_executable(void) {
-    char line[256], permissions[8] = "";
+#ifdef __x86_64__
+    static const unsigned char return_7[] = {0xb8, 7, 0, 0, 0, 0xc3};
+#else
+    static const uint32_t return_7[] = {0x528000e0, 0xd65f03c0};
+#endif
     GC_set_pages_executable(1);
-    uintptr_t object = (uintptr_t)GC_malloc(1), low, high;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(line, sizeof line, maps))
-        if (sscanf(line, "%lx-%lx %4s", &low, &high, permissions) == 3 && object - low < high - low)
-            break;
-    fclose(maps);
-    assert_string_equal(permissions, "rwxp");
+    char *code = memcpy(GC_malloc(sizeof return_7), return_7, sizeof return_7);
+    __builtin___clear_cache(code, code + sizeof return_7);
+    assert_int_equal(((int (*)(void))(void *)code)(), 7);
 }
 
 int main(void) {

@@ -15,6 +15,11 @@
 
 #include <cmocka.h>
 
+/* How the library names a thread to the program. */
+#ifndef id_in_callbacks
+#define id_in_callbacks(thread) ((void *)(thread))
+#endif
+
 struct test {
     const char *name;
     void (*run)(void);

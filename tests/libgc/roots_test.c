@@ -79,7 +79,7 @@ static void no_dls_drops_static_data_even_after_the_start(void) {
 
 static int is_not_plugin(const char *name, void *start, size_t size) {
     (void)start, (void)size;
-    return strcmp(name, PLUGIN) != 0;
+    return !strstr(name, strrchr(PLUGIN, '/') + 1);
 }
 
 static void a_filter_leaves_out_a_library(void) {
@@ -137,9 +137,13 @@ static void other_roots_are_pushed_once_after_the_start_callback(void) {
     assert_int_equal(pushes, GC_get_gc_no() - before);
 }
 
+static void *thread_slots_of(void *library) {
+    return ((void *(*)(void))dlsym(library, "plugin_thread_slots"))();
+}
+
 static void per_thread_data_of_every_sort_is_a_root(void) {
     pthread_key_t keys[N];
-    fill_and_watch(dlsym(dlopen(PLUGIN, RTLD_NOW), "plugin_thread_slots"));
+    fill_and_watch(thread_slots_of(dlopen(PLUGIN, RTLD_NOW)));
     assert_kept();
     for (int i = 0; i < N; i++) {
         assert_int_equal(pthread_key_create(&keys[i], NULL), 0);
@@ -155,7 +159,7 @@ static void *load_and_unload(void *unused) {
     for (int round = 0; round < 100; round++) {
         void *library = dlopen(PLUGIN, RTLD_NOW);
         struct cell *volatile *slots =
-            dlsym(library, round % 2 ? "plugin_slots" : "plugin_thread_slots");
+            round % 2 ? dlsym(library, "plugin_slots") : thread_slots_of(library);
         fill(slots, N);
         for (int i = 0; i < 2000; i++) GC_NEW(struct cell)->id = -1;
         assert_int_equal(lost(slots, N), 0);

@@ -285,7 +285,7 @@ static void stopped_threads_are_announced(void) {
     GC_set_on_thread_event(note_thread);
     GC_gcollect();
     assert_int_equal(progress, 101);
-    assert_ptr_equal(last_stopped, (void *)thread);
+    assert_ptr_equal(last_stopped, id_in_callbacks(thread));
 }
 
 static void *count_locked(void *count) {

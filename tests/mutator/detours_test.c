@@ -37,6 +37,11 @@ static struct {
 
 /* A switch that leaves no trace of the C library's. */
 void call_on_stack(void (*fn)(void), char *top);
+#ifdef _WIN32
+__asm__(".text\n"
+        "call_on_stack:\n"
+        "push %rbp; mov %rsp, %rbp; lea -32(%rdx), %rsp; call *%rcx; leave; ret\n");
+#else
 __asm__(".pushsection .text\n"
         ".p2align 2\n"
         "call_on_stack:\n"
@@ -47,6 +52,7 @@ __asm__(".pushsection .text\n"
         "mov sp, x29; ldp x29, x30, [sp], 16; ret\n"
 #endif
         ".popsection");
+#endif
 
 static char *top_of(stack_t stack) {
     return (char *)(((uintptr_t)stack.ss_sp + stack.ss_size) & ~(uintptr_t)15);

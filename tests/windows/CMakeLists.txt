@@ -55,6 +55,7 @@ endfunction()
 
 add_check(exports loam loam_static)
 if(TARGET loam_gc)
+  add_check(unwinding loam_gc program_on_loam_static)
   add_check(msvc loam loam_gc)
 endif()
 if(TARGET lisp)

@@ -1,8 +1,16 @@
 /* The thread calls that libgc has on Windows. */
+#include <windows.h>
+
 #define GC_THREADS
+#define GC_WIN32_PTHREADS
 #include "isolate.h"
 
 #include <gc/javaxfc.h>
+
+/* Here they take the system's ids. */
+#undef GC_suspend_thread
+#undef GC_resume_thread
+#undef GC_is_thread_suspended
 
 static NOINLINE void *new_cells(void) {
     struct cell **cells = GC_MALLOC(N * sizeof(void *));
@@ -62,6 +70,38 @@ static void a_suspended_thread_stays_so_through_collections(void) {
     while (progress == seen) continue;
 }
 
+static void *hand_back(void *cells) {
+    bool registered = GC_thread_is_registered();
+    InterlockedIncrement(&progress);
+    return registered ? cells : NULL;
+}
+
+static void *detach_itself(void *cells) {
+    return pthread_detach(pthread_self()) == 0 ? hand_back(cells) : NULL;
+}
+
+static void a_pthread_that_cannot_be_joined_keeps_nothing(void) {
+    enum { THREADS = 60 };
+    pthread_attr_t detached;
+    pthread_attr_init(&detached);
+    pthread_attr_setdetachstate(&detached, PTHREAD_CREATE_DETACHED);
+    for (LONG i = 0; i < THREADS; i++) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, i % 3 == 0 ? &detached : NULL,
+                                        i % 3 == 1 ? detach_itself : hand_back,
+                                        GC_MALLOC_ATOMIC(1 << 20)),
+                         0);
+        if (i % 3 == 2) assert_int_equal(pthread_join(thread, NULL), 0);
+        while (progress == i) Sleep(0);
+    }
+    /* A thread's stack holds its object until it has ended, so this waits for that. */
+    for (int turns = 0; GC_get_memory_use() > THREADS / 6 << 20; turns++) {
+        assert_in_range(turns, 0, 10000);
+        SwitchToThread();
+        GC_gcollect();
+    }
+}
+
 #undef CreateThread
 
 static DWORD WINAPI is_registered(void *unused) {
@@ -80,6 +120,7 @@ int main(void) {
     static const struct test tests[] = {
         ONLY_LOAM(a_thread_that_starts_suspended_keeps_its_argument),
         ONLY_LOAM(a_suspended_thread_stays_so_through_collections),
+        ONLY_LOAM(a_pthread_that_cannot_be_joined_keeps_nothing),
         ONLY_LOAM(discovery_registers_every_new_thread),
     };
     return run_isolated(tests, COUNT(tests));

@@ -502,7 +502,8 @@ GC_END_C_
 #include "gc_init_macro.h"
 #ifdef _WIN32
 #include "gc_windows.h"
-#elif defined(GC_THREADS)
+#endif
+#ifdef GC_PTHREADS
 #include "gc_pthread_redirects.h"
 #endif
 

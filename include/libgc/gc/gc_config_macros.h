@@ -18,10 +18,20 @@
 /* ---- Threads: any one of these names asks for them ---- */
 
 #ifdef _WIN32
-#ifdef GC_WIN32_PTHREADS
-#error "Loam has no GC_pthread_ calls on Windows: use GC_THREADS and GC_use_threads_discovery()"
+#undef GC_PTHREADS
+#ifdef GC_WIN32_PTHREADS /* with MinGW's winpthreads */
+#define GC_PTHREADS
+#define GC_HAVE_PTHREAD_EXIT
+#define GC_PTHREAD_EXIT_ATTRIBUTE GC_ATTR_NORETURN
+#ifndef GC_NO_DLOPEN
+#define GC_NO_DLOPEN
 #endif
-#if defined(GC_THREADS) || defined(GC_WIN32_THREADS)
+#ifndef GC_NO_PTHREAD_SIGMASK
+#define GC_NO_PTHREAD_SIGMASK
+#endif
+#endif
+#if defined(GC_THREADS) || defined(GC_WIN32_THREADS) || defined(WIN32_THREADS) ||                  \
+    defined(GC_PTHREADS)
 #ifndef GC_THREADS
 #define GC_THREADS
 #endif

@@ -4,10 +4,12 @@
 #define GC_PTHREAD_REDIRECTS_H
 
 #ifndef GC_PTHREAD_REDIRECTS_ONLY
-#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#ifndef _WIN32
+#include <dlfcn.h>
 #include <sys/select.h> /* has sigset_t even in strict ISO C */
+#endif
 
 #ifndef GC_SUSPEND_THREAD_ID
 #define GC_SUSPEND_THREAD_ID pthread_t
@@ -26,10 +28,15 @@ int GC_pthread_detach(pthread_t thread);
 int GC_pthread_cancel(pthread_t thread);
 GC_ATTR_NORETURN void GC_pthread_exit(void *result);
 
+#ifdef _WIN32
+/* What GetThreadId() gives. The collector knows threads by that, and passes it to callbacks. */
+unsigned long GC_win32_id_of_pthread(pthread_t thread);
+#else
 /* Never blocks the signal that stops threads. */
 int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 
 void *GC_dlopen(const char *path, int mode);
+#endif
 
 GC_END_C_
 #endif

@@ -7,9 +7,16 @@
 
 #include "gc.h"
 
-#if defined(GC_THREADS) && !defined(GC_NO_THREAD_REDIRECTS)
+/* A program on winpthreads gets the macros only if it has included <windows.h> itself. */
+#if defined(GC_THREADS) && !defined(GC_NO_THREAD_REDIRECTS) &&                                     \
+    (!defined(GC_PTHREADS) || defined(WINAPI))
+#define GC_REDIRECTS_WIN32_
+#if !defined(GC_NO_THREAD_DECLS) && !defined(GC_DONT_INCL_WINDOWS_H)
 #include <process.h>
+#ifndef GC_DONT_INCLUDE_WINDOWS_H
 #include <windows.h>
+#endif
+#endif
 #endif
 
 GC_BEGIN_C_
@@ -18,7 +25,7 @@ GC_BEGIN_C_
 void GC_win32_free_heap(void);
 
 #ifdef GC_THREADS
-#ifndef GC_SUSPEND_THREAD_ID
+#if !defined(GC_SUSPEND_THREAD_ID) && !defined(GC_PTHREADS)
 #define GC_SUSPEND_THREAD_ID unsigned long
 #endif
 
@@ -36,7 +43,12 @@ void GC_endthreadex(unsigned code);
 void GC_use_threads_discovery(void);
 #define GC_use_DllMain GC_use_threads_discovery
 
-#ifndef GC_NO_THREAD_REDIRECTS
+#ifdef GC_INSIDE_DLL
+/* For the DllMain() of a DLL that has the collector linked in. It has nothing to do here. */
+int GC_DllMain(void *module, unsigned long event, void *reserved);
+#endif
+
+#ifdef GC_REDIRECTS_WIN32_
 #define CreateThread GC_CreateThread
 #define ExitThread GC_ExitThread
 #undef _beginthreadex

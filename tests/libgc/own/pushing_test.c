@@ -133,14 +133,14 @@ static void the_program_is_shown_its_stack(void) {
     assert_false(GC_is_init_called());
 }
 
-static pthread_t other;
+static void *other;
 static sem_t started, finished;
 static int corrections, of_other;
 static void *correction;
 
 static void correct(void **stack_pointer, void *thread) {
     corrections++;
-    if (!pthread_equal((pthread_t)thread, other)) return;
+    if (thread != other) return;
     of_other += *stack_pointer != NULL;
     *stack_pointer = correction;
 }
@@ -155,7 +155,9 @@ static void *wait_on_declared_stack(void *top) {
 static void start_other(void *declared_top) {
     sem_init(&started, 0, 0);
     sem_init(&finished, 0, 0);
-    assert_int_equal(pthread_create(&other, NULL, wait_on_declared_stack, declared_top), 0);
+    pthread_t thread;
+    assert_int_equal(GC_pthread_create(&thread, NULL, wait_on_declared_stack, declared_top), 0);
+    other = id_in_callbacks(thread);
     while (sem_wait(&started) != 0) continue;
     GC_set_sp_corrector(correct);
     assert_true(GC_get_sp_corrector() == correct);

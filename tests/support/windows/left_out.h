@@ -5,7 +5,9 @@ static const struct {
     const char *test, *lacking;
 } left_out[] = {
     {"*fork*", "fork"},
-    {"*cancel*", "cancellation"},
+    {"*cancel*", "cancellation that unwinds"},
+    {"a_thread_may_exit_inside_a_handle_and*",
+     "pthread_exit() that unwinds before destructors run"},
+    {"static_data_of_a_library_is_a_root*", "strtok() that keeps its place in static data"},
     {"*dlerror*", "dlerror()"},
-    {"a_result_lives_until_it_is_joined", "results of threads that can be pointers"},
 };

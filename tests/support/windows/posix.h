@@ -77,10 +77,6 @@ struct sigaction {
 int pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 #define pthread_getattr_np(...) lacks("pthread_getattr_np()", __VA_ARGS__)
 
-/* The tests of the drop-in's threads get these, which have every new thread registered. */
-#define GC_pthread_create(...) (GC_use_threads_discovery(), pthread_create(__VA_ARGS__))
-#define GC_pthread_join pthread_join
-#define GC_pthread_exit pthread_exit
-#define GC_pthread_cancel(thread) lacks("cancellation", thread)
+#define id_in_callbacks(thread) ((void *)(uintptr_t)GC_win32_id_of_pthread(thread))
 
 __attribute__((noreturn)) void pthread_exit(void *result);

@@ -23,6 +23,7 @@ static char story[4096];
 static char *unread; /* what is left of the story that this process was given */
 static bool is_child;
 static int last_status;
+static int parents_output, parents_errors;
 
 static void add_to_story(int number) {
     size_t used = strlen(story);
@@ -46,7 +47,10 @@ int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
 static DWORD run_child(void) {
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =
                                                        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE};
-    STARTUPINFOW start = {.cb = sizeof start};
+    STARTUPINFOW start = {.cb = sizeof start,
+                          .dwFlags = STARTF_USESTDHANDLES,
+                          .hStdOutput = (HANDLE)_get_osfhandle(STDOUT_FILENO),
+                          .hStdError = (HANDLE)_get_osfhandle(STDERR_FILENO)};
     PROCESS_INFORMATION child;
     static wchar_t program[PATH_MAX];
     DWORD code = ABORTED;
@@ -68,6 +72,10 @@ pid_t fork(void) {
     if (unread && *unread) {
         last_status = (int)strtol(unread, &unread, 10);
         add_to_story(last_status);
+        if (!*unread) { /* the test may have redirected them, and so has its parent */
+            dup2(parents_output, STDOUT_FILENO);
+            dup2(parents_errors, STDERR_FILENO);
+        }
         return last_status == IN_CHILD ? 0 : SOME_CHILD;
     }
     size_t used = strlen(story);
@@ -116,6 +124,8 @@ static int set_up(void **state) {
 static int replay(char *text) {
     void *state = (void *)&originals[strtol(text, &unread, 10)];
     is_child = true;
+    parents_output = dup(STDOUT_FILENO);
+    parents_errors = dup(STDERR_FILENO);
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     set_up(&state);
     run_current(&state);

@@ -1,5 +1,6 @@
 /* The part of libgc's interface that only Windows has: what gc.h puts in place of its thread calls.
  * It belongs to the drop-in alone. */
+#define GC_INSIDE_DLL
 #include "os/windows/win32.h"
 
 #define WORD ADAPTORS_WORD /* both have one */
@@ -8,7 +9,7 @@
 #include <errno.h>
 #include <process.h>
 
-/* A thread's result is 32 bits, and so no reference. */
+/* A thread's result is 32 bits, and so no reference. pthreads.c keeps those that are. */
 void gc_visit_thread_results(loam_tracer *tracer) {
     (void)tracer;
 }
@@ -79,6 +80,12 @@ static void register_new_thread(void) {
 void GC_use_threads_discovery(void) {
     GC_allow_register_threads();
     on_thread_start(register_new_thread);
+}
+
+/* The loader tells Loam of threads directly, in whichever module it lies. */
+int GC_DllMain(void *module, unsigned long event, void *reserved) {
+    (void)module, (void)event, (void)reserved;
+    return TRUE;
 }
 
 void GC_win32_free_heap(void) {
