@@ -15,6 +15,7 @@ enum {
     SLOW_WORK_NS = 128,
     MARKERS_FOR_A_THREAD = 3, /* of those that a stop has: a cycle leaves the rest to the program */
     ASSISTS_IN_GOAL = 6,      /* so that a request which meets several still keeps the goal */
+    MOST_RESTS = 200,         /* of a slice each: longer than a scheduler leaves a thread waiting */
 };
 
 uint64_t pause_goal(const loam_heap *heap) {
@@ -87,11 +88,20 @@ struct stint {
     uint64_t start, duration;
 };
 
+/* The heap lock is not fair, and a thread that sleeps for it may take longer than a slice to wake.
+ * So this waits until one has had it since `turn`, but not for ever: a waiter may be suspended. */
+static void give_way(loam_heap *heap, uint64_t turn) {
+    const struct world *world = &heap->world;
+    for (int rests = 0; rests < MOST_RESTS; rests++) {
+        if (!PEEK(world->waiters) || PEEK(world->acquisitions) != turn) return;
+        os_wait(&heap->pacer.calls, PEEK(heap->pacer.calls), LOCKED_SLICE);
+    }
+}
+
 /* Takes the heap lock and gives it up again. Returns whether there may be more to do. */
 static bool work_in_background(loam_heap *heap, struct stint *last) {
-    struct pacer *pacer = &heap->pacer;
     struct cycle *cycle = &heap->cycle;
-    uint64_t start = os_now();
+    uint64_t start = os_now(), turn = heap->world.acquisitions;
     bool idle = !cycle_has_work(cycle) || cycle_needs_stop(cycle);
     inspector_note_background(&heap->inspector, last->start, last->duration);
     if (cycle_needs_stop(cycle)) heap->due = 0;
@@ -100,14 +110,11 @@ static bool work_in_background(loam_heap *heap, struct stint *last) {
         world_unlock(&heap->world);
         idle = !mark_unlocked(heap, leads, NEVER);
     } else {
-        POKE(heap->world.wanted, false);
         if (!idle) work_under_lock(heap, start + LOCKED_SLICE, false);
         world_unlock(&heap->world);
-        /* The lock is not fair, so let whoever waits for it have a turn. */
-        if (!idle && PEEK(heap->world.wanted))
-            os_wait(&pacer->calls, PEEK(pacer->calls), LOCKED_SLICE);
     }
     *last = (struct stint){start, idle ? 0 : os_now() - start};
+    if (!idle) give_way(heap, turn);
     return !idle;
 }
 
@@ -119,7 +126,9 @@ static void run_thread(void *arg) {
         world_lock(&heap->world, NULL);
         uint32_t seen = pacer->calls;
         if (pacer->dismissed) break;
-        if (!work_in_background(heap, &last)) os_wait(&pacer->calls, seen, NEVER);
+        bool is_lent = pacer->is_lent, is_busy = work_in_background(heap, &last);
+        if (is_lent) is_busy |= prefault_touch_next(&heap->prefaulter);
+        if (!is_busy) os_wait(&pacer->calls, seen, NEVER);
     }
     world_unlock(&heap->world);
 }
@@ -142,6 +151,14 @@ static void resume(loam_heap *heap) {
     unsigned markers = crew_capacity(&heap->collection.crew, &heap->config) + 1;
     team_start_threads(&heap->cycle.team, (markers - 1) / MARKERS_FOR_A_THREAD);
     call_thread(pacer);
+}
+
+bool pacer_lend_thread(loam_heap *heap) {
+    struct pacer *pacer = &heap->pacer;
+    pacer->is_lent = pacer->has_thread && !pacer->dismissed && heap->config.pause_ns &&
+                     crew_capacity(&heap->collection.crew, &heap->config) <= 1;
+    if (pacer->is_lent) call_thread(pacer);
+    return pacer->is_lent;
 }
 
 void pacer_dismiss(loam_heap *heap) {
@@ -193,16 +210,23 @@ void pacer_after_minor(loam_heap *heap, const struct result *result, bool began_
         pacer->promoted += result->survived_bytes;
         if (result->outcome == HANDED_OVER) pacer->handed += result->survived_bytes;
     }
+    /* This look was no assist, and what is usual between two must not count as outrunning. */
+    pacer->assisted_clock = min_size(pacer->assisted_clock + 2 * QUANTUM, heap_clock(heap));
     if (cycle_has_work(&heap->cycle)) resume(heap);
 }
 
-/* How much of the room that the cycle had is gone. Cells that die young count an eighth, so that it
- * ends even if nothing is promoted. The holes that wait for it to end are no room. */
-static double room_spent(const loam_heap *heap, size_t young) {
-    const struct pacer *pacer = &heap->pacer;
+/* The holes that wait for it to end are no room. */
+static size_t room_of_cycle(const loam_heap *heap) {
     size_t size = heap->sizing.size;
     size_t holes = TAILQ_EMPTY(&heap->space.increments) ? 0 : heap->cycle.sparse_bytes;
-    size_t room = max_size(size - min_size(pacer->start_bytes + holes, size), size / 8);
+    return max_size(size - min_size(heap->pacer.start_bytes + holes, size), size / 8);
+}
+
+/* How much of the room that the cycle had is gone. Cells that die young count an eighth, so that it
+ * ends even if nothing is promoted. */
+static double room_spent(const loam_heap *heap, size_t young) {
+    const struct pacer *pacer = &heap->pacer;
+    size_t room = room_of_cycle(heap);
     size_t external =
         heap->pressure.external - min_size(pacer->start_external, heap->pressure.external);
     size_t taken = max_size(pacer->promoted + young + external,
@@ -253,6 +277,25 @@ static uint64_t work_done(const struct cycle *cycle) {
     return PEEK(cycle->marker.work) + PEEK(cycle->team.work);
 }
 
+/* The bound of a heap comes before a goal that was asked for, once a cycle has let it grow a
+ * quarter beyond its size, or halfway to its limit. */
+static bool goal_comes_first(const loam_heap *heap, double spent) {
+    size_t size = heap->sizing.size, limit = max_size(heap->space.limit, size);
+    double beyond = (spent - 1) * (double)room_of_cycle(heap);
+    return heap->config.pause_ns && beyond < (double)min_size(size / 4, (limit - size) / 2);
+}
+
+/* The work that an assist does however long it takes, once the room is gone. Large objects come
+ * with few looks between them, so each look does their share: all the marking within a further
+ * quarter of the heap's size. */
+static uint64_t catch_up_for(const loam_heap *heap, double spent, size_t outrun_by) {
+    uint64_t work =
+        min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
+    if (spent > 1.25 && !goal_comes_first(heap, spent)) work = MOST_CATCH_UP;
+    return work + (uint64_t)((double)heap->pacer.expected_work * (double)outrun_by * 4 /
+                             (double)heap->sizing.size);
+}
+
 size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     struct pacer *pacer = &heap->pacer;
     const struct cycle *cycle = &heap->cycle;
@@ -266,15 +309,8 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young) {
     size_t taken = heap_allocated_since(heap, max_size(pacer->assisted_clock, pacer->start_clock));
     pacer->assisted_clock = heap_clock(heap);
     if (!behind || cycle_needs_stop(cycle)) return QUANTUM;
-    uint64_t catch_up =
-        min_size(max_size(pause_goal(heap) / 4 / SLOW_WORK_NS, LEAST_CATCH_UP), MOST_CATCH_UP);
-    if (spent > 1.25) catch_up = MOST_CATCH_UP; /* the heap's bound comes before the goal */
-    /* Large objects come with few looks between them, so each look does their share: all the
-     * marking within a further quarter of the heap's size, and the other states at once. */
-    bool is_outrun = taken > 2 * QUANTUM;
-    if (is_outrun)
-        catch_up += (uint64_t)((double)pacer->expected_work * (double)taken * 4 /
-                               (double)heap->sizing.size);
+    bool is_outrun = taken > 2 * QUANTUM; /* then the other states are done at once */
+    uint64_t catch_up = catch_up_for(heap, spent, is_outrun ? taken : 0);
     uint64_t start = os_now(), work = work_done(cycle), waited = 0;
     do assist(heap, self, spent > 1, &waited);
     while (spent > 1 &&

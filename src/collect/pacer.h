@@ -14,6 +14,7 @@ enum cycle_worker {
 struct pacer {
     enum cycle_worker worker;
     bool has_thread, dismissed;
+    bool is_lent; /* the thread also does the prefaulter's work */
     struct os_thread thread;
     uint32_t calls;     /* futex: the thread has work */
     unsigned assisting; /* threads that are marking, or about to, without the heap lock */
@@ -56,6 +57,10 @@ size_t pacer_assist(loam_heap *heap, loam_thread *self, size_t young);
 
 /* Works until the deadline, until a stop is needed, or until all is done. */
 void pacer_work(loam_heap *heap, uint64_t deadline);
+
+/* With two processors, a second thread of Loam's would take the program's for milliseconds at a
+ * time. So under an asked-for goal this has the cycle's thread touch pages too, and says so. */
+bool pacer_lend_thread(loam_heap *heap);
 
 /* Ends the thread, letting go of the heap lock meanwhile. A later cycle may start another. */
 void pacer_dismiss(loam_heap *heap);

@@ -29,11 +29,15 @@ bool tidy(loam_heap *heap, uint64_t deadline) {
     struct space *space = &heap->space;
     struct cycle *cycle = &heap->cycle;
     unsigned patience = sizing_is_overgrown(heap) ? IDLE_IF_OVERGROWN : IDLE_BEFORE_TRIM;
+    /* Every evacuation has to read all the roots, settled or not. */
+    bool may_evacuate =
+        !roots_exceed_goal(heap, roots_settled_cost(&heap->roots) + heap->roots.cost);
     while (cycle->block_cursor > 1) {
         struct block *block = &space->blocks[--cycle->block_cursor];
         bool sparse = block->kind && block_is_sparse(block);
         bool trims = sparse && block->idle >= patience && block->idle <= IDLE_BEFORE_TRIM;
-        if (sparse && block_is_worth_emptying(block)) cycle->sparse_bytes += block_room(block);
+        if (sparse && may_evacuate && block_is_worth_emptying(block))
+            cycle->sparse_bytes += block_room(block);
         if (trims) {
             block_trim(space, block);
             block->idle = IDLE_BEFORE_TRIM + 1; /* once is enough */
@@ -42,8 +46,5 @@ bool tidy(loam_heap *heap, uint64_t deadline) {
             os_now() > deadline)
             return false;
     }
-    /* Every evacuation has to read all the roots, settled or not. */
-    if (roots_exceed_goal(heap, roots_settled_cost(&heap->roots) + heap->roots.cost))
-        cycle->sparse_bytes = 0;
     return sizing_release(heap, deadline);
 }

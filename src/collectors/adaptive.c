@@ -38,8 +38,9 @@ static struct result evacuate_increment(loam_heap *heap, loam_thread *self,
 
 /* ---- Choosing the sparse blocks ---- */
 
+/* An asked-for goal has to hold for nearly every pause, so it needs the wider margin. */
 static size_t cells_moved_in_a_pause(const loam_heap *heap) {
-    return pause_goal(heap) / 2 / NS_PER_CELL_MOVED + 1;
+    return pause_goal(heap) / (heap->config.pause_ns ? 6 : 2) / NS_PER_CELL_MOVED + 1;
 }
 
 static void choose_sparse_blocks(loam_heap *heap) {

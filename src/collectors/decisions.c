@@ -130,11 +130,14 @@ static size_t traced_nursery(const struct figures *now, const struct history *hi
                     MOST_TRACKED_NURSERY >> now->is_marking);
 }
 
-/* One that will not be traced frees nothing, so it lasts until something else needs a stop. */
+/* One that will not be traced frees nothing, so it lasts until something else needs a stop. But
+ * under an asked-for goal it stays near the other's size, for a cycle may need it traced after all.
+ */
 size_t nursery_for(const struct figures *now, const struct history *history) {
     size_t traced = traced_nursery(now, history);
     if (!skips_tracing(now, history)) return traced;
     size_t most = most_old(now, cycle_pays(now, history), true);
     size_t left = now->in_cycle ? now->size / 4 : most - min_size(now->old, most);
+    if (now->wants_short_pauses) left = min_size(left, 2 * traced);
     return max_size(min_size(left, history->costs.skipping.nursery), traced / 4);
 }

@@ -13,7 +13,7 @@ struct figures {
     bool tracks_writes;      /* the kernel does */
     bool has_cycle_thread;
     bool in_cycle, is_marking;
-    bool must_trace;     /* an increment or the verifier has to see the young cells */
+    bool must_trace;     /* for an increment, the verifier, or a late cycle under `pause` */
     unsigned allocators; /* threads that can allocate at once */
 
     size_t size, live, garbage; /* as sizing has them */

@@ -197,10 +197,11 @@ void lock_while_parked(struct lock *lock, loam_thread *at_point) {
  * dl_iterate_phdr() takes them in the other order, but while it waits no library can come or go. */
 void world_await_lock(struct world *world, loam_thread *at_point) {
     bool lends = os_caller_holds_loader();
-    POKE(world->wanted, true);
+    __atomic_fetch_add(&world->waiters, 1, __ATOMIC_RELAXED);                 /* only a hint */
     if (lends) __atomic_store_n(&world->loader_lent, true, __ATOMIC_RELEASE); /* os_lock_loader() */
     lock_while_parked(&world->lock, at_point);
     if (lends) POKE(world->loader_lent, false); /* the heap lock publishes it */
+    __atomic_fetch_sub(&world->waiters, 1, __ATOMIC_RELAXED);
 }
 
 struct blocking_call {

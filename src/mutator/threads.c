@@ -195,7 +195,7 @@ void world_destroy(struct world *world) {
 void world_after_fork(struct world *world) {
     loam_thread *self = world_self(world), *thread;
     if (self) self->id = os_thread_id();
-    world->keepers = 0;
+    world->keepers = world->waiters = 0;
     world->loader_lent = false;
     /* Another thread may have been rousing itself. */
     if (!world->stopped) world->rousing = (struct lock){0};

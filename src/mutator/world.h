@@ -107,7 +107,7 @@ struct world {
     struct lock lock;
     void *holder;          /* the thread pointer of whoever has the lock */
     uint64_t acquisitions; /* of the lock, ever */
-    bool wanted;           /* somebody is asleep for the lock */
+    uint32_t waiters;      /* threads that want the lock */
     bool loader_lent;      /* that thread holds the loader's lock, which a stop so need not take */
     struct space *space;
     LIST_HEAD(, loam_thread) threads;
@@ -207,13 +207,13 @@ static inline bool world_is_locked_by_caller(const struct world *world) {
 
 static inline void world_lock(struct world *world, loam_thread *at_point) {
     if (UNLIKELY(!lock_try(&world->lock))) CALL_WIPED(world_await_lock, world, at_point);
-    world->acquisitions++;
+    POKE(world->acquisitions, world->acquisitions + 1);
     POKE(world->holder, os_thread_pointer());
 }
 
 static inline bool world_try_lock(struct world *world) {
     if (!lock_try_briefly(&world->lock)) return false;
-    world->acquisitions++;
+    POKE(world->acquisitions, world->acquisitions + 1);
     POKE(world->holder, os_thread_pointer());
     return true;
 }

@@ -17,19 +17,26 @@ static void touch(char *page) {
                                 __ATOMIC_RELAXED);
 }
 
+/* A stale range is harmless: the heap stays accessible. */
+bool prefault_touch_next(struct prefaulter *prefaulter) {
+    char *page = PEEK(prefaulter->next);
+    if (page >= PEEK(prefaulter->end)) return false;
+    POKE(prefaulter->touching, true);
+    if (__atomic_compare_exchange_n(&prefaulter->next, &page, page + HUGE_PAGE, false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        touch(page);
+    POKE(prefaulter->touching, false);
+    return true;
+}
+
 static void run_prefaulter(void *arg) {
     struct prefaulter *prefaulter = arg;
     os_drop_descriptors();
     for (;;) {
-        /* Pairs with call_prefaulter(). A stale range is harmless: the heap stays accessible. */
+        /* Pairs with call_prefaulter(). */
         uint32_t seen = __atomic_load_n(&prefaulter->calls, __ATOMIC_ACQUIRE);
-        char *page = PEEK(prefaulter->next);
         if (PEEK(prefaulter->dismissed)) return;
-        if (page >= PEEK(prefaulter->end))
-            os_wait(&prefaulter->calls, seen, NEVER);
-        else if (__atomic_compare_exchange_n(&prefaulter->next, &page, page + HUGE_PAGE, false,
-                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            touch(page);
+        if (!prefault_touch_next(prefaulter)) os_wait(&prefaulter->calls, seen, NEVER);
     }
 }
 
@@ -53,7 +60,7 @@ static void answer_slow_fault(loam_heap *heap, char *next) {
         return;
     }
     if (!heap_may_keep_threads(heap)) return;
-    prefaulter->next = next; /* the thread may see a new `end` before it sees a new `next` */
+    POKE(prefaulter->next, next); /* the thread may see a new `end` before it sees a new `next` */
     prefaulter->has_thread =
         os_processor_count() > 1 &&
         os_start_thread(&prefaulter->thread, "loam prefault", run_prefaulter, prefaulter);
@@ -70,13 +77,17 @@ void prefault_follow(loam_heap *heap, char *cell) {
     if (!LOAM_SANITIZED && !space->checker && !prefaulter->tried && is_slow_to_touch(cell))
         answer_slow_fault(heap, end);
     if (!prefaulter->has_thread) return;
+    /* Changing the heap's mappings would wait for the fault that is under way. */
+    if (PEEK(prefaulter->touching) && PEEK(prefaulter->end) > end + HUGE_PAGE &&
+        PEEK(prefaulter->next) >= end)
+        return;
     size_t ahead = min_size(max_size(space->resident_bytes / 8, HUGE_PAGE), MOST_AHEAD);
     char *last = pages_anticipate(
         space, end, round_down(min_size(ahead, sizing_growth_ahead(heap)), HUGE_PAGE));
     huge_pages_advise(space, offset_of(space, end), offset_of(space, last), true);
     if (PEEK(prefaulter->next) < end || PEEK(prefaulter->next) > last) POKE(prefaulter->next, end);
     POKE(prefaulter->end, last);
-    if (last > end) call_prefaulter(prefaulter);
+    if (last > end && !pacer_lend_thread(heap)) call_prefaulter(prefaulter);
 }
 
 void prefault_skip(struct prefaulter *prefaulter, char *end) {
@@ -98,5 +109,6 @@ void prefault_dismiss(struct prefaulter *prefaulter) {
     POKE(prefaulter->dismissed, true);
     call_prefaulter(prefaulter);
     os_join_thread(&prefaulter->thread);
-    *prefaulter = (struct prefaulter){0};
+    prefault_rest(prefaulter); /* the cycle's thread may still be looking */
+    prefaulter->tried = prefaulter->has_thread = prefaulter->dismissed = false;
 }

@@ -11,6 +11,7 @@
 /* Zeroed, it has no thread. The heap lock guards it, but for what the thread reads. */
 struct prefaulter {
     bool tried, has_thread, dismissed;
+    bool touching; /* only a hint */
     struct os_thread thread;
     char *reached;    /* the end of the huge page that allocation last came to */
     char *next, *end; /* what the thread has yet to touch */
@@ -19,6 +20,9 @@ struct prefaulter {
 
 /* A small cell has been allocated. */
 void prefault_follow(loam_heap *heap, char *cell);
+
+/* With no lock: takes one fault, or returns false if none is wanted. */
+bool prefault_touch_next(struct prefaulter *prefaulter);
 
 /* A large cell that ends here has been allocated. The program may never touch it, or protect it. */
 void prefault_skip(struct prefaulter *prefaulter, char *end);

@@ -232,6 +232,17 @@ static void the_nursery_allows_for_the_threads_that_fill_it(struct fixture *f) {
     assert_true(nursery_for(&now, &history) > 4 * alone);
 }
 
+static void an_untraced_nursery_stays_small_under_a_goal(struct fixture *f) {
+    (void)f;
+    struct history history = first_history(MS);
+    struct figures now = {.pause_goal = MS, .allocators = 1, .size = 1024 * MIB, .in_cycle = true};
+    history.costs.untraced = true;
+    history.costs.skipping.nursery = 64 * history.costs.nursery;
+    assert_int_equal(nursery_for(&now, &history), 64 * history.costs.nursery);
+    now.wants_short_pauses = true;
+    assert_int_equal(nursery_for(&now, &history), 2 * history.costs.nursery);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(a_nursery_shrinks_until_its_survivors_keep_the_aim, DEFAULT),
@@ -248,6 +259,7 @@ int main(void) {
         TEST(marking_ends_once_the_nursery_is_small_or_patience_runs_out, DEFAULT),
         TEST(holes_are_emptied_only_if_they_make_the_heap_too_large, DEFAULT),
         TEST(the_nursery_allows_for_the_threads_that_fill_it, DEFAULT),
+        TEST(an_untraced_nursery_stays_small_under_a_goal, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
 }

@@ -380,8 +380,26 @@ static void threads_resume_fibers_beside_the_marker(struct fixture *f) {
     check_and_end_tasks(f);
 }
 
+/* The next cycle may begin at any step of the tidying, and would evacuate if it saw holes. */
+static void holes_go_uncounted_while_settled_roots_are_many(struct fixture *f) {
+    open_exact(f, "pause=100us");
+    node *list = new_list(f, NODES_IN(8 * MIB));
+    LOAM_LOCAL(f->self, list);
+    for (node *each = list; each; each = each->next) {
+        assert_true(loam_retain(f->self, each));
+        for (int i = 0; i < 7; i++) LOAM_STORE(f->self, each, next, each->next->next);
+    }
+    loam_collect(f->self, LOAM_FULL);
+    tidy_begin(f->heap);
+    for (bool done = false; !done;) {
+        done = tidy(f->heap, 0);
+        assert_int_equal(f->heap->cycle.sparse_bytes, 0);
+    }
+}
+
 int main(void) {
     static const struct test tests[] = {
+        TEST_UNDER(holes_go_uncounted_while_settled_roots_are_many, "incremental"),
         TEST(a_minor_reads_only_the_stacks_that_ran, GENERATIONS),
         TEST_UNDER(a_cycle_reads_parked_stacks_in_none_of_its_stops, "incremental"),
         TEST(fibers_run_and_end_while_a_cycle_scans_them, STEPS),
