@@ -10,7 +10,8 @@ WORKLOADS = ["trees", "cache", "graph", "frag", "mixed", "relay"]
 APPLICATIONS = ["splay", "hamt", "buffers", "documents", "requests"]
 FREED_BY_HAND = [name for name in APPLICATIONS if name != "hamt"]  # whose versions share nodes
 SCALES = ("0.1", "4")
-HOLDINGS = ["pins", "ephemerons", "weak-slots", "finalizers", "threads", "shared-threads"]
+HOLDINGS = ["pins", "ephemerons", "weak-slots", "finalizers", "threads", "shared-threads",
+            "range"]
 
 # What the builds that free by hand print. `-x10` is a workload at ten times its live data.
 # Those of `hamt` are from Boehm's.

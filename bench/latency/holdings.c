@@ -10,6 +10,7 @@ enum {
     STEP = 7919,
     ROUNDS = 4,
     TEMPS = 7,
+    RANGE = 32 << 20,
     THREADS = 1000,
     THREAD_STACK = 256 << 10
 };
@@ -28,6 +29,7 @@ static loam_heap *heap;
 static loam_thread *self;
 static loam_kind nodes;
 static struct table *strong, *weak;
+static struct node **range;
 
 static struct node *new_node(loam_thread *thread, uint64_t number) {
     struct node *node = loam_alloc(thread, nodes, sizeof *node);
@@ -57,6 +59,13 @@ static void weak_slot(struct node *made, size_t slot) {
     (void)slot;
 }
 
+/* The requests go round and round a part of the range. */
+static void root(struct node *made, size_t slot) {
+    static size_t next;
+    range[next++ % LIVE] = made;
+    (void)slot;
+}
+
 static void finalize(loam_thread *thread, void *object, void *data) {
     (void)thread, (void)object, (void)data;
 }
@@ -64,6 +73,11 @@ static void finalize(loam_thread *thread, void *object, void *data) {
 static void finalizer(struct node *made, size_t slot) {
     if (!loam_set_finalizer(self, made, finalize, NULL, LOAM_UNORDERED)) die(loam_error());
     if (slot % 64 == 0) loam_run_finalizers(self);
+}
+
+static void add_range(void) {
+    range = calloc(1, RANGE);
+    if (!range || !loam_add_roots(self, range, RANGE, 0)) die("cannot add the range");
 }
 
 /* ---- Idle threads ---- */
@@ -102,10 +116,10 @@ static void start_threads(bool is_private) {
 static const struct {
     const char *name;
     void (*attach)(struct node *made, size_t slot);
-} holdings[] = {{"nothing", nothing},       {"pins", pin},
-                {"ephemerons", ephemeron},  {"weak-slots", weak_slot},
-                {"finalizers", finalizer},  {"threads", nothing},
-                {"shared-threads", nothing}};
+} holdings[] = {{"nothing", nothing},        {"pins", pin},
+                {"ephemerons", ephemeron},   {"weak-slots", weak_slot},
+                {"finalizers", finalizer},   {"threads", nothing},
+                {"shared-threads", nothing}, {"range", root}};
 
 static void make_tables(bool with_weak) {
     const loam_field slot = {.offset = offsetof(struct table, at), .role = LOAM_WEAK};
@@ -144,11 +158,12 @@ int main(int argc, char **argv) {
     while (chosen < count && strcmp(holdings[chosen].name, what) != 0) chosen++;
     if (chosen == count && strcmp(what, "idle") != 0)
         die("usage: holdings nothing | pins | ephemerons | weak-slots | finalizers | threads |"
-            " shared-threads | idle");
+            " shared-threads | range | idle");
     heap = loam_heap_create("pause=1ms");
     if (!heap || !(self = loam_attach(heap))) die(loam_error());
     nodes = LOAM_KIND(heap, LOAM_BARRIERED | LOAM_MOVABLE, struct node, other);
     if (strstr(what, "threads")) start_threads(strcmp(what, "threads") == 0);
+    if (strcmp(what, "range") == 0) add_range();
     uint64_t hash = chosen < count ? run(holdings[chosen].attach) : spin();
     latency_print();
     print_checksum(hash);

@@ -43,6 +43,7 @@ bool collection_stop_world(struct collection *c, const struct request *request, 
     loam_heap *heap = c->heap;
     observers_notify(&heap->observers, PHASE_START, NULL);
     crew_start(&c->crew, &heap->space, helpers_wanted(heap));
+    watches_begin(&heap->roots.watches, request->is_minor);
     if (!roots_stop_world(&heap->roots)) {
         release_helpers(heap);
         observers_notify(&heap->observers, PHASE_CANCELLED, NULL);

@@ -10,6 +10,7 @@ struct request {
     /* The survivors' marks stick: they stay old, and the barrier logs stores into them, so that the
      * next collection can condemn young cells alone. Only a full collection can change this. */
     bool sticky;
+    bool is_minor;        /* it expects to condemn young cells alone */
     bool spares_dense;    /* an evacuation leaves the blocks that old cells fill densely */
     uint64_t trace_limit; /* nanoseconds that a minor collection may mark, or 0 */
 };
@@ -51,8 +52,9 @@ struct collection {
     struct result result;
     enum scope scope;
     struct allowance allowance;
-    uint64_t
-        roots_scanned; /* the time, put off by that spent on large cells that are traced whole */
+    /* The time, less that spent on roots that had changed, and plus that on large cells that are
+     * traced whole. What follows it grows with the nursery. */
+    uint64_t roots_scanned;
     struct marker marker;
     struct weak_pass weak;
     struct crew crew;

@@ -30,6 +30,7 @@ static void condemn(struct collection *c, enum scope scope) {
     RULE(8, scope == WHOLE_HEAP || !(c->heap->world.log_lost || c->marker.forgot));
     c->scope = scope;
     c->weak.nursery_only = scope == NURSERY;
+    if (scope != NURSERY) roots_stop_skipping(&c->heap->roots);
     incoming_prepare(c);
     if (scope != NURSERY) {
         FOR_EACH_BLOCK (block, space) {

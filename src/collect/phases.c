@@ -2,7 +2,7 @@
 #include "collect/phases.h"
 
 /* What the work between two looks at an allowance takes, where every cell misses the cache. */
-#define SLOW_STRIDE (16 * MICROSECOND)
+#define SLOW_STRIDE (32 * MICROSECOND)
 
 /* Looks that succeed however late they come: a machine that stalls must not make every small
  * collection give up. */
@@ -23,8 +23,7 @@ static void keep_rooted_cells(struct marker *marker) {
     const struct space *space = marker->space;
     for (size_t index = 0; index < space->young_count; index++) {
         const struct block *block = space->young[index];
-        bool spared = !block->condemned && ((block->kind->flags & LOAM_TENURED) ||
-                                            (block->increment && block->increment->nursery));
+        bool spared = !block->condemned && (block->kind->flags & LOAM_TENURED);
         if (!spared && !(block->kind->flags & KIND_ROOTED)) continue;
         FOR_EACH_CELL (granule, space->white, space, block)
             if (!block->annotated || !bit_test(space->freed, granule))
@@ -50,6 +49,12 @@ static bool close_over_ephemerons(struct collection *c) {
     return closed;
 }
 
+static void visit_large_root(loam_tracer *tracer, struct extent range) {
+    struct collection *c =
+        (struct collection *)((char *)tracer - offsetof(struct collection, marker));
+    watches_visit(&c->heap->roots.watches, tracer, range);
+}
+
 /* Ambiguous roots come first, since what they refer to is marked in place. */
 static void visit_roots(struct collection *c, enum trace_mode mode) {
     loam_heap *heap = c->heap;
@@ -57,14 +62,20 @@ static void visit_roots(struct collection *c, enum trace_mode mode) {
     bool whole = c->scope == WHOLE_HEAP;
     marker->view.mode = mode;
     marker->greying = cycle_is_marking(&heap->cycle) ? &heap->cycle.marker : NULL;
+    uint64_t start = os_now();
+    if (heap->roots.watches.wanted) marker->tracer.visit_large = visit_large_root;
     visit_ambiguous_roots(c);
     finalizers_visit(&heap->attachments, &marker->tracer, c->scope == NURSERY);
     keep_rooted_cells(marker);
     roots_visit_exact(&heap->roots, &marker->tracer, c->scope == NURSERY);
+    marker->tracer.visit_large = NULL;
+    watches_end(&heap->roots.watches);
     fibers_gather(&c->weak);
+    double share = c->scope == NURSERY ? roots_changed_share(&heap->roots) : 0;
+    uint64_t for_changes = (uint64_t)((double)(os_now() - start) * share);
     c->allowance = allowance_of(0);
     if (!whole) incoming_visit_untracked(c);
-    c->roots_scanned = os_now();
+    c->roots_scanned = os_now() - for_changes;
 }
 
 /* The limit does not count what the next stop would have to do again. */
@@ -184,6 +195,7 @@ void sweep(struct collection *c) {
     sweep_young_blocks(c);
     c->result.survived_bytes = space->old_bytes - untouched;
     free_condemned_increments(space);
+    RULE(12, !space->birthplace || !space->birthplace->nursery); /* so every survivor is tenured */
     /* Nobody has remembered the references of cells that were promoted unseen. */
     if (!c->result.traced && c->result.outcome != HANDED_OVER) increments_dissolve(space);
     incoming_forget(heap);

@@ -1,5 +1,6 @@
 /* The roots that minor collections skip, since they refer only to tenured cells and cannot change
- * unnoticed: uncollectable cells, pins, finalizers, and private stacks that have not run.
+ * unnoticed: uncollectable cells, pins, finalizers, private stacks that have not run, and watched
+ * pages that have not been written.
  *
  * A cycle greys them in steps, going down each table while the program changes it. An entry that is
  * removed leaves its place to one from further up. One that is added or changed is not settled, so
@@ -8,48 +9,14 @@
 
 /* ---- Settling ---- */
 
-struct age_finder {
-    loam_tracer tracer;
-    const struct space *space;
-    bool found_young;
-};
-
-static void find_young(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
-    struct age_finder *finder = (struct age_finder *)tracer;
-    for (; slot < end; slot++)
-        finder->found_young |= !is_tenured(finder->space, (void *)read_slot(slot));
-}
-
-static bool nursery_has_survivors(const struct space *space) {
-    const struct increment *increment;
-    TAILQ_FOREACH (increment, &space->increments, link)
-        if (increment->nursery && increment->bytes) return true;
-    return false;
-}
-
-static bool fiber_is_tenured(loam_heap *heap, loam_fiber *fiber) {
-    struct age_finder finder = {{.visit = find_young}, &heap->space, false};
-    fiber_visit(&heap->world, fiber, &finder.tracer, ON_STACK);
-    fiber_visit(&heap->world, fiber, &finder.tracer, EXACT);
-    return !finder.found_young;
-}
-
-static bool thread_is_tenured(const loam_heap *heap, const loam_thread *thread) {
-    struct age_finder finder = {{.visit = find_young}, &heap->space, false};
-    thread_visit(&heap->roots, thread, &finder.tracer, ON_STACK);
-    thread_visit(&heap->roots, thread, &finder.tracer, EXACT);
-    return !finder.found_young;
-}
-
 /* This stop has greyed what the roots refer to, but perhaps not what an owned fiber does. */
-static void settle_fibers(loam_heap *heap, bool all_tenured) {
+static void settle_fibers(loam_heap *heap) {
     struct fibers *fibers = &heap->world.fibers;
     for (size_t index = fibers->settled; fibers->any_private && index < fibers->all.count;
          index++) {
         loam_fiber *fiber = fiber_numbered(fibers, index);
         if (!fiber->is_private || fiber_is_running(&heap->world, fiber) ||
-            !fiber_fix_extent(&heap->world, fiber) ||
-            !(all_tenured || fiber_is_tenured(heap, fiber)))
+            !fiber_fix_extent(&heap->world, fiber))
             continue;
         fiber_settle(fibers, fiber);
         if (fiber->owner && cycle_is_marking(&heap->cycle))
@@ -58,21 +25,20 @@ static void settle_fibers(loam_heap *heap, bool all_tenured) {
 }
 
 /* Only a thread that is held has to come through unpark() to run again. */
-static void settle_threads(loam_heap *heap, bool all_tenured) {
+static void settle_threads(loam_heap *heap) {
     loam_thread *thread;
     LIST_FOREACH (thread, &heap->world.awake, awake_link) {
         if (thread->home.is_private && !fiber_is_settled(&thread->home) && !thread->gone &&
             (PEEK(thread->state) & HELD) && !thread->interrupted && !thread->unwinding &&
-            thread_is_plain(thread) && (all_tenured || thread_is_tenured(heap, thread)))
+            thread_is_plain(thread))
             POKE(thread->home.state, FIBER_SETTLED); /* the end of the stop publishes it */
     }
 }
 
 void settle_roots(loam_heap *heap) {
-    bool all_tenured = !nursery_has_survivors(&heap->space);
     attachments_settle(&heap->attachments);
-    settle_fibers(heap, all_tenured);
-    settle_threads(heap, all_tenured);
+    settle_fibers(heap);
+    settle_threads(heap);
 }
 
 /* ---- Greying: each function returns about how many entries' worth of work it has done ---- */
@@ -139,7 +105,25 @@ static size_t grey_thread(loam_heap *heap, size_t unused) {
     return ENTRIES_BETWEEN_CHECKS;
 }
 
-enum root_sort { ROOTED_BLOCKS, PINS, FINALIZERS, DUE_FINALIZERS, FIBERS, THREADS, ROOT_SORTS };
+static size_t grey_pages(loam_heap *heap, size_t unused) {
+    struct roots *roots = &heap->roots;
+    struct extent buffer = {(char *)roots->peeked, (char *)roots->peeked + sizeof roots->peeked};
+    (void)unused;
+    if (!watches_read_some(&roots->watches, &heap->cycle.marker.tracer, buffer))
+        heap->cycle.roots_left = 0;
+    return ENTRIES_BETWEEN_CHECKS;
+}
+
+enum root_sort {
+    ROOTED_BLOCKS,
+    PINS,
+    FINALIZERS,
+    DUE_FINALIZERS,
+    FIBERS,
+    THREADS,
+    PAGES,
+    ROOT_SORTS
+};
 
 /* The two tables have their own way of being walked. */
 static bool grey_table(loam_heap *heap, enum root_sort sort) {
@@ -150,7 +134,7 @@ static bool grey_table(loam_heap *heap, enum root_sort sort) {
 }
 
 static size_t (*const greyers[ROOT_SORTS])(loam_heap *, size_t) = {
-    grey_rooted_block, NULL, NULL, grey_due, grey_fiber, grey_thread};
+    grey_rooted_block, NULL, NULL, grey_due, grey_fiber, grey_thread, grey_pages};
 
 static size_t count_of(const loam_heap *heap, enum root_sort sort) {
     const size_t counts[ROOT_SORTS] = {heap->space.block_count,
@@ -158,7 +142,8 @@ static size_t count_of(const loam_heap *heap, enum root_sort sort) {
                                        0,
                                        heap->attachments.settled_due,
                                        heap->world.fibers.settled,
-                                       heap->world.next_for_cycle ? SIZE_MAX : 0};
+                                       heap->world.next_for_cycle ? SIZE_MAX : 0,
+                                       heap->roots.watches.unread.count ? SIZE_MAX : 0};
     return counts[sort];
 }
 
@@ -166,6 +151,7 @@ void settled_roots_begin(loam_heap *heap) {
     heap->cycle.root_sort = 0;
     heap->cycle.roots_left = SIZE_MAX;
     heap->world.next_for_cycle = LIST_FIRST(&heap->world.threads);
+    if (!watches_show_cycle(&heap->roots.watches)) roots_stop_skipping(&heap->roots);
 }
 
 bool settled_roots_grey(loam_heap *heap) {

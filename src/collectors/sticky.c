@@ -42,7 +42,8 @@ static struct figures quick_figures(const loam_heap *heap) {
         .has_cycle_thread = heap->pacer.worker != ASSISTS_ONLY,
         .in_cycle = cycle_is_collecting(&heap->cycle),
         .is_marking = is_marking,
-        .must_trace = (!is_marking && !TAILQ_EMPTY(&space->increments)) || heap->config.verify,
+        .must_trace = (!is_marking && !TAILQ_EMPTY(&space->increments)) || heap->config.verify ||
+                      (heap->config.pause_ns && pacer_is_late(heap)),
         .allocators = count_allocators(heap),
         .size = heap->sizing.size,
         .live = heap->sizing.live,
@@ -134,7 +135,7 @@ static bool sticky_marks_pay(loam_heap *heap) {
  * wider margin. The default one is not worth paying for where every cycle breaks it. */
 static uint64_t pause_aim(const loam_heap *heap) {
     const struct sticky *state = heap->state;
-    if (heap->config.pause_ns) return pause_goal(heap) / 5 * 2;
+    if (heap->config.pause_ns) return pause_goal(heap) / 3;
     bool is_broken = !wants_short_pauses(heap) && state->history.unbounded > pause_goal(heap);
     return is_broken ? state->history.unbounded / 3 * 2 : pause_goal(heap) / 5 * 3;
 }
@@ -167,7 +168,7 @@ static struct result mark_young(loam_heap *heap, loam_thread *self, const struct
 
 /* A cycle that is marking takes the young cells for old ones that it has yet to reach. */
 static struct result skip_young(loam_heap *heap, loam_thread *self, bool begins_cycle) {
-    static const struct request request = {"minor", .sticky = true};
+    static const struct request request = {"minor", .sticky = true, .is_minor = true};
     struct collection *c = collection_begin(heap, self, &request);
     if (!c) return (struct result){.outcome = NOT_BEGUN};
     condemn_young(c);
@@ -290,7 +291,7 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
     stop.is_full = stop.young && stop.young >= nursery_size(heap) / 2;
     /* Abandoning it would dissolve the increments, which only an asked-for goal is worth. */
     bool keeps_increments = !TAILQ_EMPTY(&heap->space.increments) && !heap->config.pause_ns;
-    const struct request request = {"minor", .sticky = true,
+    const struct request request = {"minor", .sticky = true, .is_minor = true,
                                     .trace_limit = keeps_increments ? 0 : job.trace_limit};
     struct result result = stop.traced ? mark_young(heap, self, &request, begins_cycle)
                                        : skip_young(heap, self, begins_cycle);
@@ -453,6 +454,7 @@ void sticky_retune(loam_heap *heap) {
     struct sticky *state = heap->state;
     state->history = first_history(pause_goal(heap));
     state->full_due = state->last_minor + sizing_room(heap);
+    heap->roots.watches.wanted = wants_short_pauses(heap);
     sticky_schedule(heap);
 }
 
@@ -462,6 +464,7 @@ bool sticky_start(loam_heap *heap, const struct tactics *tactics) {
                              .processors = os_processor_count()};
     state->period_start = totals_now(heap);
     heap->pacer.worker = tactics->worker;
+    heap->roots.watches.wanted = wants_short_pauses(heap);
     heap->sticky_marks = wants_short_pauses(heap) && cycle_prepare(heap);
     begin_nursery(heap);
     schedule_within(heap, nursery_size(heap));

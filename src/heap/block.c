@@ -314,17 +314,13 @@ void block_catch_up(struct space *space, struct block *block) {
     block->epoch = space->epoch;
 }
 
-static bool is_in_nursery(const struct block *block) {
-    return block->live && block->increment && block->increment->nursery;
-}
-
 /* From the end, so that the blocks are offered in the order in which they were filled. */
 void blocks_file_swept(struct space *space) {
     for (size_t index = space->young_count; index-- > 0;) {
         struct block *block = space->young[index];
         set_live(space, block, block->survivors);
         block->condemned = block->evacuating = false;
-        if (block->owned || block->quarantined || is_in_nursery(block)) continue;
+        if (block->owned || block->quarantined) continue;
         leave_young(space, block);
         block_recycle(space, block);
     }
@@ -332,7 +328,7 @@ void blocks_file_swept(struct space *space) {
 
 void blocks_offer_all(struct space *space) {
     FOR_EACH_BLOCK (block, space) {
-        if (block->owned || is_in_nursery(block)) continue;
+        if (block->owned) continue;
         size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
         if (block->young_index && bits_count(space->allocated, first, end) != block->live) continue;
         leave_young(space, block); /* if it was in quarantine */

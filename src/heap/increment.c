@@ -38,7 +38,5 @@ void block_set_increment(struct block *block, struct increment *increment) {
 
 bool is_tenured(const struct space *space, const void *address) {
     char *cell = cell_at(space, decode(space, (uintptr_t)address, AMBIGUOUS));
-    if (!cell) return true;
-    const struct increment *increment = block_of(space, cell)->increment;
-    return bit_test(space->old, granule_of(space, cell)) && !(increment && increment->nursery);
+    return !cell || bit_test(space->old, granule_of(space, cell));
 }

@@ -11,6 +11,10 @@ enum { WORD = sizeof(void *), MASK_BYTES = 16 * WORD };
 void tracer_visit(loam_tracer *tracer, const void *start, const void *end) {
     uintptr_t low = round_up((uintptr_t)start, WORD), high = round_down((uintptr_t)end, WORD);
     if (low >= high) return;
+    if (UNLIKELY(high - low >= LARGE_RANGE) && tracer->visit_large) {
+        tracer->visit_large(tracer, (struct extent){(char *)low, (char *)high});
+        return;
+    }
     tracer->reported += high - low;
     tracer->visit(tracer, (loam_word_ *)low, (loam_word_ *)high);
 }

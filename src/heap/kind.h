@@ -1,6 +1,7 @@
 /* A kind says where the references in a cell are. Tracers are how anything walks them. */
 #pragma once
 
+#include "base/common.h"
 #include "heap/size_class.h"
 
 #include <sys/queue.h>
@@ -77,6 +78,8 @@ struct loam_tracer {
     /* Returns whether it has cleared the slot. If it is NULL, weak slots are visited like others.
      */
     bool (*visit_weak)(loam_tracer *tracer, struct weak_slot slot);
+    /* Unless it is NULL, it is given each range of LARGE_RANGE or more, and adds to `reported`. */
+    void (*visit_large)(loam_tracer *tracer, struct extent range);
     enum strength strength;
     size_t reported; /* bytes that it has been given, which is how roots' cost is known */
     /* For reports, while roots are being visited: */
@@ -92,6 +95,9 @@ __attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
 read_slot(const loam_word_ *slot) {
     return *(const volatile loam_word_ *)slot;
 }
+
+/* Takes longer to scan than the system takes to say which of its pages were written. */
+#define LARGE_RANGE (256 * KIB)
 
 /* Visits the aligned words within a range. */
 void tracer_visit(loam_tracer *tracer, const void *start, const void *end);

@@ -158,7 +158,12 @@ static void check_stacks(const struct inspector *inspector, bool compares) {
 
 /* ---- After a trace ---- */
 
-/* An integer in an old cell or on a settled stack may come to look like a pointer with no store. */
+static bool may_have_been_skipped(const struct walk *walk) {
+    return walk->source || walk->tracer.settled ||
+           (walk->heap->roots.watches.skipped && root_may_be_watched(walk->tracer.root));
+}
+
+/* An integer in an old cell or in a settled root may come to look like a pointer with no store. */
 static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
     const struct check *check = (struct check *)walk;
     const struct space *space = &walk->heap->space;
@@ -166,7 +171,7 @@ static bool check_traced_edge(struct walk *walk, loam_word_ *slot, char *cell) {
         cycle_found_dead(&walk->heap->cycle, cell))
         return false;
     if (!bit_test(space->white, granule_of(space, cell))) return true;
-    if (walk->tracer.strength == EXACT || (!walk->source && !walk->tracer.settled) ||
+    if (walk->tracer.strength == EXACT || !may_have_been_skipped(walk) ||
         walk->heap->collection.scope == WHOLE_HEAP)
         report_edge(check, slot,
                     marker_has_moved(check->marker, cell) ? "stale pointer to a moved object"

@@ -5,6 +5,7 @@
 /* Room for most programs is made now, so that a collection needs no memory to begin. */
 bool roots_init(struct roots *roots, struct world *world) {
     roots->world = world;
+    roots->watches.space = world->space;
     roots->ranges.entry_size = sizeof(struct root_range);
     roots->callbacks.entry_size = sizeof(struct root_callback);
     roots->pins.entry_size = sizeof(struct entry);
@@ -13,6 +14,7 @@ bool roots_init(struct roots *roots, struct world *world) {
 
 void roots_destroy(struct roots *roots) {
     if (roots->world) fibers_destroy(&roots->world->fibers);
+    watches_destroy(&roots->watches);
     os_free_segments(&roots->segments);
     vec_free(&roots->library_words);
     registry_free(&roots->ranges);
@@ -88,7 +90,18 @@ enum { COST_OF_A_THREAD = 8192, COST_OF_A_FIBER = 512, COST_OF_AN_ENTRY = 64 };
 
 size_t roots_settled_cost(const struct roots *roots) {
     return roots->private_threads * COST_OF_A_THREAD + roots->private_fibers * 2 * COST_OF_A_FIBER +
-           roots->pins.settled * COST_OF_AN_ENTRY;
+           roots->pins.settled * COST_OF_AN_ENTRY + roots->watches.bytes;
+}
+
+double roots_changed_share(const struct roots *roots) {
+    size_t pins = shards_count(&roots->pins);
+    size_t changed = roots->changed_cost + roots->watches.written +
+                     (pins - min_size(roots->pins.settled, pins)) * COST_OF_AN_ENTRY;
+    size_t statics = 0;
+    VEC_FOREACH (const struct segment, segment, &roots->segments.data)
+        if (!segment->ignored) statics += (size_t)(segment->end - segment->start);
+    size_t fixed = roots->cost + statics - min_size(roots->watches.static_bytes, statics);
+    return (double)changed / (double)(changed + fixed + COST_OF_A_THREAD);
 }
 
 /* Returns what they cost. */
@@ -202,17 +215,17 @@ static size_t visit_fibers(struct roots *roots, loam_tracer *tracer, enum streng
                            bool nursery_only, bool owned) {
     const struct fibers *fibers = &roots->world->fibers;
     bool reads_stacks = strength != EXACT && roots->world->space->config->stacks;
-    size_t cost = 0, first = nursery_only ? fibers->settled : 0;
+    size_t cost = 0, changed = 0, first = nursery_only ? fibers->settled : 0;
     roots->private_fibers = first;
     for (size_t index = first; index < fibers->all.count; index++) {
         loam_fiber *fiber =
             reads_stacks ? fiber_in_turn(fibers, index) : fiber_numbered(fibers, index);
         if ((fiber->owner != NULL) == owned) fiber_visit(roots->world, fiber, tracer, strength);
-        if (fiber->is_private)
-            roots->private_fibers++;
-        else
-            cost += COST_OF_A_FIBER + depth_of(roots, fiber, fiber->suspended_at);
+        roots->private_fibers += fiber->is_private;
+        *(fiber->is_private ? &changed : &cost) +=
+            COST_OF_A_FIBER + depth_of(roots, fiber, fiber->suspended_at);
     }
+    if (nursery_only) roots->changed_cost = changed;
     return cost;
 }
 

@@ -4,6 +4,7 @@
 
 #include "heap/registry.h"
 #include "heap/shards.h"
+#include "mutator/watches.h"
 #include "mutator/world.h"
 #include "os/os.h"
 
@@ -36,10 +37,12 @@ struct roots {
     struct registry ranges;    /* struct root_range */
     struct registry callbacks; /* struct root_callback */
     struct shards pins;        /* struct entry, keyed by cell; `extra` counts */
+    struct watches watches;
     /* What the stacks, locals, ranges and callbacks cost the last stop, as bytes scanned. Every
      * stop pays it, so private stacks are left out. */
     size_t cost;
-    size_t exact_cost; /* the part of that which is known only once the exact roots are visited */
+    size_t exact_cost;   /* the part of that which is known only once the exact roots are visited */
+    size_t changed_cost; /* of the private stacks that had run, which fewer do in a shorter time */
     size_t private_threads, private_fibers; /* at the last stop */
 
     /* The drop-in's filters, or NULL. The first is asked under the loader's lock. The second stands
@@ -95,6 +98,9 @@ bool roots_hold(struct roots *roots, void (*fn)(void *), void *arg);
 /* In a stop: static data may have been written since the world stopped. */
 void roots_drop_copy(struct roots *roots);
 
+/* In a stop: it has to see every page, whether or not that has been written. */
+void roots_stop_skipping(struct roots *roots);
+
 void roots_visit_statics(struct roots *roots, loam_tracer *tracer);
 
 static inline void roots_visit_range(const struct roots *roots, loam_tracer *tracer,
@@ -115,6 +121,10 @@ void roots_visit_callbacks(struct roots *roots, loam_tracer *tracer); /* of both
 
 /* What a stop costs beyond `cost` if it cannot skip what is settled, in the same unit. */
 size_t roots_settled_cost(const struct roots *roots);
+
+/* In a minor collection that has visited the roots: the share of that work which was for what had
+ * changed since the last stop. */
+double roots_changed_share(const struct roots *roots);
 
 /* With EXACT this visits a thread's locals, and with ON_STACK its stacks and its data. */
 void thread_visit(const struct roots *roots, const loam_thread *thread, loam_tracer *tracer,

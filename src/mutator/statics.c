@@ -1,8 +1,8 @@
 /* The static data of the program and its libraries.
  *
  * The world is stopped while no library can be unloaded. Before that ends, the few words of the
- * libraries' data that point into the heap are copied. The program's own data cannot be unloaded,
- * and is always read in place. */
+ * libraries' data that point into the heap are copied, from the pages that the stop needs. The
+ * program's own data cannot be unloaded, and is always read in place. */
 #include "mutator/roots.h"
 
 #include "os/os.h"
@@ -60,6 +60,10 @@ static void copy_words(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
     }
 }
 
+static void copy_large(loam_tracer *tracer, struct extent range) {
+    watches_visit(&((struct reader *)tracer)->roots->watches, tracer, range);
+}
+
 struct attempt {
     struct roots *roots;
     bool stopped;
@@ -79,8 +83,10 @@ static void stop_and_copy(void *arg) {
     }
     roots->library_access = FROM_COPY;
     roots->library_words.count = 0;
-    if (statics)
-        visit_segments(roots, &(struct reader){{.visit = copy_words}, roots, NULL}.tracer, true);
+    struct reader reader = {
+        {.visit = copy_words, .strength = AMBIGUOUS, .root = ROOT_STATIC}, roots, NULL};
+    if (roots->watches.wanted) reader.tracer.visit_large = copy_large;
+    if (statics) visit_segments(roots, &reader.tracer, true);
 }
 
 bool roots_stop_world(struct roots *roots) {
@@ -91,6 +97,11 @@ bool roots_stop_world(struct roots *roots) {
 
 void roots_drop_copy(struct roots *roots) {
     roots->library_access = BY_PEEKING;
+}
+
+void roots_stop_skipping(struct roots *roots) {
+    if (roots->watches.skipped) roots_drop_copy(roots);
+    roots->watches.skipping = false;
 }
 
 /* What cannot be read has been unloaded. */

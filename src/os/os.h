@@ -112,6 +112,20 @@ bool os_each_written(struct write_record *record, size_t size,
 /* Forgets the writes so far to whole pages. The world is stopped. */
 void os_protect(struct write_record *record, char *start, char *end);
 
+/* A record that is zeroed may instead be given memory of the program's, in whole pages. That may be
+ * unmapped or replaced at any time, and a system may always refuse.
+ *
+ * This comes before the next two in each stop. It returns false if a write since the last call may
+ * have left no record. */
+bool os_record_is_reliable(struct write_record *record);
+
+/* Refuses memory that is shared, or is in any other record. */
+bool os_record_add(struct write_record *record, struct extent pages);
+
+/* Protects the written pages, and then reports them. It returns false if they may not be all,
+ * and then the range has to be added again. */
+bool os_take_written(struct write_record *record, struct extent pages, range_fn *report, void *arg);
+
 /* ---- Limits. Each may change while the process runs. One that is unknown is no limit. ---- */
 
 /* In bytes, or SIZE_MAX. */

@@ -112,6 +112,7 @@ static void on_fork_in_child(void) {
         if (!is_whole_in_child(heap)) continue;
         forget_other_threads(heap);
         if (heap->space.tracked) os_record_after_fork(&heap->incoming.record);
+        os_record_after_fork(&heap->roots.watches.record);
         inspector_after_fork(&heap->inspector);
         sizing_after_fork(&heap->sizing);
     }

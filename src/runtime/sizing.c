@@ -60,7 +60,7 @@ static void look_at_process(loam_heap *heap) {
 
 size_t sizing_root_bytes(const loam_heap *heap) {
     const struct roots *roots = &heap->roots;
-    size_t bytes = roots->cost + roots_settled_cost(roots);
+    size_t bytes = roots->cost + roots_settled_cost(roots) - roots->watches.static_bytes;
     VEC_FOREACH (struct segment, segment, &roots->segments.data)
         bytes += (size_t)(segment->end - segment->start);
     return bytes;

@@ -169,12 +169,14 @@ static void a_cycle_greys_the_finalizers_that_are_due_in_steps(struct fixture *f
 }
 
 static void a_goal_that_the_roots_defeat_costs_nothing(struct fixture *f) {
+    enum { PIECE = LARGE_RANGE / 2 }; /* too small to be watched */
     static void *roots[MIB];
     open_exact(f, "pause=100us");
     node *list = new_list_of(f, LOAM_WORDS, NODES_IN(2 * MIB));
     LOAM_LOCAL(f->self, list);
     for (int many = 0; many <= 1; many++) {
-        assert_true(loam_add_roots(f->self, roots, many ? sizeof roots : sizeof *roots, 0));
+        for (size_t at = 0; many && at < COUNT(roots); at += PIECE / sizeof *roots)
+            assert_true(loam_add_roots(f->self, roots + at, PIECE, 0));
         for (int i = 0; i < 2; i++) loam_collect(f->self, LOAM_FULL);
         assert_int_equal(f->heap->space.tracked, !many && !stats_of(f).write_tracking_refused);
     }

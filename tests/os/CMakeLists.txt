@@ -11,7 +11,7 @@ target_compile_definitions(os_plugin_small PRIVATE WORDS=8 MODEL="global-dynamic
 target_compile_definitions(os_plugin_large PRIVATE WORDS=1000000 MODEL="global-dynamic")
 target_compile_definitions(os_plugin_spare PRIVATE WORDS=8 MODEL="initial-exec")
 
-foreach(part limits segments stack tls written)
+foreach(part limits segments stack tls written watches)
   set(name os_${part}_test)
   add_executable(${name} ${part}_test.c)
   target_link_libraries(${name} PRIVATE loam_test_support)

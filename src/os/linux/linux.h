@@ -35,6 +35,15 @@ bool os_can_read(uintptr_t address);
 int os_open(const char *path);
 void os_close(int descriptor);
 
+/* Linux 6.11's struct procmap_query. */
+struct mapping_query {
+    uint64_t size, query_flags, address;
+    uint64_t start, end, flags, page_size, offset, inode;
+    uint64_t unused[4];
+};
+#define QUERY_MAPPING _IOWR('f', 17, struct mapping_query)
+enum { MAPPING_READABLE = 1, MAPPING_WRITABLE = 2, MAPPING_SHARED = 8 };
+
 /* ---- limits.c ---- */
 
 /* The processors that the cgroup's quota amounts to, or SIZE_MAX. */

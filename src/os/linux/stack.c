@@ -22,15 +22,6 @@ enum { PAGES_AT_ONCE = 64 };
 /* How far a stack that has overflowed may have got into its guard, as the kernel reckons it. */
 #define LONGEST_GUARD MIB
 
-/* Linux 6.11's struct procmap_query. */
-struct mapping_query {
-    uint64_t size, query_flags, address;
-    uint64_t start, end, flags, page_size, offset, inode;
-    uint64_t unused[4];
-};
-#define QUERY_MAPPING _IOWR('f', 17, struct mapping_query)
-enum { MAPPING_READABLE = 1, MAPPING_WRITABLE = 2 };
-
 /* Mappings that adjoin, from the one that holds `address`. */
 struct span {
     uintptr_t address, end;

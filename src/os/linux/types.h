@@ -57,6 +57,7 @@ struct write_record {
     /* At the last look: */
     bool pinned, has_ring; /* the process may have had pinned pages; it had an io_uring */
     size_t other_mappings; /* the size of all but its private data */
+    unsigned listings;     /* of the mappings, since then */
 
     struct scan_region regions[REGIONS_AT_ONCE]; /* too large for the caller's stack */
 };

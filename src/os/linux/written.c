@@ -44,7 +44,9 @@ enum {
     USER_MODE_ONLY = 1,
     FEATURE_WP_UNPOPULATED = 1 << 13,
     FEATURE_WP_ASYNC = 1 << 15,
+    SCAN_AND_PROTECT = 1 << 0,
     SCAN_CHECK_WPASYNC = 1 << 1,
+    CATEGORY_REGISTERED = 1 << 0,
     CATEGORY_WRITTEN = 1 << 1,
 };
 
@@ -89,29 +91,32 @@ static struct uffdio_range whole_range(const struct write_record *record) {
     return (struct uffdio_range){(uintptr_t)record->start, round_up(record->size, os_page_size())};
 }
 
-/* Reports what is written in the first `size` bytes. False if that may not have been all. */
-static bool scan(struct write_record *record, size_t size,
-                 void (*report)(void *arg, char *start, char *end), void *arg) {
+/* Reports the pages that `request` selects. False if that may not have been all. */
+static bool scan_for(struct write_record *record, struct scan_request request, struct extent range,
+                     range_fn *report, void *arg) {
     const struct scan_region *regions = record->regions;
-    uintptr_t end = (uintptr_t)record->start + size;
-    for (uintptr_t at = (uintptr_t)record->start; at < end;) {
-        struct scan_request request = {
-            .size = sizeof request,
-            .flags = SCAN_CHECK_WPASYNC, /* or a lost registration would read as no writes */
-            .start = at,
-            .end = round_up(end, os_page_size()),
-            .regions = (uintptr_t)regions,
-            .region_count = REGIONS_AT_ONCE,
-            .category_mask = CATEGORY_WRITTEN,
-            .return_mask = CATEGORY_WRITTEN,
-        };
+    uintptr_t end = (uintptr_t)range.high;
+    request.size = sizeof request;
+    request.flags |= SCAN_CHECK_WPASYNC; /* or a lost registration would read as no writes */
+    request.end = round_up(end, os_page_size());
+    request.regions = (uintptr_t)regions;
+    request.region_count = REGIONS_AT_ONCE;
+    request.return_mask = request.category_mask;
+    for (request.start = (uintptr_t)range.low; request.start < end;
+         request.start = request.walk_end) {
+        request.walk_end = 0;
         long count = control(&record->pagemap, SCAN_PAGEMAP, &request);
-        if (count < 0 || request.walk_end <= at) return false;
+        if (count < 0 || request.walk_end <= request.start) return false;
         for (long i = 0; i < count; i++)
             report(arg, (char *)regions[i].start, (char *)min_size(regions[i].end, end));
-        at = request.walk_end;
     }
     return true;
+}
+
+/* Reports what is written in the first `size` bytes. */
+static bool scan(struct write_record *record, size_t size, range_fn *report, void *arg) {
+    return scan_for(record, (struct scan_request){.category_mask = CATEGORY_WRITTEN},
+                    (struct extent){record->start, record->start + size}, report, arg);
 }
 
 static void ignore(void *arg, char *start, char *end) {
@@ -119,22 +124,29 @@ static void ignore(void *arg, char *start, char *end) {
 }
 
 /* Pages that are added to the record count as written. */
-static bool watch(struct write_record *record) {
-    struct uffdio_register range = {.range = whole_range(record), .mode = UFFDIO_REGISTER_MODE_WP};
+static bool enrol(struct write_record *record, struct uffdio_range pages) {
+    struct uffdio_register range = {.range = pages, .mode = UFFDIO_REGISTER_MODE_WP};
     return control(&record->faults, UFFDIO_REGISTER, &range) == 0;
+}
+
+static bool watch(struct write_record *record) {
+    return enrol(record, whole_range(record));
+}
+
+static bool open_descriptors(struct write_record *record) {
+    record->process = getpid();
+    record->faults.descriptor = record->pagemap.descriptor = -1;
+    struct uffdio_api api = {.api = UFFD_API,
+                             .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED};
+    return hold(&record->faults, (int)syscall(SYS_userfaultfd, O_CLOEXEC | USER_MODE_ONLY)) &&
+           control(&record->faults, UFFDIO_API, &api) == 0 &&
+           hold(&record->pagemap, os_open("/proc/thread-self/pagemap"));
 }
 
 bool os_record_open(struct write_record *record, char *start, size_t size) {
     record->start = start;
     record->size = size;
-    record->process = getpid();
-    record->faults.descriptor = record->pagemap.descriptor = -1;
-    struct uffdio_api api = {.api = UFFD_API,
-                             .features = FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED};
-    if (hold(&record->faults, (int)syscall(SYS_userfaultfd, O_CLOEXEC | USER_MODE_ONLY)) &&
-        control(&record->faults, UFFDIO_API, &api) == 0 && watch(record) &&
-        hold(&record->pagemap, os_open("/proc/thread-self/pagemap")) &&
-        scan(record, os_page_size(), ignore, NULL))
+    if (open_descriptors(record) && watch(record) && scan(record, os_page_size(), ignore, NULL))
         return true;
     os_record_close(record);
     return false;
@@ -143,7 +155,8 @@ bool os_record_open(struct write_record *record, char *start, size_t size) {
 void os_record_close(struct write_record *record) {
     /* Closing alone would leave the range registered while a child has a copy of the descriptor. */
     struct uffdio_range range = whole_range(record);
-    if (is_usable(record, &record->faults)) control(&record->faults, UFFDIO_UNREGISTER, &range);
+    if (range.len && is_usable(record, &record->faults))
+        control(&record->faults, UFFDIO_UNREGISTER, &range);
     os_record_after_fork(record);
 }
 
@@ -236,4 +249,88 @@ void os_protect(struct write_record *record, char *start, char *end) {
     if (record->pinned) return; /* the faults would be for nothing */
     set_protection(record, round_up((uintptr_t)start, os_page_size()),
                    round_down((uintptr_t)end, os_page_size()), UFFDIO_WRITEPROTECT_MODE_WP);
+}
+
+/* ---- Memory of the program's ---- */
+
+enum { MOST_LISTINGS = 4 }; /* in a stop: enough for a program and its large libraries */
+
+/* What was registered with descriptors that are lost fails is_ours(). */
+bool os_record_is_reliable(struct write_record *record) {
+    if (!is_usable(record, &record->pagemap) || !is_held(&record->faults)) {
+        os_record_close(record);
+        if (!open_descriptors(record)) {
+            os_record_close(record);
+            return false;
+        }
+    }
+    bool was_pinned = record->pinned;
+    record->listings = 0;
+    record->pinned = may_have_pins(record);
+    return !was_pinned && !record->pinned;
+}
+
+static struct uffdio_range range_of(struct extent pages) {
+    return (struct uffdio_range){(uintptr_t)pages.low, (uintptr_t)(pages.high - pages.low)};
+}
+
+/* The search looks at no page, and fails unless some descriptor has them all. Registering then
+ * changes nothing, and fails unless that is ours. */
+static bool is_ours(struct write_record *record, struct extent pages) {
+    struct scan_request unregistered = {.category_inverted = CATEGORY_REGISTERED,
+                                        .category_mask = CATEGORY_REGISTERED};
+    return scan_for(record, unregistered, pages, ignore, NULL) && enrol(record, range_of(pages));
+}
+
+struct mappings {
+    struct extent wanted, found; /* the second is empty if some of them are shared */
+};
+
+/* Takes in the next mapping up, and returns whether to go on. */
+static bool add_mapping(struct mappings *mappings, char *low, char *high, bool is_private) {
+    if (high <= mappings->wanted.low) return true;
+    if (mappings->found.low) low = mappings->found.low;
+    mappings->found = is_private ? (struct extent){low, high} : (struct extent){0};
+    return is_private && high < mappings->wanted.high;
+}
+
+/* A line begins "start-end rwxp". */
+static bool note_mapping(void *mappings, char *line) {
+    const size_t sharing = sizeof " rwx" - 1;
+    char *low = (char *)strtoul(line, &line, 16);
+    char *high = *line ? (char *)strtoul(line + 1, &line, 16) : NULL;
+    return add_mapping(mappings, low, high, strlen(line) > sharing && line[sharing] == 'p');
+}
+
+/* An older kernel has to list all the mappings, which takes milliseconds if they are many. */
+static struct extent private_mappings_of(struct write_record *record, struct extent pages) {
+    struct mappings mappings = {.wanted = pages};
+    struct mapping_query query = {.end = (uintptr_t)pages.low};
+    int maps = os_open("/proc/thread-self/maps");
+    bool answered;
+    do {
+        query = (struct mapping_query){.size = sizeof query, .address = query.end};
+        answered = syscall(SYS_ioctl, maps, QUERY_MAPPING, &query) == 0;
+    } while (answered && add_mapping(&mappings, (char *)query.start, (char *)query.end,
+                                     !(query.flags & MAPPING_SHARED)));
+    os_close(maps);
+    if (!answered && record->listings++ < MOST_LISTINGS)
+        os_each_line("/proc/thread-self/maps", note_mapping, &mappings);
+    return mappings.found;
+}
+
+/* Shared memory can be written through another mapping. Whole mappings are registered, since
+ * mremap() would fail on one that this had cut in two. They may have marks from an earlier record.
+ */
+bool os_record_add(struct write_record *record, struct extent pages) {
+    if (is_ours(record, pages)) return true;
+    struct extent whole = private_mappings_of(record, pages);
+    return whole.low <= pages.low && whole.high >= pages.high && enrol(record, range_of(whole)) &&
+           set_protection(record, (uintptr_t)whole.low, (uintptr_t)whole.high, 0);
+}
+
+bool os_take_written(struct write_record *record, struct extent pages, range_fn *report,
+                     void *arg) {
+    struct scan_request written = {.flags = SCAN_AND_PROTECT, .category_mask = CATEGORY_WRITTEN};
+    return is_ours(record, pages) && scan_for(record, written, pages, report, arg);
 }

@@ -212,3 +212,20 @@ void os_protect(struct write_record *record, char *start, char *end) {
     (void)record;
     if (low < high) ResetWriteWatch(low, (size_t)(high - low));
 }
+
+/* The system keeps no record for memory that was not reserved with one. */
+bool os_record_is_reliable(struct write_record *record) {
+    (void)record;
+    return false;
+}
+
+bool os_record_add(struct write_record *record, struct extent pages) {
+    (void)record, (void)pages;
+    return false;
+}
+
+bool os_take_written(struct write_record *record, struct extent pages, range_fn *report,
+                     void *arg) {
+    (void)record, (void)pages, (void)report, (void)arg;
+    return false;
+}
