@@ -4,6 +4,9 @@
  * small part of the heap. */
 #define SMALL_HEAP (8 * MIB)
 
+/* Up to here it is still a few percent, so the heap has to be meant to fill it. */
+#define MODEST_HEAP (32 * MIB)
+
 /* Each change of advice along the heap takes one of the 65,530 mappings that a process may have.
  * So the advice gets coarser as the heap grows, and allows this many in each doubling. */
 enum { CHANGES_PER_DOUBLING = 2048 };
@@ -71,6 +74,12 @@ static void choose_for_large(struct space *space, const struct block *block, siz
     }
 }
 
+/* A heap that is well past its size is not being collected, and may go on growing. */
+static bool is_likely_to_stay_part_empty(const struct space *space, size_t end) {
+    size_t meant = space->round.crowded;
+    return end <= MODEST_HEAP && end > meant && end < meant + 2 * HUGE_PAGE;
+}
+
 void huge_pages_choose(struct space *space, const struct block *block,
                        const struct page_run *taken) {
     struct extent extent = block_extent(block);
@@ -81,6 +90,6 @@ void huge_pages_choose(struct space *space, const struct block *block,
     if (from >= to) return;
     if (block->size_class == LARGE)
         choose_for_large(space, block, from, to);
-    else
+    else if (!is_likely_to_stay_part_empty(space, to))
         huge_pages_advise(space, from, to, true);
 }

@@ -11,10 +11,9 @@ enum {
     VAIN_DIVISOR = 16,
 };
 
-void mixing_begin_round(struct space *space, size_t room, size_t crowded) {
-    const struct config *config = space->config;
-    bool allowed = !config->stress && !config->sites && !space->checker;
-    space->round = (struct round){space->allocated_bytes, room, allowed ? crowded : 0};
+void mixing_begin_round(struct space *space, size_t room) {
+    space->round.start = space->allocated_bytes;
+    space->round.room = room;
     VEC_FOREACH (struct kind *, kind, &space->kinds) {
         struct mixing *mixing = *kind ? (*kind)->mixing : NULL;
         for (unsigned index = 0; mixing && index < CLASS_COUNT; index++)

@@ -24,8 +24,8 @@ struct mixing {
     bool has_mixed;               /* ever */
 };
 
-/* After a full trace. Blocks become mixed only while they take more than `crowded` bytes in all. */
-void mixing_begin_round(struct space *space, size_t room, size_t crowded);
+/* After a full trace. */
+void mixing_begin_round(struct space *space, size_t room);
 
 /* The list on which a block of such a kind is offered, or NULL if its holes are of no use. */
 struct block_list *mixing_list_for(const struct space *space, struct block *block);

@@ -13,7 +13,7 @@
 #define USUAL_ROOM (4 * MIB)    /* the least, where the time that traces take does not set it */
 #define LEAST_ROOM (1536 * KIB) /* where it does: a block for each of the commoner sizes */
 #define CHEAP_ROOM (48 * MIB)
-#define MOST_EXTRA_ROOM (6 * MIB)          /* beyond the cost: a small process notices more */
+#define MOST_EXTRA_ROOM (5 * MIB)          /* beyond the cost: a small process notices more */
 #define LEAST_REST (2 * MIB)               /* of a process: the C library and a stack */
 #define REST_SHELF_LIFE (20 * MILLISECOND) /* a thousand times what reading it takes */
 #define LEAST_SET_ROOM (256 * KIB)         /* where the user has set the growth or a limit */
@@ -152,12 +152,13 @@ static uint64_t growth_clock(const loam_heap *heap) {
     return heap->sticky_marks ? heap->space.old_bytes : heap_clock(heap);
 }
 
-/* Counting knows cells only by their class. */
+/* Counting, sampling and checkers know cells only by their class. */
 static size_t crowded_size(const loam_heap *heap) {
+    const struct config *config = &heap->config;
+    if (heap->collector->operations || config->stress || config->sites || heap->space.checker)
+        return 0;
     size_t size = heap->sizing.size;
-    return heap->collector->operations
-               ? 0
-               : min_size(size + size / USUAL_HOLES_DIVISOR, soft_limit(heap));
+    return min_size(size + size / USUAL_HOLES_DIVISOR, soft_limit(heap));
 }
 
 void sizing_note_threads(loam_heap *heap) {
@@ -175,7 +176,7 @@ void sizing_update(loam_heap *heap, size_t live) {
     sizing->grown_from = growth_clock(heap);
     sizing_apply_limits(heap);
     sizing_note_threads(heap);
-    mixing_begin_round(&heap->space, sizing_room(heap), crowded_size(heap));
+    mixing_begin_round(&heap->space, sizing_room(heap));
 }
 
 /* Live data may exceed the soft limit, and must not then be traced for every few objects. So no
@@ -198,6 +199,7 @@ void sizing_apply_limits(loam_heap *heap) {
     heap->space.limit = limit;
     sizing->least_room = frugal_size(heap) - sizing->live;
     sizing->size = min_size(size, max_size(soft, sizing->live + sizing->least_room));
+    heap->space.round.crowded = crowded_size(heap);
 }
 
 size_t sizing_bound(const loam_heap *heap) {
