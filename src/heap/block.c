@@ -93,7 +93,8 @@ void block_withdraw(struct block *block) {
 }
 
 static void set_live(struct space *space, struct block *block, size_t live) {
-    size_t bytes = block->mixed ? mixed_old_bytes(space, block) : live * block->cell_size;
+    size_t bytes =
+        block->mixed ? mixed_bytes_in(space, block, space->old) : live * block->cell_size;
     size_t change = bytes - block_old_bytes(block); /* wraps for a decrease */
     space->old_cells += live - block->live;
     space->old_bytes += change;

@@ -69,11 +69,11 @@ struct granules mixed_place_run(const struct space *space, const struct block *b
 
 /* Adding its start to the granules that end no cell carries through a cell, and changes each bit.
  */
-size_t mixed_old_bytes(const struct space *space, const struct block *block) {
+size_t mixed_bytes_in(const struct space *space, const struct block *block, const uint64_t *cells) {
     size_t granules = 0, end = block_last_granule(space, block) / 64;
     uint64_t carry = 0;
     for (size_t word = block_first_granule(space, block) / 64; word < end; word++) {
-        uint64_t inner = ~space->ends[word], sum = inner + space->old[word] + carry;
+        uint64_t inner = ~PEEK(space->ends[word]), sum = inner + PEEK(cells[word]) + carry;
         carry = sum < inner;
         granules += (size_t)__builtin_popcountll(sum ^ inner);
     }

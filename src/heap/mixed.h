@@ -36,8 +36,8 @@ struct block *mixing_choose(const struct space *space, struct mixing *mixing, un
 /* The block has no young cells, and nobody owns it. */
 void block_mix(struct space *space, struct block *block);
 
-/* Of its old cells. */
-size_t mixed_old_bytes(const struct space *space, const struct block *block);
+/* Of those of its allocated cells that have a bit in `cells`. */
+size_t mixed_bytes_in(const struct space *space, const struct block *block, const uint64_t *cells);
 
 /* A run has taken a block of such a kind. Returns how many bytes of its cells the holes hold. */
 size_t mixing_note_taken(const struct space *space, const struct block *block);

@@ -61,6 +61,7 @@ static bool cover(struct space *space, size_t size) {
 }
 
 static void *place_table(struct space *space, size_t bits_per_page) {
+    ASSERT(space->table_count < MOST_TABLES);
     struct table *table = &space->tables[space->table_count];
     char *vacant =
         space->table_count ? table_end(table - 1, space->reserved) : space->start + space->reserved;

@@ -12,9 +12,11 @@ int GC_is_heap_ptr(const void *pointer) {
 }
 
 size_t GC_size(const void *object) {
-    const struct block *block = GC_is_heap_ptr(object) ? gc_block(object) : NULL;
-    if (block && PEEK(block->mixed) && !(object = gc_cell(object))) return 0;
-    return block ? usable_size(&gc.heap->space, object) : 0;
+    if (!GC_is_heap_ptr(object)) return 0;
+    const char *cell = gc_cell(object);
+    if (cell) return usable_size(&gc.heap->space, cell);
+    const struct block *block = gc_block(object);
+    return block->kind && !PEEK(block->mixed) ? block->cell_size : 0;
 }
 
 int GC_get_kind_and_size(const void *object, size_t *size) {

@@ -203,10 +203,16 @@ void GC_dump_regions(void) {
     LOCK_SCOPE();
     GC_printf("Blocks from %p to %p:\n", (void *)space->start,
               (void *)(space->start + space->extent));
-    FOR_EACH_BLOCK (block, space)
-        GC_printf("  %p: %u pages, kind %d (%s), %u of %u cells of %zu bytes survive\n",
-                  (void *)block->start, block->pages, kind_number(block->kind->id),
-                  block->kind->name, block->live, block->cells, block->cell_size);
+    FOR_EACH_BLOCK (block, space) {
+        GC_printf("  %p: %u pages, kind %d (%s), ", (void *)block->start, block->pages,
+                  kind_number(block->kind->id), block->kind->name);
+        if (block->mixed)
+            GC_printf("%u cells of mixed sizes survive, in %zu bytes\n", block->live,
+                      block_old_bytes(block));
+        else
+            GC_printf("%u of %u cells of %zu bytes survive\n", block->live, block->cells,
+                      block->cell_size);
+    }
 }
 
 void GC_dump_named(const char *name) {

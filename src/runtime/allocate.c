@@ -205,6 +205,7 @@ void *heap_allocate_locked(loam_thread *self, struct kind *kind, size_t size, si
                           .size = size,
                           .alignment = alignment,
                           .size_class = size_class_for(size, alignment)};
+    if (self->takes_left < 0) quiet_is_worth_a_look(self); /* only to start the count again */
     void *cell = try_to_allocate(self, &order);
     zero_large(&order);
     return cell;

@@ -3,6 +3,8 @@
  */
 #include "weak/weak.h"
 
+#include "heap/mixed.h"
+
 /* Each misses the cache a few times, so this many take some microseconds. */
 enum { STEPS_BETWEEN_CHECKS = 64 };
 
@@ -163,14 +165,11 @@ static size_t dead_bytes(const struct marker *marker, size_t index) {
     const struct space *space = marker->space;
     const struct block *block = block_at(marker, index);
     if (!block->kind) return 0;
+    if (block->mixed) return mixed_bytes_in(space, block, marker->view.white);
     size_t first = block_first_granule(space, block), end = block_last_granule(space, block);
     size_t cells = bits_count(marker->view.white, first, end);
     if (block->evacuating) cells -= bits_count(space->moved, first, end);
-    if (!block->mixed) return cells * block->cell_size;
-    size_t bytes = 0;
-    FOR_EACH_BIT (granule, marker->view.white, first, end)
-        bytes += mixed_cell_size(space, granule_address(space, granule));
-    return bytes;
+    return cells * block->cell_size;
 }
 
 static void count_dead(struct weak_pass *pass, size_t index) {
