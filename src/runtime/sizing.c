@@ -206,12 +206,15 @@ size_t sizing_bound(const loam_heap *heap) {
     return min_size(heap->space.limit, max_size(soft_limit(heap), heap->sizing.size));
 }
 
-/* The size counts cells, but the soft limit counts holes too. Copying leaves none. */
+/* The size counts cells, but the soft limit counts holes too. Copying leaves none. A nursery, of up
+ * to an eighth of the limit, is not to be taken for them. */
 static void keep_to_soft_limit(loam_heap *heap, size_t large) {
     struct sizing *sizing = &heap->sizing;
-    if (LIKELY(heap->space.used_bytes + large <= sizing_bound(heap)) ||
-        sizing_bound(heap) == heap->space.limit || heap->collector->copy_reserve ||
-        cycle_has_work(&heap->cycle) ||
+    const struct space *space = &heap->space;
+    size_t bound = sizing_bound(heap);
+    if (LIKELY(space->used_bytes + large <= bound) || bound == space->limit ||
+        heap->collector->copy_reserve || cycle_has_work(&heap->cycle) ||
+        (heap->sticky_marks && space->used_bytes - space->old_bytes < bound / 4) ||
         growth_clock(heap) < sizing->grown_from + sizing->least_room)
         return;
     sizing->grown_from = growth_clock(heap);
