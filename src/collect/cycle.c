@@ -10,7 +10,8 @@ enum { WORK_OF_A_PART = 4 };
 
 /* Short enough that a thread which only needs an ephemeron does little more than that takes. */
 #define RESURRECTING_SLICE (20 * MICROSECOND)
-#define HAND_OVER (100 * MICROSECOND) /* a marker that is running answers well within this */
+#define RELEASED_AT_A_TIME (256 * KIB) /* takes about as long */
+#define HAND_OVER (100 * MICROSECOND)  /* a marker that is running answers well within this */
 
 static bool has_time(struct marker *marker) {
     const struct cycle *cycle = marker->context;
@@ -125,10 +126,34 @@ static void end_tracing(struct cycle *cycle) {
     fibers_end_waiting(&cycle->weak.roots->world->fibers);
 }
 
+/* Unmapping the lists of a million weak cells would take milliseconds, so their pages go first, a
+ * piece of each at a time. Nothing reads them any more. Returns whether it has finished. */
+static bool release_lists(struct cycle *cycle) {
+    const struct marker *marker = &cycle->marker;
+    const struct vec *lists[] = {&marker->discovered,      &marker->waiters,
+                                 &marker->waiting.entries, &marker->waiting.buckets,
+                                 &marker->holders.parts,   &cycle->weak.references,
+                                 &cycle->weak.ephemerons,  &cycle->weak.candidates};
+    for (;;) {
+        size_t from = MIB + cycle->block_cursor * RELEASED_AT_A_TIME;
+        bool any = false;
+        for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+            if (lists[i]->mapped <= from) continue;
+            os_release((char *)lists[i]->items + from,
+                       min_size(lists[i]->mapped - from, RELEASED_AT_A_TIME));
+            any = true;
+        }
+        if (!any) return true;
+        cycle->block_cursor++;
+        if (!has_time(&cycle->marker)) return false;
+    }
+}
+
 static enum cycle_state clear_weak_references(loam_heap *heap) {
     struct cycle *cycle = &heap->cycle;
-    enum weak_progress progress = weak_finish(&cycle->weak);
+    enum weak_progress progress = cycle->block_cursor ? WEAK_DONE : weak_finish(&cycle->weak);
     if (progress != WEAK_DONE) return progress == WEAK_PAUSED ? CYCLE_CLEARING : CYCLE_RESURRECTING;
+    if (!release_lists(cycle)) return CYCLE_CLEARING;
     observers_notify(&heap->observers, PHASE_TRACED, &cycle->marker);
     heap->space.epoch++;
     end_tracing(cycle);
@@ -204,6 +229,7 @@ void begin_cycle(struct collection *c) {
     struct cycle *cycle = &heap->cycle;
     struct marker *marker = &cycle->marker;
     if (c->scope == WHOLE_HEAP) return;
+    cycle->block_cursor = 0; /* until the sweep, it counts the pieces that have been released */
     marker->work = 0;
     marker->view.mode = TAILQ_EMPTY(&heap->space.increments) ? MARK : MARK_AND_REMEMBER;
     settled_roots_begin(heap);
