@@ -23,7 +23,7 @@ struct marked_hook {
 };
 
 /* The heap lock, which is the world's, guards it. */
-struct loam_heap {
+struct loam_heap { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by layer
     struct space space;
     struct world world;
     struct roots roots;
