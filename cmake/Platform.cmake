@@ -33,6 +33,7 @@ if(LOAM_ON_GLIBC OR LOAM_ON_MUSL)
     list(APPEND LOAM_OS_FOLDERS src/os/linux/glibc)
   else()
     list(APPEND LOAM_OS_FOLDERS src/os/linux/musl)
+    add_link_options(LINKER:--eh-frame-hdr) # which musl-gcc leaves out, and unwinding needs
   endif()
   set(LOAM_OS_DROP_IN src/os/posix/libgc/pthreads.c)
   set(LOAM_OS_DROP_IN_APART src/os/posix/libgc/dlopen.c)

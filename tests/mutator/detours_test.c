@@ -187,10 +187,18 @@ static void *collect_in_turn(void *f) {
     return NULL;
 }
 
-/* Nothing shows that a thread has switched by hand to an array on the stack that it was on. */
+/* Nothing shows that a thread has switched by hand to an array on the stack that it was on.
+ * Only glibc has a makecontext() of its own, whose frames Loam knows. */
+static bool leaves_no_trace(void) {
+#ifdef __GLIBC__
+    return trip.route == BY_HAND;
+#else
+    return trip.route == BY_HAND || trip.route >= CONTEXT;
+#endif
+}
+
 static void open_for_route(struct fixture *f) {
-    open_scanned(f,
-                 trip.route == BY_HAND && trip.inside ? "statics=off,whole-stacks" : "statics=off");
+    open_scanned(f, leaves_no_trace() && trip.inside ? "statics=off,whole-stacks" : "statics=off");
 }
 
 static void try_every_trip(struct fixture *f, bool stopped, bool on_first_thread) {
