@@ -328,8 +328,8 @@ LOAM_API bool loam_release(loam_thread *self, const void *object);
 /* ---- Fibers ---- */
 
 /* Declares a stack on which the program will run. It is a root until it is freed. One that is an
- * array on another stack must be declared, unless makecontext() or a signal leads to it, or the
- * option `whole-stacks` is set. */
+ * array on another stack must be declared after that one, unless makecontext() or a signal leads to
+ * it, or the option `whole-stacks` is set. */
 LOAM_API loam_fiber *loam_fiber_new(loam_thread *self, void *stack, size_t size);
 LOAM_API void loam_fiber_free(loam_thread *self, loam_fiber *fiber);
 

@@ -76,6 +76,6 @@ void collection_report(struct collection *c) {
     RULE(14, !c->heap->world.stopped); /* reports use stdio, and the program's callback may */
     c->request = NULL;
     fibers_free_dead(&c->heap->world.fibers);
-    pressure_after_collection(c->heap, c->scope == WHOLE_HEAP);
+    pressure_after_collection(c->heap, c->scope == WHOLE_HEAP ? DEMAND_FULL : DEMAND_MINOR);
     inspector_note_stop(&c->heap->inspector, name, c->scope == WHOLE_HEAP, &c->result);
 }

@@ -52,7 +52,7 @@ static void conclude(loam_heap *heap) {
     double share = (double)(live - garbage + 1) / (double)(traced + 1);
     sizing_update(heap, live + (size_t)((double)promoted * share / 2));
     note_fruit(pacer, pacer->start_bytes, old - promoted);
-    pressure_after_collection(heap, true);
+    pressure_after_collection(heap, DEMAND_TRACE);
     inspector_note_collection(&heap->inspector, "cycle", true, pacer->start_time);
 }
 

@@ -14,13 +14,15 @@ static void set(void *object, enum finalizer_order order, GC_finalization_proc f
     if (GC_find_leak) return;
     bool is_object = object && gc_cell(object) == object;
     bool is_running = self && !self->parker && !world_is_locked_by_caller(&heap->world);
-    if (is_running && is_object &&
+    /* A program that handles forks itself relies on the lock to keep others out of the table. */
+    bool needs_lock = !is_running || !heap_locks_for_fork();
+    if (!needs_lock && is_object &&
         !finalizer_set(&heap->attachments, self, object, wanted, &previous))
         return;
-    if (is_running && !PEEK(GC_finalize_on_demand)) thread_help_finalize(self);
-    if (!is_running || pressure_wants_count(heap)) {
+    if (is_running) thread_help_finalize(self, !PEEK(GC_finalize_on_demand));
+    if (needs_lock || pressure_wants_count(heap)) {
         LOCK_SCOPE();
-        if (!is_running && is_object &&
+        if (needs_lock && is_object &&
             !finalizer_set(&heap->attachments, NULL, object, wanted, &previous))
             return;
         heap->pressure.bytes_per_finalizer = GC_get_allocd_bytes_per_finalizer();

@@ -106,7 +106,7 @@ static void *call_with_runs(void *arg) {
     const struct call *call = arg;
     thread_publish_runs(own_threads);
     void *result = call->fn(call->arg);
-    own_threads->fast.run_count = 0;
+    thread_hide_runs(own_threads);
     return result;
 }
 
@@ -118,9 +118,10 @@ void *gc_call_running(loam_thread *self, void *(*fn)(void *), void *arg) {
 static void *do_blocking(GC_fn_type fn, void *arg) {
     loam_thread *self = own_threads;
     if (!self || self->parker || world_is_locked_by_caller(self->world)) return fn(arg);
-    self->fast.run_count = 0;
+    bool were_hidden = !self->fast.run_count;
+    thread_hide_runs(self);
     void *result = thread_call_parked(self, fn, arg);
-    thread_publish_runs(self);
+    if (!were_hidden && !PEEK(self->heap->pressure.wanted)) thread_publish_runs(self);
     return result;
 }
 

@@ -53,8 +53,20 @@ void fibers_note_occupied(struct fibers *fibers, const char *address) {
     search(fibers, address, note_occupied, fibers);
 }
 
-/* Those in one list overlap, as when copied coroutines share a stack, and may be any number. So a
- * list is left at the first that is not around `inner`, or has been told already. */
+/* Those in one list overlap, as when copied coroutines share a stack, and may be any number. So it
+ * is left at one that has been told already, or that only repeats a stack which is not around. */
+static void tell_list(loam_fiber *outer, const loam_fiber *inner) {
+    for (; outer; outer = outer->older) {
+        const loam_fiber *next = outer->older;
+        bool is_around = fiber_is_inside(inner, outer);
+        if (is_around ? outer->has_inner_stack
+                      : next && next->stack.low == outer->stack.low &&
+                            next->stack.high == outer->stack.high)
+            return;
+        outer->has_inner_stack |= is_around;
+    }
+}
+
 static void tell_outer_fibers(const struct fibers *fibers, const loam_fiber *inner) {
     for (uint64_t scales = fibers->scales & UINT64_MAX << scale_of(inner); scales;
          scales &= scales - 1) {
@@ -62,10 +74,7 @@ static void tell_outer_fibers(const struct fibers *fibers, const loam_fiber *inn
             const struct place_of_stacks *place =
                 registry_find(&fibers->by_address,
                               key_at(inner->stack.low, (unsigned)__builtin_ctzll(scales), back));
-            for (loam_fiber *outer = place ? place->newest : NULL;
-                 outer && !outer->has_inner_stack && fiber_is_inside(inner, outer);
-                 outer = outer->older)
-                outer->has_inner_stack = true;
+            if (place) tell_list(place->newest, inner);
         }
     }
 }

@@ -41,6 +41,7 @@ static void free_with_lock(loam_thread *self, struct block *block, char *cell) {
         /* The next cell of this kind will find a free list. */
         allocator_reach(&self->allocator, block->kind->id);
         thread_publish_runs(self);
+        if (heap->pressure.wanted) thread_hide_runs(self);
     } else {
         if (!bit_test(space->old, granule)) space->refunded_bytes += block->cell_size;
         block_release(space, block);

@@ -99,10 +99,14 @@ static inline void heap_note_unbarriered(loam_heap *heap) {
     if (heap->collector->note_unbarriered) heap->collector->note_unbarriered(heap);
 }
 
-/* Where finalizers run inside allocations, a thread that sets one helps with those that are due.
- * Otherwise it could use up what they hold while the thread that began on them is not running. */
-static inline void thread_help_finalize(loam_thread *self) {
-    if (PEEK(self->heap->attachments.due_count) && !self->finalizing.word) thread_hide_runs(self);
+/* For a thread that has set a finalizer. It takes up a collection that is wanted, and if finalizers
+ * run inside allocations, it helps with those that are due. Otherwise it could use up what they
+ * hold while the thread that was to do that is not running. */
+static inline void thread_help_finalize(loam_thread *self, bool is_automatic) {
+    const loam_heap *heap = self->heap;
+    if (PEEK(heap->pressure.wanted) ||
+        (is_automatic && PEEK(heap->attachments.due_count) && !self->finalizing.word))
+        thread_hide_runs(self);
 }
 
 /* ---- runtime/heap.c ---- */

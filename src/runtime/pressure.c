@@ -6,7 +6,7 @@ enum {
      * costs less than setting and running it does. */
     AFFORDABLE_DIVISOR = 32,
     MOST_PATIENCE = 64,
-    BETWEEN_LOOKS = 256, /* finalizers, unless files are scarce: a look takes two system calls */
+    BETWEEN_LOOKS = 256, /* finalizers, unless files are scarce: a look takes five system calls */
     FILES_PER_FINALIZER = 8, /* that could be opened between looks without running out */
     /* With more than an eighth of the files left, a collection has to be affordable. A server may
      * hover there with no garbage at all. */
@@ -20,7 +20,7 @@ void pressure_init(struct pressure *pressure) {
 void pressure_want(loam_heap *heap, loam_thread *self, enum demand demand) {
     struct pressure *pressure = &heap->pressure;
     if (!pressure->wanted || demand > pressure->demand) pressure->demand = demand;
-    pressure->wanted = true;
+    POKE(pressure->wanted, true);
     if (self) thread_hide_runs(self);
 }
 
@@ -60,23 +60,28 @@ static bool is_affordable(const loam_heap *heap, double held, bool full) {
            (double)(traced + sizing_root_bytes(heap)) / 2;
 }
 
-/* Any one descriptor may be left over from a time when more were open. */
+/* Any one descriptor may be left over from a time when more were open. Any one may also seem
+ * closed, while a thread waits in open() or accept() with that number reserved. So two of three
+ * decide. */
 static bool files_left_are_under(size_t limit, size_t left) {
     size_t open = limit - left;
-    return os_open_files_exceed(open) && os_open_files_exceed(open - 1) &&
-           os_open_files_exceed(open - left / 3 - 2);
+    bool lowest = os_open_files_exceed(open - left / 3 - 2);
+    return lowest == os_open_files_exceed(open - left / 6 - 1) ? lowest
+                                                               : os_open_files_exceed(open);
 }
 
-/* Returns how many files were left to open, to within a half. */
+/* Returns how many files were left to open, to within a half. A level whose descriptors have just
+ * been closed does not hide the next. */
 static size_t look_at_files(loam_heap *heap, loam_thread *self, double held) {
     struct pressure *pressure = &heap->pressure;
-    size_t limit = os_file_limit(), left = limit / 2;
+    size_t limit = os_file_limit();
     unsigned level = 0;
-    for (; left > 2 && files_left_are_under(limit, left); left /= 2) level++;
+    for (unsigned next = 1; next <= level + 2 && limit >> next > 2; next++)
+        if (files_left_are_under(limit, limit >> next)) level = next;
     if (level > pressure->file_level && (level >= URGENT_LEVEL || is_affordable(heap, held, true)))
         pressure_want(heap, self, DEMAND_FULL);
     pressure->file_level = level;
-    return left;
+    return limit >> (level + 1);
 }
 
 /* What finalizers hold is mostly a guess, which is no reason to keep a small program to less than
@@ -96,7 +101,10 @@ static void look_at_finalizers(loam_heap *heap, loam_thread *self, size_t count)
     if (held >= (double)room * pressure->patience && is_affordable(heap, held, false))
         pressure_want(heap, self, DEMAND_MINOR);
     size_t files = look_at_files(heap, self, held) / FILES_PER_FINALIZER;
-    pressure->next_look = count + 1 + min_size(min_size(files, BETWEEN_LOOKS), room / each / 4);
+    /* One look can be wrong, so the gap grows by doubling. */
+    size_t most = min_size(2 * pressure->gap + 1, BETWEEN_LOOKS);
+    pressure->gap = min_size(min_size(files, most), room / each / 4);
+    pressure->next_look = count + 1 + pressure->gap;
 }
 
 bool pressure_wants_count(const loam_heap *heap) {
@@ -117,19 +125,19 @@ void pressure_relieve(loam_heap *heap, loam_thread *self) {
     struct pressure *pressure = &heap->pressure;
     size_t before = shards_count(&heap->attachments.finalizers);
     size_t added = before - min_size(pressure->least_finalizers, before);
-    pressure->wanted = false;
+    POKE(pressure->wanted, false);
     heap->collector->collect(heap, self, pressure->demand);
     bool paid = before - min_size(shards_count(&heap->attachments.finalizers), before) >= added / 4;
     pressure->patience =
         paid ? 1 : (unsigned)min_size(2 * (size_t)pressure->patience, MOST_PATIENCE);
 }
 
-void pressure_after_collection(loam_heap *heap, bool full) {
+void pressure_after_collection(loam_heap *heap, enum demand met) {
     struct pressure *pressure = &heap->pressure;
     pressure->least_finalizers = shards_count(&heap->attachments.finalizers);
     pressure->next_look = pressure->least_finalizers + 1;
     POKE(pressure->next_count, 0);
     pressure->recent = 0;
-    if (full) pressure->least_external = pressure->external;
-    if (full || pressure->demand == DEMAND_MINOR) pressure->wanted = false;
+    if (met >= DEMAND_TRACE) pressure->least_external = pressure->external;
+    if (met >= pressure->demand) POKE(pressure->wanted, false);
 }

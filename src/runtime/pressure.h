@@ -18,6 +18,7 @@ struct pressure {
     size_t bytes_per_finalizer; /* what one is taken to release */
     size_t least_finalizers;    /* in the table since the last collection */
     size_t next_look;           /* at this many in the table */
+    size_t gap;                 /* between the last look and that */
     uint64_t next_count;        /* which cannot be before this many have ever been set */
     unsigned patience;          /* doubles while the collections that they bring find few dead */
     unsigned file_level;        /* halvings of the files that were left to open, at the last look */
@@ -39,4 +40,5 @@ void pressure_want(loam_heap *heap, loam_thread *self, enum demand demand);
 /* Runs the collection that is wanted. */
 void pressure_relieve(loam_heap *heap, loam_thread *self);
 
-void pressure_after_collection(loam_heap *heap, bool full);
+/* A cycle meets only DEMAND_TRACE: it misses what has died since it began. */
+void pressure_after_collection(loam_heap *heap, enum demand met);

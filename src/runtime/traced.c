@@ -119,7 +119,7 @@ static void *retain_weak(loam_thread *self, const loam_weak *weak, const char *c
 bool heap_set_finalizer(loam_thread *self, char *cell, struct finalizer finalizer,
                         struct finalizer *previous) {
     bool set = finalizer_set(&self->heap->attachments, self, cell, finalizer, previous);
-    if (self->heap->config.auto_finalize) thread_help_finalize(self);
+    thread_help_finalize(self, self->heap->config.auto_finalize);
     if (UNLIKELY(pressure_wants_count(self->heap))) {
         world_lock(self->world, NULL);
         pressure_note_finalizers(self->heap, self);

@@ -10,6 +10,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* From here on these names are glibc's. */
@@ -72,6 +73,15 @@ static void files_never_run_out(void) {
         files = each[i];
         assert_int_equal(status_of(open_many), 0);
     }
+}
+
+static void *return_at_once(void *arg) {
+    return arg;
+}
+
+static void nor_in_a_loop_that_blocks(void) {
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, 256}), 0);
+    for (int i = 0; i < 2000; i++) GC_do_blocking(return_at_once, open_file());
 }
 
 static void count(void *object, void *data) {
@@ -370,6 +380,36 @@ static void a_fork_that_is_not_handled_takes_no_lock(void) {
     GC_gcollect();
 }
 
+static void *set_finalizers_for_ever(void *object) {
+    sem_post(&ready);
+    for (;;) GC_register_finalizer(object, count, NULL, NULL, NULL);
+    return NULL;
+}
+
+static void register_once(void *object) {
+    alarm(PATIENCE);
+    GC_alloc_unlock();
+    GC_register_finalizer(object, NULL, NULL, NULL, NULL);
+    _exit(0);
+}
+
+static void the_lock_alone_makes_a_fork_safe(void) {
+    GC_set_handle_fork(0);
+    GC_INIT();
+    void *object = GC_MALLOC_UNCOLLECTABLE(16);
+    pthread_t thread;
+    assert_int_equal(GC_pthread_create(&thread, NULL, set_finalizers_for_ever, object), 0);
+    wait_for(&ready);
+    for (int i = 0, status; i < 20; i++) {
+        GC_alloc_lock();
+        pid_t child = fork();
+        if (!child) register_once(object);
+        GC_alloc_unlock();
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_int_equal(status, 0);
+    }
+}
+
 /* ---- The loader ---- */
 
 static int stop_at_once(struct dl_phdr_info *library, size_t size, void *data) {
@@ -448,6 +488,7 @@ static void an_event_callback_may_store_into_a_librarys_data(void) {
 int main(void) {
     static const struct test tests[] = {
         ONLY_LOAM_UNSTARTED(files_never_run_out),
+        ONLY_LOAM(nor_in_a_loop_that_blocks),
         ONLY_LOAM(the_bytes_for_each_finalizer_set_the_rate),
         ONLY_LOAM(finalizers_that_stay_alive_bring_few_collections),
         ONLY_LOAM(due_finalizers_run_before_an_allocation_fails),
@@ -461,6 +502,7 @@ int main(void) {
         ONLY_LOAM_UNSTARTED(the_process_ends_with_its_last_thread),
         ONLY_LOAM_UNSTARTED(a_fork_handler_of_the_programs_comes_before_the_lock),
         CONTRACT_UNSTARTED(a_fork_that_is_not_handled_takes_no_lock),
+        ONLY_LOAM_UNSTARTED(the_lock_alone_makes_a_fork_safe),
         CONTRACT(callbacks_run_without_the_loaders_lock),
         CONTRACT(an_event_callback_may_store_into_a_librarys_data),
     };

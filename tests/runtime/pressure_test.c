@@ -2,7 +2,13 @@
 #include "support/objects.h"
 
 #include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct files {
@@ -164,10 +170,46 @@ static void nor_on_several_threads(struct fixture *f) {
     assert_int_equal(status_of_child(open_on_threads, f), 0);
 }
 
+static atomic_int waiters_state; /* a descriptor of its file in /proc; -1 tells it to go on */
+
+static void *wait_in_open(void *fifo) {
+    waiters_state = open("/proc/thread-self/stat", O_RDONLY);
+    while (waiters_state >= 0) sched_yield();
+    return (void *)(intptr_t)open(fifo, O_RDONLY);
+}
+
+static bool is_asleep(int state) {
+    char line[256] = "";
+    assert_true(pread(state, line, sizeof line - 1, 0) > 0);
+    return strstr(line, ") S ") != NULL;
+}
+
+/* The number that the thread has reserved is half the limit, and seems closed. */
+static int open_beside_a_waiter(void *arg) {
+    struct fixture *f = arg;
+    char fifo[] = "/tmp/loam-fifo-XXXXXX";
+    assert_true(close(mkstemp(fifo)) == 0 && unlink(fifo) == 0 && mkfifo(fifo, 0600) == 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, 256}), 0);
+    open_exact(f, "finalize=auto");
+    start_thread(wait_in_open, fifo);
+    while (!waiters_state) sched_yield();
+    while (dup(0) < 127) continue;
+    for (int state = atomic_exchange(&waiters_state, -1); !is_asleep(state);) sched_yield();
+    unlink(fifo);
+    for (int i = 0; i < 1000; i++) open_file(f);
+    return 0;
+}
+
+static void nor_while_a_thread_waits_in_open(struct fixture *f) {
+    need_threads_across_fork();
+    assert_int_equal(status_of_child(open_beside_a_waiter, f), 0);
+}
+
 int main(void) {
     static const struct test tests[] = {
         TEST(due_finalizers_run_before_a_batch_is_short, ANY),
         TEST(nor_on_several_threads, ANY),
+        TEST(nor_while_a_thread_waits_in_open, DEFAULT),
         TEST(files_never_run_out_at_any_limit, ANY),
         TEST(nor_beside_a_large_live_heap, ANY),
         TEST(nor_when_most_are_held_for_good, ANY),

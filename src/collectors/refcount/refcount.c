@@ -71,7 +71,7 @@ static void stop_shortly(loam_heap *heap, loam_thread *self) {
     result.survived_bytes =
         heap->space.old_bytes - min_size(result.old_bytes_before, heap->space.old_bytes);
     if (!stopped) return;
-    pressure_after_collection(heap, false);
+    pressure_after_collection(heap, DEMAND_MINOR);
     inspector_note_stop(&heap->inspector, "counts", false, &result);
 }
 

@@ -35,9 +35,17 @@ struct stack_base os_find_stack_base(struct extent range, const char *floor, con
     return (struct stack_base){0};
 }
 
-/* A context is large, but this is never on the way into a collection. */
+static void *allocation_of(const volatile void *address) {
+    MEMORY_BASIC_INFORMATION region;
+    return VirtualQuery((const void *)address, &region, sizeof region) ? region.AllocationBase
+                                                                       : NULL;
+}
+
+/* A context is large, but this is never on the way into a collection. From another stack, unwinding
+ * would run past that one's top. */
 bool os_frame_is_gone(const volatile void *variable, const void *return_address) {
     CONTEXT context;
+    if (allocation_of(__builtin_frame_address(0)) != allocation_of(variable)) return false;
     RtlCaptureContext(&context);
     while (context.Rsp <= (uintptr_t)variable) {
         DWORD64 base, frame, before = context.Rsp;

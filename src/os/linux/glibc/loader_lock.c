@@ -117,7 +117,11 @@ const void *libc_frame_table(uintptr_t code) {
     struct dl_find_object found;
     return _dl_find_object((void *)code, &found) == 0 ? found.dlfo_eh_frame : NULL;
 #else
-    return orphaned ? NULL : listed_frame_table(code);
+    /* A thread that is stopping the world may hold the lock, and be waiting for this one. */
+    if (orphaned || (lock && pthread_mutex_trylock(lock) != 0)) return NULL;
+    const void *table = listed_frame_table(code);
+    os_unlock_loader();
+    return table;
 #endif
 }
 
