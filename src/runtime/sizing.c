@@ -137,7 +137,10 @@ static size_t wanted_size(const loam_heap *heap, size_t live) {
         size_t room = (size_t)((double)(live - garbage) * (growth - 1)) + garbage / GARBAGE_DIVISOR;
         return factor * (live + max_size(room, LEAST_SET_ROOM));
     }
-    size_t size = factor * (live + wanted_room(heap, live));
+    /* More garbage than a round makes is left from a long one, and must not set a higher peak. */
+    size_t room = wanted_room(heap, live), garbage = heap->attachments.resurrected_bytes;
+    if (garbage > room && room > USUAL_ROOM) room -= min_size(garbage - room, room / 2);
+    size_t size = factor * (live + room);
     size_t previous = heap->sizing.size;
     return max_size(size, min_size(previous - previous / 32, size + 2 * live));
 }
