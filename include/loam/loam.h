@@ -347,7 +347,8 @@ LOAM_API bool loam_fiber_set_owner(loam_thread *self, loam_fiber *fiber, const v
 LOAM_API bool loam_fiber_set_private(loam_thread *self, loam_fiber *fiber, bool is_private);
 
 /* Leaves the running fiber `from` (NULL for the thread's own stack) by calling `swap`, which does
- * the switch, as with swapcontext(). Returns when `swap` does, perhaps on another thread. */
+ * the switch, as with swapcontext(). Returns when `swap` does, perhaps on another thread. But a
+ * fiber that is inside a finalizer or a hook has to resume on the thread that called that. */
 LOAM_API void loam_fiber_switch(loam_thread *self, loam_fiber *from, void (*swap)(void *),
                                 void *arg);
 

@@ -28,9 +28,9 @@ MAKES_CALLOUT static void *allocate_after_hook(loam_thread *self, loam_kind kind
     world_unlock(&heap->world);
     if (!hook) return NULL;
     volatile uintptr_t word;
-    callout_begin(&self->exhausted, &word);
+    struct callout outer = callout_begin(&self->exhausted, &word);
     bool retry = hook(self, size, data);
-    self->exhausted.word = NULL;
+    self->exhausted = outer;
     if (retry) return heap_allocate(self, kind, size, alignment, NULL);
     set_error("out of memory for %zu bytes", size); /* it may have set another */
     return NULL;

@@ -2,7 +2,11 @@
  * call back in. A flag would stay set for ever once that function had left by longjmp() or by an
  * exception. So a callout keeps a word in the caller's frame. It is over once the thread is no
  * deeper than that, or a later frame has overwritten the word, or unwinding finds that the frame
- * around the word is now another. */
+ * around the word is now another.
+ *
+ * Depth means nothing on another stack. One on the thread's own is open there if that was left
+ * through Loam. Any other may never go on, so a second can begin, and the first is put back after.
+ */
 #pragma once
 
 #include "heap/kind.h"
@@ -13,6 +17,7 @@ struct callout {
     uintptr_t value;
     const char *frame;
     const void *return_address; /* of that frame */
+    bool is_suspended;          /* it is on the thread's own stack, which is */
 };
 
 /* AddressSanitizer would move a function's `word` to a fake stack, where no frame overwrites it. */
@@ -22,8 +27,8 @@ struct callout {
 ALWAYS_INLINE struct callout callout_begin(struct callout *callout, volatile uintptr_t *word) {
     struct callout outer = *callout;
     *word = ~(uintptr_t)word;
-    *callout =
-        (struct callout){word, *word, __builtin_frame_address(0), __builtin_return_address(0)};
+    *callout = (struct callout){word, *word, __builtin_frame_address(0),
+                                __builtin_return_address(0), false};
     return outer;
 }
 
@@ -32,21 +37,32 @@ ALWAYS_INLINE struct callout callout_begin(struct callout *callout, volatile uin
 ALWAYS_INLINE bool callout_may_be_open(struct callout *callout, struct extent stack) {
     if (LIKELY(!callout->word)) return false;
     const char *here = __builtin_frame_address(0);
+    bool was_home = extent_holds(stack, (const void *)callout->word);
+    bool is_home = extent_holds(stack, here), is_deeper = here < callout->frame;
     uintptr_t now = 0;
-    if (here < callout->frame) {
-        if (extent_holds(stack, (const void *)callout->word))
-            now = read_slot((const loam_word_ *)callout->word);
-        else if (!extent_holds(stack, here))
-            os_peek(&now, (const void *)callout->word, sizeof now);
-    }
+    if (is_home) callout->is_suspended = false;
+    if (!is_home && (was_home ? !callout->is_suspended : !is_deeper)) return false;
+    if (was_home && (is_deeper || !is_home))
+        now = read_slot((const loam_word_ *)callout->word);
+    else if (!is_home)
+        os_peek(&now, (const void *)callout->word, sizeof now);
     if (now != callout->value) callout->word = NULL;
     return callout->word != NULL;
 }
 
 /* It may wait for the loader's lock. */
 ALWAYS_INLINE bool callout_is_open(struct callout *callout, struct extent stack) {
-    if (callout_may_be_open(callout, stack) &&
-        os_frame_is_gone(callout->word, callout->return_address))
+    if (!callout_may_be_open(callout, stack)) return false;
+    if (!callout->is_suspended && os_frame_is_gone(callout->word, callout->return_address))
         callout->word = NULL;
     return callout->word != NULL;
+}
+
+/* Before a stack is left. Returns the callout if that is on it, to be put back when it resumes. */
+ALWAYS_INLINE struct callout callout_suspend(struct callout *callout, struct extent stack) {
+    if (!callout_is_open(callout, stack) || callout->is_suspended) return (struct callout){0};
+    struct callout own = *callout;
+    callout->is_suspended = extent_holds(stack, (const void *)callout->word);
+    if (!callout->is_suspended) callout->word = NULL;
+    return own;
 }

@@ -204,14 +204,23 @@ bool thread_is_plain(const loam_thread *thread) {
                           thread->stack_pointer);
 }
 
+/* A callout goes with its stack. */
+static NOINLINE void swap_with_callouts(loam_thread *self, void (*swap)(void *), void *arg) {
+    struct world *world = self->world;
+    struct callout exhausted = callout_suspend(&self->exhausted, self->home.stack);
+    struct callout finalizing = callout_suspend(&self->finalizing, self->home.stack);
+    struct callout reaping = callout_suspend(&self->reaping, self->home.stack);
+    swap(arg);
+    loam_thread *now = world_self(world);
+    if (exhausted.word) now->exhausted = exhausted;
+    if (finalizing.word) now->finalizing = finalizing;
+    if (reaping.word) now->reaping = reaping;
+}
+
 /* A stack that the program has started afresh is woken only as it is suspended again. */
 static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap)(void *),
                                void *arg) {
     struct world *world = self->world;
-    /* From another stack, nothing would show that a jump has left these. */
-    callout_is_open(&self->exhausted, self->home.stack);
-    callout_is_open(&self->finalizing, self->home.stack);
-    callout_is_open(&self->reaping, self->home.stack);
     thread_enter(self);
     if (fiber_is_settled(fiber)) fiber_wake(&world->fibers, fiber);
     fiber->fake_stack = os_fake_stack();
@@ -219,7 +228,10 @@ static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap
     fiber->locals = self->fast.locals;
     loam_unwind(self, NULL);
     thread_leave(self);
-    swap(arg);
+    if (UNLIKELY(self->exhausted.word || self->finalizing.word || self->reaping.word))
+        swap_with_callouts(self, swap, arg);
+    else
+        swap(arg);
     loam_thread *now = world_self(world);
     thread_enter(now);
     if (fiber_is_settled(fiber)) fiber_wake(&world->fibers, fiber);

@@ -138,7 +138,7 @@ MAKES_CALLOUT void reap(loam_thread *self) {
         thread_enter(self);
         if (is_nested) return;
     }
-    callout_begin(&self->reaping, &word);
+    struct callout outer = callout_begin(&self->reaping, &word);
     size_t left = heap->config.release_limit ? heap->config.release_limit : SIZE_MAX;
     while (dying->count && left) {
         char *cell = VEC_AT(dying, char *, --dying->count);
@@ -160,7 +160,7 @@ MAKES_CALLOUT void reap(loam_thread *self) {
         }
     }
     if (!dying->count) vec_clear(dying);
-    self->reaping.word = NULL;
+    self->reaping = outer;
 }
 
 /* ---- Retaining ---- */
