@@ -114,15 +114,21 @@ static void peek_words(loam_tracer *tracer, loam_word_ *slot, loam_word_ *end) {
             tracer_visit(reader->client, peeked, peeked + count);
 }
 
+/* It is new in each stop, so it is not offered for watching. */
+static void visit_copy(const struct vec *words, loam_tracer *tracer) {
+    loam_word_ *first = words->items;
+    tracer->reported += words->count * sizeof *first;
+    if (words->count) tracer->visit(tracer, first, first + words->count);
+}
+
 void roots_visit_statics(struct roots *roots, loam_tracer *tracer) {
-    const uintptr_t *words = roots->library_words.items;
     visit_segments(roots, tracer, false);
     switch (roots->library_access) {
     case IN_PLACE:
         visit_segments(roots, tracer, true);
         break;
     case FROM_COPY:
-        if (words) tracer_visit(tracer, words, words + roots->library_words.count);
+        visit_copy(&roots->library_words, tracer);
         break;
     case BY_PEEKING:
         visit_segments(roots, &(struct reader){{.visit = peek_words}, roots, tracer}.tracer, true);

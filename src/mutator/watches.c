@@ -109,7 +109,7 @@ static bool take_news(struct watches *watches, struct watch *watch, struct exten
         watches->record_state = os_record_is_reliable(record) ? RELIABLE : UNRELIABLE;
     bool was_armed = watch->armed;
     watch->armed = watches->record_state == RELIABLE &&
-                   (was_armed || os_record_add(record, pages)) &&
+                   (was_armed || os_record_add(record, pages, watch->is_static)) &&
                    os_take_written(record, pages, note_written, look);
     bool knows = was_armed && watch->armed;
     if (!watch->armed || (knows && look->written > size_of(watch->pages) / WRITTEN_DIVISOR))
@@ -158,11 +158,12 @@ void watches_visit(struct watches *watches, loam_tracer *tracer, struct extent r
 
 /* ---- A cycle ---- */
 
+/* One that is not armed is scanned whole by the next stop. */
 bool watches_show_cycle(struct watches *watches) {
     watches->unread.count = 0;
     VEC_FOREACH (struct watch, watch, &watches->all)
-        if (!VEC_PUSH(&watches->unread, struct watch, .pages = watch->pages,
-                      .strength = watch->strength))
+        if (watch->armed && !VEC_PUSH(&watches->unread, struct watch, .pages = watch->pages,
+                                      .strength = watch->strength))
             return false;
     return true;
 }
@@ -175,7 +176,7 @@ bool watches_read_some(struct watches *watches, loam_tracer *tracer, struct exte
     struct watch *rest = &VEC_AT(&watches->unread, struct watch, watches->unread.count - 1);
     size_t size = min_size(size_of(rest->pages), size_of(buffer));
     int saved_errno = errno;
-    bool is_readable = os_peek(buffer.low, rest->pages.low, size);
+    bool is_readable = os_peek_strictly(buffer.low, rest->pages.low, size);
     errno = saved_errno;
     if (is_readable) {
         tracer->strength = rest->strength == EXACT ? AMBIGUOUS : rest->strength;

@@ -59,6 +59,9 @@ size_t os_touched_bytes(const void *start, size_t size);
  * cannot be read. It costs system calls. */
 bool os_peek(void *to, const void *from, size_t size);
 
+/* The same, but also false where the system has no way that is safe while the program runs. */
+bool os_peek_strictly(void *to, const void *from, size_t size);
+
 /* ---- Arenas: long ranges of addresses in which arrays grow in place ----
  *
  * Even an inaccessible mapping counts against a limit on address space that is set later. So an
@@ -119,8 +122,9 @@ void os_protect(struct write_record *record, char *start, char *end);
  * have left no record. */
 bool os_record_is_reliable(struct write_record *record);
 
-/* Refuses memory that is shared, or is in any other record. */
-bool os_record_add(struct write_record *record, struct extent pages);
+/* Refuses memory that is shared, or is in any other record. A file can change under its mapping, so
+ * that is refused too, unless it is the code's own. */
+bool os_record_add(struct write_record *record, struct extent pages, bool is_static);
 
 /* Protects the written pages, and then reports them. It returns false if they may not be all,
  * and then the range has to be added again. */

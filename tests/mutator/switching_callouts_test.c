@@ -76,16 +76,16 @@ static void jump_the_first_time(loam_thread *self, void *object, void *data) {
     longjmp(trip.escape, 1);
 }
 
-static NOINLINE void allocate_from_deep(void) {
+static NOINLINE void finalize_from_deep(void) {
     char buffer[32 * 1024];
     loam_keep_alive(buffer);
+    queue_finalizers(jump_the_first_time);
     allocate_slowly();
     loam_keep_alive(buffer);
 }
 
 static void jump_and_then_visit(void) {
-    queue_finalizers(jump_the_first_time);
-    if (!setjmp(trip.escape)) allocate_from_deep();
+    if (!setjmp(trip.escape)) finalize_from_deep();
     visit_other_stack();
 }
 

@@ -202,19 +202,27 @@ static void overlapping_ranges_each_see_the_writes(struct fixture *f) {
     munmap(table, SIZE);
 }
 
-static void shared_memory_is_always_scanned(struct fixture *f) {
+static void write_through_an_alias(struct fixture *f, int sharing) {
     node **table = new_table();
     open_with_range(f, table, 0);
     settle(f);
     int file = memfd_create("roots", 0);
     assert_int_equal(ftruncate(file, (off_t)SIZE), 0);
     node **alias = map_at(NULL, MAP_SHARED, file);
-    map_at(table, MAP_SHARED | MAP_FIXED, file);
+    map_at(table, sharing | MAP_FIXED, file);
     for (intptr_t round = 0; round < 40; round++) assert_young_are_kept(f, alias, round);
     close_heap(f);
     munmap(table, SIZE);
     munmap(alias, SIZE);
     close(file);
+}
+
+static void shared_memory_is_always_scanned(struct fixture *f) {
+    write_through_an_alias(f, MAP_SHARED);
+}
+
+static void so_is_a_private_mapping_of_a_file(struct fixture *f) {
+    write_through_an_alias(f, MAP_PRIVATE);
 }
 
 /* The second is only part of its mapping, which has to stay in one piece. */
@@ -297,6 +305,7 @@ int main(void) {
         TEST_UNDER(a_range_may_be_unreadable_between_stops, "incremental"),
         TEST_UNDER(overlapping_ranges_each_see_the_writes, "incremental"),
         TEST_UNDER(shared_memory_is_always_scanned, "incremental"),
+        TEST_UNDER(so_is_a_private_mapping_of_a_file, "incremental"),
         TEST_UNDER(one_range_may_be_moved_over_another, "incremental"),
         TEST_UNDER(two_heaps_do_not_take_the_writes_from_each_other, "incremental"),
         TEST_UNDER(a_fork_or_a_closed_descriptor_loses_no_write, "incremental"),

@@ -49,6 +49,10 @@ bool os_peek(void *to, const void *from, size_t size) {
     return answer == REFUSED ? check_and_copy(to, from, size / sizeof(uintptr_t)) : answer == YES;
 }
 
+bool os_peek_strictly(void *to, const void *from, size_t size) {
+    return ask_to_copy(to, from, size) == YES;
+}
+
 int os_open(const char *path) {
     return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }

@@ -284,27 +284,33 @@ static bool is_ours(struct write_record *record, struct extent pages) {
 
 struct mappings {
     struct extent wanted, found; /* the second is empty if some of them are shared */
+    bool allows_files;
 };
 
 /* Takes in the next mapping up, and returns whether to go on. */
-static bool add_mapping(struct mappings *mappings, char *low, char *high, bool is_private) {
+static bool add_mapping(struct mappings *mappings, char *low, char *high, bool is_private,
+                        uint64_t inode) {
+    is_private = is_private && (!inode || mappings->allows_files);
     if (high <= mappings->wanted.low) return true;
     if (mappings->found.low) low = mappings->found.low;
     mappings->found = is_private ? (struct extent){low, high} : (struct extent){0};
     return is_private && high < mappings->wanted.high;
 }
 
-/* A line begins "start-end rwxp". */
+/* A line begins "start-end rwxp offset device inode". */
 static bool note_mapping(void *mappings, char *line) {
     const size_t sharing = sizeof " rwx" - 1;
     char *low = (char *)strtoul(line, &line, 16);
     char *high = *line ? (char *)strtoul(line + 1, &line, 16) : NULL;
-    return add_mapping(mappings, low, high, strlen(line) > sharing && line[sharing] == 'p');
+    const char *device = strchr(line, ':'), *inode = device ? strchr(device, ' ') : NULL;
+    return add_mapping(mappings, low, high, strlen(line) > sharing && line[sharing] == 'p',
+                       inode ? strtoul(inode, NULL, 10) : 1);
 }
 
 /* An older kernel has to list all the mappings, which takes milliseconds if they are many. */
-static struct extent private_mappings_of(struct write_record *record, struct extent pages) {
-    struct mappings mappings = {.wanted = pages};
+static struct extent private_mappings_of(struct write_record *record, struct extent pages,
+                                         bool allows_files) {
+    struct mappings mappings = {.wanted = pages, .allows_files = allows_files};
     struct mapping_query query = {.end = (uintptr_t)pages.low};
     int maps = os_open("/proc/thread-self/maps");
     bool answered;
@@ -312,7 +318,7 @@ static struct extent private_mappings_of(struct write_record *record, struct ext
         query = (struct mapping_query){.size = sizeof query, .address = query.end};
         answered = syscall(SYS_ioctl, maps, QUERY_MAPPING, &query) == 0;
     } while (answered && add_mapping(&mappings, (char *)query.start, (char *)query.end,
-                                     !(query.flags & MAPPING_SHARED)));
+                                     !(query.flags & MAPPING_SHARED), query.inode));
     os_close(maps);
     if (!answered && record->listings++ < MOST_LISTINGS)
         os_each_line("/proc/thread-self/maps", note_mapping, &mappings);
@@ -322,9 +328,9 @@ static struct extent private_mappings_of(struct write_record *record, struct ext
 /* Shared memory can be written through another mapping. Whole mappings are registered, since
  * mremap() would fail on one that this had cut in two. They may have marks from an earlier record.
  */
-bool os_record_add(struct write_record *record, struct extent pages) {
+bool os_record_add(struct write_record *record, struct extent pages, bool is_static) {
     if (is_ours(record, pages)) return true;
-    struct extent whole = private_mappings_of(record, pages);
+    struct extent whole = private_mappings_of(record, pages, is_static);
     return whole.low <= pages.low && whole.high >= pages.high && enrol(record, range_of(whole)) &&
            set_protection(record, (uintptr_t)whole.low, (uintptr_t)whole.high, 0);
 }

@@ -123,6 +123,10 @@ bool os_peek(void *to, const void *from, size_t size) {
     return peek_within(&(struct region){0}, to, from, size);
 }
 
+bool os_peek_strictly(void *to, const void *from, size_t size) {
+    return os_peek(to, from, size);
+}
+
 /* ---- Arenas. A reservation counts against no limit, so a claim is one too. ---- */
 
 /* Writes can be watched only in a range that was reserved for it. */
@@ -219,8 +223,8 @@ bool os_record_is_reliable(struct write_record *record) {
     return false;
 }
 
-bool os_record_add(struct write_record *record, struct extent pages) {
-    (void)record, (void)pages;
+bool os_record_add(struct write_record *record, struct extent pages, bool is_static) {
+    (void)record, (void)pages, (void)is_static;
     return false;
 }
 
