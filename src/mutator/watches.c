@@ -101,15 +101,16 @@ static void give_up_for_now(struct watch *watch) {
     watch->failures += watch->failures < MOST_FAILURES;
 }
 
-/* Protects the pages, and returns whether the look has been told of all that were written. */
+/* Protects the pages, and returns whether the look has been told of all that were written. They may
+ * be static data no longer: a library can go, and a file be mapped in its place. */
 static bool take_news(struct watches *watches, struct watch *watch, struct extent pages,
-                      struct look *look) {
+                      bool is_static, struct look *look) {
     struct write_record *record = &watches->record;
     if (watches->record_state == NOT_ASKED)
         watches->record_state = os_record_is_reliable(record) ? RELIABLE : UNRELIABLE;
     bool was_armed = watch->armed;
     watch->armed = watches->record_state == RELIABLE &&
-                   (was_armed || os_record_add(record, pages, watch->is_static)) &&
+                   (was_armed || os_record_add(record, pages, is_static)) &&
                    os_take_written(record, pages, note_written, look);
     bool knows = was_armed && watch->armed;
     if (!watch->armed || (knows && look->written > size_of(watch->pages) / WRITTEN_DIVISOR))
@@ -139,7 +140,8 @@ void watches_visit(struct watches *watches, loam_tracer *tracer, struct extent r
     }
     struct extent known = overlap(pages, watch->pages);
     struct look look = {watches->skipping && watch->armed ? tracer : NULL, 0};
-    bool knows = !watch->rest && take_news(watches, watch, known, &look);
+    bool knows =
+        !watch->rest && take_news(watches, watch, known, tracer->root == ROOT_STATIC, &look);
     if (knows && look.tracer) {
         scan(tracer, (struct extent){range.low, known.low});
         scan(tracer, (struct extent){known.high, range.high});

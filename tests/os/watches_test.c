@@ -225,6 +225,29 @@ static void so_is_a_private_mapping_of_a_file(struct fixture *f) {
     write_through_an_alias(f, MAP_PRIVATE);
 }
 
+static void and_one_that_takes_the_place_of_a_library(struct fixture *f) {
+    open_with(f, "pause=50ms,min-heap=16m,statics=on");
+    void *library = dlopen(PLUGINS "large.so", RTLD_NOW);
+    assert_non_null(library);
+    void *place = (void *)round_down((uintptr_t)dlsym(library, "plugin_table"), os_page_size());
+    int file = memfd_create("roots", 0);
+    assert_int_equal(ftruncate(file, (off_t)SIZE), 0);
+    node **alias = map_at(NULL, MAP_SHARED, file);
+    settle(f);
+    dlclose(library);
+    bool is_gone = msync(place, SIZE, MS_ASYNC) != 0; /* musl unloads nothing */
+    if (is_gone) {
+        node **table = map_at(place, MAP_PRIVATE | MAP_FIXED_NOREPLACE, file);
+        assert_true(loam_add_roots(f->self, table, SIZE, LOAM_CONSERVATIVE));
+        for (intptr_t round = 0; round < 40; round++) assert_young_are_kept(f, alias, round);
+        close_heap(f);
+        munmap(table, SIZE);
+    }
+    munmap(alias, SIZE);
+    close(file);
+    if (!is_gone) skip();
+}
+
 /* The second is only part of its mapping, which has to stay in one piece. */
 static void one_range_may_be_moved_over_another(struct fixture *f) {
     node **table = new_table(), **other = new_table();
@@ -306,6 +329,7 @@ int main(void) {
         TEST_UNDER(overlapping_ranges_each_see_the_writes, "incremental"),
         TEST_UNDER(shared_memory_is_always_scanned, "incremental"),
         TEST_UNDER(so_is_a_private_mapping_of_a_file, "incremental"),
+        TEST_UNDER(and_one_that_takes_the_place_of_a_library, "incremental"),
         TEST_UNDER(one_range_may_be_moved_over_another, "incremental"),
         TEST_UNDER(two_heaps_do_not_take_the_writes_from_each_other, "incremental"),
         TEST_UNDER(a_fork_or_a_closed_descriptor_loses_no_write, "incremental"),
