@@ -9,7 +9,7 @@ bool loam_write_snapshot(loam_thread *self, const char *file) {
     if (!heap_admits(self, __func__)) return false;
     if (!file) return heap_misuse(self->heap, "%s: the file's name is NULL", __func__);
     return heap_write_snapshot(self->heap, self,
-                               &(struct snapshot_file){.name = file, .create = output_replace});
+                               (struct snapshot_file){.name = file, .create = output_replace});
 }
 
 struct explanation {

@@ -80,15 +80,20 @@ static void *create_and_write(void *arg) {
     return NULL;
 }
 
-bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot_file *file) {
-    struct snapshot snapshot = {.remembers_ids = !file->is_last};
-    bool taken = heap_snapshot(heap, at_point, &snapshot);
-    struct writing writing = {.graph = &snapshot.graph, .file = file};
+bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot_file file) {
+    struct snapshot snapshot = {.remembers_ids = !file.is_last};
+    /* A file's name is too long for the stack of one of the program's threads. */
+    char *mapped = file.chosen ? NULL : os_map(PATH_MAX);
+    if (mapped) file.chosen = mapped;
+    if (!file.chosen) set_error("out of memory for a snapshot");
+    bool taken = file.chosen && heap_snapshot(heap, at_point, &snapshot);
+    struct writing writing = {.graph = &snapshot.graph, .file = &file};
     if (taken) run_aside(heap, at_point, create_and_write, &writing);
     snapshot_free(&snapshot);
+    os_unmap(mapped, PATH_MAX);
     if (writing.error)
-        set_error("cannot %s the snapshot '%s': %s", writing.fd < 0 ? "create" : "write",
-                  file->name, output_problem(writing.error));
+        set_error("cannot %s the snapshot '%s': %s", writing.fd < 0 ? "create" : "write", file.name,
+                  output_problem(writing.error));
     return taken && !writing.error;
 }
 
@@ -112,9 +117,10 @@ bool snapshot_numbered(const char *name, unsigned number, char path[PATH_MAX]) {
 
 /* On a thread of Loam's own. */
 static void write_and_announce(loam_heap *heap, const char *name, const char *occasion) {
-    struct snapshot_file file = {.name = name, .create = output_create};
-    bool written = heap_write_snapshot(heap, NULL, &file);
-    os_print_line("loam: ", occasion, written ? "wrote " : "", written ? file.chosen : last_error(),
+    char chosen[PATH_MAX];
+    struct snapshot_file file = {.name = name, .create = output_create, .chosen = chosen};
+    bool written = heap_write_snapshot(heap, NULL, file);
+    os_print_line("loam: ", occasion, written ? "wrote " : "", written ? chosen : last_error(),
                   NULL);
 }
 
@@ -124,18 +130,12 @@ static void write_next_file(loam_heap *heap) {
         write_and_announce(heap, name, "");
 }
 
-/* A file's name is too long for the stack of a thread that exits or destroys a heap. */
 static void write_last_file(loam_heap *heap) {
-    struct snapshots *snapshots = &heap->snapshots;
-    struct snapshot_file *file = os_map(sizeof *file);
-    if (file) {
-        file->name = snapshots->path;
-        file->create = snapshots->reserved ? output_replace : output_create_own;
-        file->is_last = true;
-    }
-    if (!file || !heap_write_snapshot(heap, world_self(&heap->world), file))
-        os_print_line("loam: ", file ? last_error() : "out of memory for a snapshot", NULL);
-    os_unmap(file, sizeof *file);
+    const struct snapshots *snapshots = &heap->snapshots;
+    struct snapshot_file file = {.name = snapshots->path, .is_last = true};
+    file.create = snapshots->reserved ? output_replace : output_create_own;
+    if (!heap_write_snapshot(heap, world_self(&heap->world), file))
+        os_print_line("loam: ", last_error(), NULL);
 }
 
 /* ---- Exhaustion ---- */

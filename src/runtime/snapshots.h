@@ -48,11 +48,11 @@ struct snapshot_file {
     const char *name;
     int (*create)(const char *name, char chosen[PATH_MAX]); /* from inspect/output.h */
     bool is_last;                                           /* so no ids need be remembered */
-    char chosen[PATH_MAX];
+    char *chosen; /* PATH_MAX bytes for the name that it got, or NULL */
 };
 
 /* On failure the error is set. */
-bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot_file *file);
+bool heap_write_snapshot(loam_heap *heap, loam_thread *at_point, struct snapshot_file file);
 
 /* An allocation has failed under `snapshot-on-oom`. With no lock held, at a collection point. */
 void snapshots_note_exhaustion(loam_thread *self);

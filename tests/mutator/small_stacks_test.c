@@ -62,6 +62,7 @@ static void fail_and_misuse(void) {
 
 static void inspect(void) {
     free(loam_why_alive(own.self, kept->next));
+    assert_false(loam_write_snapshot(own.self, "/nowhere/heap"));
 }
 
 /* Without the barrier, so that `verify` has something to say in the middle of a stop. */
