@@ -436,7 +436,8 @@ LOAM_API void loam_report_external(loam_thread *self, ptrdiff_t bytes);
 /* Sets the one hook that runs after marking, under a trace callback's rules, so that a runtime can
  * sweep tables of its own. The dead are still intact, and so is all that finalizers can reach. With
  * LOAM_MINOR, nothing that was there at its last call has died or moved. It may run twice in a
- * collection: objects die before they slide. */
+ * collection: objects die before they slide. Once a heap has had one, each cycle clears all its
+ * weak references in one pause. */
 typedef void loam_marked_fn(loam_heap *heap, loam_collection what, void *data);
 LOAM_API void loam_on_marked(loam_heap *heap, loam_marked_fn *hook, void *data);
 

@@ -40,9 +40,9 @@ GC_push_other_roots_proc GC_push_other_roots = gc_push_nothing;
 
 static unsigned long time_limit_ns;
 static int force_unmap;
+static GC_word bytes_per_finalizer = 10000;
 
 /* These mean nothing to Loam, and are only reported back. */
-static GC_word bytes_per_finalizer = 10000;
 static size_t min_bytes_allocd = 1;
 static int mprotect_vdb_allowed = 1;
 static int rate = 10, max_prior_attempts = 1, manual_vdb_allowed,
