@@ -21,14 +21,14 @@ MAKES_CALLOUT static void *allocate_after_hook(loam_thread *self, loam_kind kind
                                                size_t alignment) {
     loam_heap *heap = self->heap;
     void *object = allocate_after_finalizers(self, kind, size, alignment);
-    if (object || callout_is_open(&self->exhausted, self->home.stack)) return object;
+    if (object || callout_is_open(&self->exhausted, thread_active_home(self))) return object;
     world_lock(&heap->world, self);
     loam_exhaustion_fn *hook = heap->on_exhaustion;
     void *data = heap->exhaustion_data;
     world_unlock(&heap->world);
     if (!hook) return NULL;
     volatile uintptr_t word;
-    struct callout outer = callout_begin(&self->exhausted, &word);
+    struct callout outer = callout_begin(&self->exhausted, thread_active_home(self), &word);
     bool retry = hook(self, size, data);
     self->exhausted = outer;
     if (retry) return heap_allocate(self, kind, size, alignment, NULL);
@@ -40,8 +40,8 @@ static void *allocate_for(loam_thread *self, loam_kind kind, size_t size, size_t
                           const void *caller) {
     bool exhausted = false;
     /* After a jump, this may be the best chance for code that cannot be unwound. */
-    callout_may_be_open(&self->exhausted, self->home.stack);
-    callout_may_be_open(&self->finalizing, self->home.stack);
+    callout_may_be_open(&self->exhausted, thread_active_home(self));
+    callout_may_be_open(&self->finalizing, thread_active_home(self));
     finalize_if_automatic(self);
     void *object = heap_allocate(self, kind, size, alignment, &exhausted);
     if (UNLIKELY(exhausted)) object = allocate_after_hook(self, kind, size, alignment);

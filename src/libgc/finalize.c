@@ -79,7 +79,7 @@ MAKES_CALLOUT static uintptr_t invoke_finalizers(void) {
     volatile uintptr_t word;
     int count = 0;
     if (!self) return 0;
-    struct callout outer = callout_begin(&self->finalizing, &word);
+    struct callout outer = callout_begin(&self->finalizing, thread_active_home(self), &word);
     gc_call_running(self, run_due, &count);
     self->finalizing = outer;
     return (uintptr_t)count;
@@ -100,7 +100,7 @@ void gc_offer_finalizers(void) {
             __atomic_exchange_n(&notified, now, __ATOMIC_RELAXED) != now)
             notify();
     } else if (!own_threads ||
-               !callout_is_open(&own_threads->finalizing, own_threads->home.stack)) {
+               !callout_is_open(&own_threads->finalizing, thread_active_home(own_threads))) {
         GC_invoke_finalizers();
     }
     errno = saved_errno;

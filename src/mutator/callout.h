@@ -6,6 +6,7 @@
  *
  * Depth means nothing on another stack. One on the thread's own is open there if that was left
  * through Loam. Any other may never go on, so a second can begin, and the first is put back after.
+ * A fiber may be an array on the thread's own stack, so `stack` is empty while that is suspended.
  */
 #pragma once
 
@@ -17,18 +18,24 @@ struct callout {
     uintptr_t value;
     const char *frame;
     const void *return_address; /* of that frame */
-    bool is_suspended;          /* it is on the thread's own stack, which is */
+    bool is_home;               /* it is on the thread's own stack */
+    bool is_suspended;          /* and that has been left */
 };
 
 /* AddressSanitizer would move a function's `word` to a fake stack, where no frame overwrites it. */
 #define MAKES_CALLOUT NOINLINE __attribute__((no_sanitize("address")))
 
 /* `word` is a variable of the caller's. Returns what to put back when the call is over. */
-ALWAYS_INLINE struct callout callout_begin(struct callout *callout, volatile uintptr_t *word) {
+ALWAYS_INLINE struct callout callout_begin(struct callout *callout, struct extent stack,
+                                           volatile uintptr_t *word) {
     struct callout outer = *callout;
     *word = ~(uintptr_t)word;
-    *callout = (struct callout){word, *word, __builtin_frame_address(0),
-                                __builtin_return_address(0), false};
+    *callout = (struct callout){word,
+                                *word,
+                                __builtin_frame_address(0),
+                                __builtin_return_address(0),
+                                extent_holds(stack, (const void *)word),
+                                false};
     return outer;
 }
 
@@ -37,8 +44,8 @@ ALWAYS_INLINE struct callout callout_begin(struct callout *callout, volatile uin
 ALWAYS_INLINE bool callout_may_be_open(struct callout *callout, struct extent stack) {
     if (LIKELY(!callout->word)) return false;
     const char *here = __builtin_frame_address(0);
-    bool was_home = extent_holds(stack, (const void *)callout->word);
-    bool is_home = extent_holds(stack, here), is_deeper = here < callout->frame;
+    bool was_home = callout->is_home, is_home = extent_holds(stack, here);
+    bool is_deeper = here < callout->frame;
     uintptr_t now = 0;
     if (is_home) callout->is_suspended = false;
     if (!is_home && (was_home ? !callout->is_suspended : !is_deeper)) return false;
@@ -60,9 +67,11 @@ ALWAYS_INLINE bool callout_is_open(struct callout *callout, struct extent stack)
 
 /* Before a stack is left. Returns the callout if that is on it, to be put back when it resumes. */
 ALWAYS_INLINE struct callout callout_suspend(struct callout *callout, struct extent stack) {
-    if (!callout_is_open(callout, stack) || callout->is_suspended) return (struct callout){0};
-    struct callout own = *callout;
-    callout->is_suspended = extent_holds(stack, (const void *)callout->word);
-    if (!callout->is_suspended) callout->word = NULL;
+    bool is_here = callout_is_open(callout, stack) && !callout->is_suspended;
+    struct callout own = is_here ? *callout : (struct callout){0};
+    if (!callout->is_home)
+        callout->word = NULL;
+    else if (is_here)
+        callout->is_suspended = true;
     return own;
 }

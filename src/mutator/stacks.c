@@ -205,11 +205,13 @@ bool thread_is_plain(const loam_thread *thread) {
 }
 
 /* A callout goes with its stack. */
-static NOINLINE void swap_with_callouts(loam_thread *self, void (*swap)(void *), void *arg) {
+static NOINLINE void swap_with_callouts(loam_thread *self, const loam_fiber *fiber,
+                                        void (*swap)(void *), void *arg) {
     struct world *world = self->world;
-    struct callout exhausted = callout_suspend(&self->exhausted, self->home.stack);
-    struct callout finalizing = callout_suspend(&self->finalizing, self->home.stack);
-    struct callout reaping = callout_suspend(&self->reaping, self->home.stack);
+    struct extent home = fiber == &self->home ? fiber->stack : (struct extent){0};
+    struct callout exhausted = callout_suspend(&self->exhausted, home);
+    struct callout finalizing = callout_suspend(&self->finalizing, home);
+    struct callout reaping = callout_suspend(&self->reaping, home);
     swap(arg);
     loam_thread *now = world_self(world);
     if (exhausted.word) now->exhausted = exhausted;
@@ -229,7 +231,7 @@ static NOINLINE void swap_away(loam_thread *self, loam_fiber *fiber, void (*swap
     loam_unwind(self, NULL);
     thread_leave(self);
     if (UNLIKELY(self->exhausted.word || self->finalizing.word || self->reaping.word))
-        swap_with_callouts(self, swap, arg);
+        swap_with_callouts(self, fiber, swap, arg);
     else
         swap(arg);
     loam_thread *now = world_self(world);

@@ -182,6 +182,11 @@ static inline bool thread_is_inner_top(const loam_thread *thread, const char *to
     return extent_holds(thread->home.stack, top) && top < PEEK(thread->first_bottom);
 }
 
+/* The caller's own stack, or nothing while it is on a fiber. */
+static inline struct extent thread_active_home(const loam_thread *self) {
+    return self->home.suspended_at ? (struct extent){0} : self->home.stack;
+}
+
 /* Sends the thread's next allocation to the collector. */
 static inline void thread_hide_runs(loam_thread *self) {
     self->fast.run_count = 0;

@@ -135,7 +135,7 @@ static bool set_finalizer(loam_thread *self, char *cell, struct finalizer finali
 MAKES_CALLOUT static bool finalize(loam_thread *self, const struct finalizer *finalizer) {
     if (cell_is_freed(&self->heap->space, finalizer->entry.key)) return false;
     volatile uintptr_t word;
-    struct callout outer = callout_begin(&self->finalizing, &word);
+    struct callout outer = callout_begin(&self->finalizing, thread_active_home(self), &word);
     ((loam_finalizer_fn *)finalizer->fn)(self, finalizer->entry.key, finalizer->data);
     self->finalizing = outer;
     return true;

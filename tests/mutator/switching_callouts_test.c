@@ -10,8 +10,9 @@ static struct {
     struct fixture f;
     void (*body)(void);
     char *other_stack;
-    loam_fiber *fiber; /* NULL if the other stack is not declared */
-    ucontext_t own, other;
+    loam_fiber *fiber;  /* NULL if the other stack is not declared */
+    loam_fiber *jumper; /* of a third stack */
+    ucontext_t own, other, third;
     jmp_buf escape;
     size_t calls, depth, deepest;
 } trip;
@@ -89,11 +90,49 @@ static void jump_and_then_visit(void) {
     visit_other_stack();
 }
 
+static void make_coroutine(ucontext_t *context, char *stack, size_t size, void (*fn)(void)) {
+    getcontext(context);
+    context->uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    makecontext(context, fn, 0);
+}
+
+static void finalize_with_visits_to_an_array(void) {
+    _Alignas(16) char inner[STACK_SIZE / 4];
+    make_coroutine(&trip.other, inner, sizeof inner, allocate_at_each_visit);
+    trip.fiber = loam_fiber_new(trip.f.self, inner, sizeof inner);
+    queue_finalizers(switch_and_allocate);
+    allocate_slowly();
+    loam_fiber_free(trip.f.self, trip.fiber);
+}
+
+static void enter_third(void *unused) {
+    (void)unused;
+    swapcontext(&trip.own, &trip.third);
+}
+
+static void pass_on(void *unused) {
+    (void)unused;
+    swapcontext(&trip.third, &trip.other);
+}
+
+static void jump_and_pass_on(void) {
+    if (!setjmp(trip.escape)) finalize_from_deep();
+    loam_fiber_switch(trip.f.self, trip.jumper, pass_on, NULL);
+}
+
+/* The one that jumps has the upper half of the other stack. */
+static void go_through_two_fibers(void) {
+    enum { HALF = STACK_SIZE / 2 };
+    make_coroutine(&trip.other, trip.other_stack, HALF, allocate_at_each_visit);
+    make_coroutine(&trip.third, trip.other_stack + HALF, HALF, jump_and_pass_on);
+    trip.fiber = loam_fiber_new(trip.f.self, trip.other_stack, HALF);
+    trip.jumper = loam_fiber_new(trip.f.self, trip.other_stack + HALF, HALF);
+    loam_fiber_switch(trip.f.self, NULL, enter_third, NULL);
+}
+
 static void *run_body(void *shared) {
     trip.f = attach_to(shared);
-    getcontext(&trip.other);
-    trip.other.uc_stack = (stack_t){.ss_sp = trip.other_stack, .ss_size = STACK_SIZE};
-    makecontext(&trip.other, allocate_at_each_visit, 0);
+    make_coroutine(&trip.other, trip.other_stack, STACK_SIZE, allocate_at_each_visit);
     trip.body();
     loam_detach(trip.f.self);
     return NULL;
@@ -121,6 +160,14 @@ static void a_finalizer_may_resume_a_fiber(struct fixture *f) {
     run_both_ways(f, finalize_with_visits);
 }
 
+static void that_fiber_may_be_an_array_on_its_stack(struct fixture *f) {
+    run_both_ways(f, finalize_with_visits_to_an_array);
+}
+
+static void a_jump_on_one_fiber_holds_up_no_other(struct fixture *f) {
+    run_both_ways(f, go_through_two_fibers);
+}
+
 static void a_jump_holds_up_no_coroutine(struct fixture *f) {
     run_both_ways(f, jump_and_then_visit);
 }
@@ -128,6 +175,8 @@ static void a_jump_holds_up_no_coroutine(struct fixture *f) {
 int main(void) {
     static const struct test tests[] = {
         TEST(a_finalizer_may_resume_a_fiber, DEFAULT),
+        TEST(that_fiber_may_be_an_array_on_its_stack, DEFAULT),
+        TEST(a_jump_on_one_fiber_holds_up_no_other, DEFAULT),
         TEST(a_jump_holds_up_no_coroutine, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));

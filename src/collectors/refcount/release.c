@@ -134,11 +134,11 @@ MAKES_CALLOUT void reap(loam_thread *self) {
     volatile uintptr_t word;
     if (UNLIKELY(self->reaping.word != NULL)) {
         thread_leave(self);
-        bool is_nested = callout_is_open(&self->reaping, self->home.stack);
+        bool is_nested = callout_is_open(&self->reaping, thread_active_home(self));
         thread_enter(self);
         if (is_nested) return;
     }
-    struct callout outer = callout_begin(&self->reaping, &word);
+    struct callout outer = callout_begin(&self->reaping, thread_active_home(self), &word);
     size_t left = heap->config.release_limit ? heap->config.release_limit : SIZE_MAX;
     while (dying->count && left) {
         char *cell = VEC_AT(dying, char *, --dying->count);
