@@ -55,6 +55,9 @@ foreach(source IN LISTS sources)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS own/*_test.c)
+if(LOAM_SANITIZE MATCHES "address")
+  list(FILTER sources EXCLUDE REGEX "/mixed_test") # no block is mixed under a checker
+endif()
 foreach(source IN LISTS sources ITEMS macros_test.c)
   cmake_path(GET source STEM name)
   set(name libgc_own_${name})

@@ -168,7 +168,8 @@ static void count(void *object, void *which) {
 }
 
 static NOINLINE void make_ordered_pairs(void) {
-    for (size_t made = 0; made < N;) {
+    for (size_t made = 0, tries = 0; made < N; tries++) {
+        assert_in_range(tries, 0, HOSTS);
         void **first = GC_malloc(100 * sizeof *first);
         if (!is_among_hosts(first)) continue;
         first[99] = GC_malloc(16);
