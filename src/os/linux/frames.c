@@ -79,7 +79,8 @@ UNCHECKED void os_each_register_range(const void *context, range_fn *report, voi
 #else
 
 enum {
-    RED_ZONE = 0,
+    /* There is none, but a function with no frame may run at a stack's very top. */
+    RED_ZONE = 16,
     LINK_REGISTER = 30,
     /* A stored return address may be signed, above the 36 bits that every kernel has. */
     SIGNATURE_BITS = 28,

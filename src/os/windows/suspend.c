@@ -119,7 +119,7 @@ void os_resume(struct os_suspension *suspension) {
 /* There is no red zone. A frame that has just been made may reach into the guard page, which holds
  * nothing yet, and which another thread's read would disarm. */
 char *os_interrupted_stack(const void *context) {
-    char *pointer = (char *)((const struct os_suspension *)context)->integers[STACK_POINTER];
+    char *pointer = (char *)((const struct os_suspension *)context)->integers[STACK_POINTER] - 8;
     struct region region = region_at(pointer);
     const void *stack = region.allocation;
     for (; !region.readable && stack && region.allocation == stack; region = region_at(pointer))
