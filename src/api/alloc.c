@@ -36,8 +36,10 @@ MAKES_CALLOUT static void *allocate_after_hook(loam_thread *self, loam_kind kind
     return NULL;
 }
 
-static void *allocate_for(loam_thread *self, loam_kind kind, size_t size, size_t alignment,
-                          const void *caller) {
+/* A wiped call has only four words, so `form` has the alignment's logarithm above the kind. */
+static void *allocate_for(loam_thread *self, uint64_t form, size_t size, const void *caller) {
+    loam_kind kind = (loam_kind)form;
+    size_t alignment = (size_t)1 << (form >> 32);
     bool exhausted = false;
     /* After a jump, this may be the best chance for code that cannot be unwound. */
     callout_may_be_open(&self->exhausted, thread_active_home(self));
@@ -49,8 +51,8 @@ static void *allocate_for(loam_thread *self, loam_kind kind, size_t size, size_t
 }
 
 ALWAYS_INLINE void *allocate(loam_thread *self, loam_kind kind, size_t size, size_t alignment) {
-    return (void *)CALL_WIPED(allocate_for, self, kind, size, alignment,
-                              __builtin_return_address(0));
+    uint64_t form = (uint64_t)__builtin_ctzll(alignment) << 32 | kind;
+    return (void *)CALL_WIPED(allocate_for, self, form, size, __builtin_return_address(0));
 }
 
 void *loam_alloc_slow_(loam_thread *self, loam_kind kind, size_t size) {

@@ -379,7 +379,7 @@ bool os_frame_is_gone(const volatile void *variable, const void *return_address)
  * before. So every call that can end in the thread's stack being scanned begins with one of these.
  * Made as a function's last act, it replaces that function's frame too. */
 
-/* Calls `fn` with up to five pointers or integers, each at least as wide as its parameter, and
+/* Calls `fn` with up to four pointers or integers, each at least as wide as its parameter, and
  * returns what it does as a word. The first clears enough for the way into a collection, and the
  * second for a frame or two. */
 #ifndef CALL_WIPED /* a port may have its own */

@@ -59,6 +59,30 @@ bool os_frame_is_gone(const volatile void *variable, const void *return_address)
     return context.Rip != (uintptr_t)return_address;
 }
 
+/* No code owns what lies below the stack pointer, so it is cleared in place, and so are the four
+ * words above the return address, which are the callee's. A frame here has those, and ten vector
+ * registers, more than elsewhere. */
+/* clang-format off */
+__asm__(".text\n"
+        ".globl os_call_lightly_wiped, os_call_wiped\n"
+        "os_call_lightly_wiped:\n"
+        "    mov $-512, %rax\n"
+        "    jmp 1f\n"
+        "os_call_wiped:\n"
+        "    mov $-2560, %rax\n"
+        "1:  xorps %xmm5, %xmm5\n"
+        "2:  movups %xmm5, (%rsp, %rax)\n"
+        "    movups %xmm5, 16(%rsp, %rax)\n"
+        "    movups %xmm5, 32(%rsp, %rax)\n"
+        "    movups %xmm5, 48(%rsp, %rax)\n"
+        "    add $64, %rax\n"
+        "    jnz 2b\n"
+        "    movups %xmm5, 8(%rsp)\n"
+        "    movups %xmm5, 24(%rsp)\n"
+        "    xor %r11d, %r11d\n"
+        "    jmp *%r10\n");
+/* clang-format on */
+
 static void do_nothing(void) {}
 
 void os_wipe_stack(void) {

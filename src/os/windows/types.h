@@ -42,26 +42,19 @@ struct write_record {
     void *pages[512]; /* too large for the caller's stack */
 };
 
-/* No code owns what lies below the stack pointer, so it is cleared in place. A frame here has ten
- * vector registers and four words more than elsewhere. */
-#define OS_WIPE_AND_CALL(bytes, fn, ...)                                                           \
-    ((uintptr_t(*)(uintptr_t, ...))os_after_wiping(bytes, (void (*)(void))(fn)))(                  \
-        (uintptr_t)__VA_ARGS__)
-#define CALL_WIPED(fn, ...) OS_WIPE_AND_CALL(2560, fn, __VA_ARGS__)
-#define CALL_LIGHTLY_WIPED(fn, ...) OS_WIPE_AND_CALL(512, fn, __VA_ARGS__)
+/* A fifth argument would go on the stack, and keep the caller's frame there. So the function is
+ * passed as a static chain. */
+#define OS_CALL_THROUGH(wiper, fn, ...)                                                            \
+    __builtin_call_with_static_chain(os_unknown_wiper(wiper)((uintptr_t)__VA_ARGS__),              \
+                                     (void *)(uintptr_t)(fn))
+#define CALL_WIPED(fn, ...) OS_CALL_THROUGH(os_call_wiped, fn, __VA_ARGS__)
+#define CALL_LIGHTLY_WIPED(fn, ...) OS_CALL_THROUGH(os_call_lightly_wiped, fn, __VA_ARGS__)
 
-static inline
-    __attribute__((always_inline)) void (*os_after_wiping(intptr_t bytes, void (*fn)(void)))(void) {
-    intptr_t offset = -bytes;
-    __asm__ volatile("xorps %%xmm5, %%xmm5\n"
-                     "1: movups %%xmm5, (%%rsp, %0)\n"
-                     "movups %%xmm5, 16(%%rsp, %0)\n"
-                     "movups %%xmm5, 32(%%rsp, %0)\n"
-                     "movups %%xmm5, 48(%%rsp, %0)\n"
-                     "add $64, %0\n"
-                     "jnz 1b"
-                     : "+r"(offset), "+r"(fn)
-                     :
-                     : "xmm5", "cc", "memory");
-    return fn;
+typedef uintptr_t os_wiper(uintptr_t first, ...);
+os_wiper os_call_wiped, os_call_lightly_wiped;
+
+/* GCC passes no chain to a function that it knows is not nested. */
+static inline __attribute__((always_inline)) os_wiper *os_unknown_wiper(os_wiper *wiper) {
+    __asm__("" : "+r"(wiper));
+    return wiper;
 }
