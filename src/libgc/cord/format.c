@@ -69,12 +69,15 @@ static void store_count(const struct conversion *conversion, void *place, size_t
 
 /* Returns the length of a text from malloc(), or -1. */
 static int format_natively(const struct conversion *conversion, va_list *arguments, char **text) {
-    char format[sizeof "%*.*" + sizeof conversion->flags + sizeof conversion->size];
-    char letter = conversion->letter;
-    snprintf(format, sizeof format, "%%%s*.*%s%c", conversion->flags, conversion->size, letter);
+    char format[64], precision[16] = "", letter = conversion->letter;
+    /* A number that was not given is left out, since MinGW pads a pointer only then. */
+    if (conversion->precision >= 0)
+        snprintf(precision, sizeof precision, ".%d", conversion->precision);
+    snprintf(format, sizeof format, "%%%s%.0d%s%s%c", conversion->flags, conversion->width,
+             precision, conversion->size, letter);
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral" /* it is the caller's */
-#define FORMAT(value) asprintf(text, format, conversion->width, conversion->precision, value)
+#define FORMAT(value) asprintf(text, format, value)
     if (strchr("diouxX", letter) && is_long(conversion)) return FORMAT(va_arg(*arguments, int64_t));
     if (strchr("diouxXcC", letter)) return FORMAT(va_arg(*arguments, int));
     if (strchr("sSp", letter)) return FORMAT(va_arg(*arguments, void *));
