@@ -65,7 +65,11 @@ static size_t nursery_size(const loam_heap *heap) {
     if (heap->config.nursery) return heap->config.nursery;
     struct figures now = quick_figures(heap);
     size_t wanted = max_size(nursery_for(&now, &state->history), sizing_room_for_roots(heap));
-    return min_size(wanted, max_size(sizing_bound(heap) / 8, LEAST_LIMITED_NURSERY));
+    size_t bound = sizing_bound(heap), most = bound / 8;
+    /* It fits in what the old cells leave, but a cycle may take those past the bound. */
+    if (!now.in_cycle)
+        most = min_size(most, max_size(bound - min_size(now.old, bound), bound / 64));
+    return min_size(wanted, max_size(most, LEAST_LIMITED_NURSERY));
 }
 
 /* The young cells that count are those beyond a nursery that would be traced. They are taken to be

@@ -58,13 +58,12 @@ bool quiet_has_work(loam_heap *heap) {
     const struct quiet *quiet = &heap->quiet;
     uint64_t now = os_now();
     look(heap, now);
-    if (heap->space.resident_bytes < max_size(LEAST_WORTH, heap->config.min_heap) ||
-        heap->config.cycles != CYCLES_AUTO)
-        return false;
+    if (heap->config.cycles != CYCLES_AUTO) return false;
     if (cycle_has_work(&heap->cycle)) {
         if (now - quiet->worked < GOALS_BETWEEN_SLICES * pause_goal(heap)) return false;
         if (heap->sizing.giving.to_keep != SIZE_MAX) return true;
     }
+    if (heap->space.resident_bytes < max_size(LEAST_WORTH, heap->config.min_heap)) return false;
     return now - quiet->since >= max_size(LEAST_WAIT, quiet->cost * WAIT_PER_COST) << quiet->timed;
 }
 

@@ -184,14 +184,22 @@ static void a_quiet_program_gives_its_peak_back(struct fixture *f) {
     }
 }
 
-static void so_does_one_that_frees_all_it_allocates(struct fixture *f) {
-    burst(f, "");
+static void trickle_and_free(struct fixture *f, const char *options, int most) {
+    burst(f, options);
     for (int trickle = 0; stats_of(f).heap_bytes > 4 * MIB; trickle++) {
-        assert_in_range(trickle, 0, 48);
+        assert_in_range(trickle, 0, most);
         pass_time(f, HOUR);
         f->self->looked = 0;
         for (int i = 0; i < 1024; i++) loam_free(f->self, loam_alloc(f->self, LOAM_BYTES, 16));
     }
+}
+
+static void so_does_one_that_frees_all_it_allocates(struct fixture *f) {
+    trickle_and_free(f, "", 48);
+}
+
+static void and_it_goes_on_when_that_takes_many_slices(struct fixture *f) {
+    trickle_and_free(f, "pause=10us", 1000);
 }
 
 static void idle_time_does_the_same(struct fixture *f) {
@@ -236,6 +244,22 @@ static void the_heap_keeps_to_a_soft_limit(struct fixture *f) {
     for (int i = 0; i < 32; i++) {
         assert_in_range(stats_of(f).heap_bytes, 8 * MIB, 17 * MIB);
         churn_pieces(f, MIB);
+    }
+}
+
+static void a_nursery_fits_in_what_the_old_objects_leave(struct fixture *f) {
+    open_exact(f, "soft-max-heap=16m,min-heap=16m");
+    loam_collect(f->self, LOAM_FULL);
+    {
+        assert_true(loam_disable(f->self));
+        array *pieces = new_pieces(f, 250, 63 * KIB);
+        LOAM_LOCAL(f->self, pieces);
+        assert_true(loam_enable(f->self));
+        loam_collect(f->self, LOAM_MINOR);
+    }
+    for (int i = 0; i < 64; i++) {
+        churn_pieces(f, 64 * KIB);
+        assert_in_range(f->heap->space.used_bytes, 0, 16 * MIB + 384 * KIB);
     }
 }
 
@@ -287,9 +311,11 @@ int main(void) {
         TEST(dropped_data_goes_within_a_heap_of_allocation, COPIES),
         TEST(a_quiet_program_gives_its_peak_back, ANY),
         TEST(so_does_one_that_frees_all_it_allocates, ANY),
+        TEST_UNDER(and_it_goes_on_when_that_takes_many_slices, "incremental"),
         TEST(idle_time_does_the_same, ANY),
         TEST_UNDER(time_brings_no_trace_that_is_dear_or_forbidden, "marksweep"),
         TEST(the_heap_keeps_to_a_soft_limit, ANY),
+        TEST(a_nursery_fits_in_what_the_old_objects_leave, DEFAULT),
         TEST_UNDER(holes_count_towards_a_soft_limit, "marksweep"),
         TEST_UNDER(cycles_keep_near_a_soft_limit, "incremental"),
         TEST(a_soft_limit_that_is_too_low_neither_fails_nor_thrashes, ANY),
