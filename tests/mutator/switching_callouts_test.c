@@ -140,7 +140,7 @@ static void *run_body(void *shared) {
 
 /* Once with the other stack below the thread's, and once above. */
 static void run_both_ways(struct fixture *f, void (*body)(void)) {
-    static _Alignas(64 * 1024) char stacks[2][STACK_SIZE];
+    static _Alignas(4096) char stacks[2][STACK_SIZE];
     for (int own = 0; own < 2; own++) {
         open_exact(f, "finalize=auto");
         trip = (__typeof__(trip)){.body = body, .other_stack = stacks[!own]};

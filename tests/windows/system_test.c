@@ -76,7 +76,7 @@ static void a_stack_pointer_in_the_guard_page_is_moved_above_it(struct fixture *
     char *stack = os_map(2 * SMALLEST_PAGE), *in_use = stack + SMALLEST_PAGE;
     struct os_suspension stopped = {.integers[RSP] = (uintptr_t)(in_use - 64)};
     (void)f;
-    assert_ptr_equal(os_interrupted_stack(&stopped), in_use - 64);
+    assert_ptr_equal(os_interrupted_stack(&stopped), in_use - 64 - sizeof(void *));
     assert_true(VirtualProtect(stack, 1, PAGE_READWRITE | PAGE_GUARD, &before));
     assert_ptr_equal(os_interrupted_stack(&stopped), in_use);
     os_unmap(stack, 2 * SMALLEST_PAGE);

@@ -76,6 +76,7 @@ struct sigaction {
 #define GC_pthread_sigmask(...) lacks("signals", __VA_ARGS__)
 int pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 #define pthread_getattr_np(...) lacks("pthread_getattr_np()", __VA_ARGS__)
+#define mkfifo(...) lacks("FIFOs", __VA_ARGS__)
 
 #define id_in_callbacks(thread) ((void *)(uintptr_t)GC_win32_id_of_pthread(thread))
 
