@@ -17,8 +17,10 @@ target_link_options(detours_test PRIVATE LINKER:-z,stack-size=8388608)
 
 # ---- Each program is linked a second time, fully static, as the test NAME_static ----
 
-# These load libraries, ask the loader where the drop-in is, or would wrap musl's own calls.
-set(dynamic_only "^(os_tls|os_segments|loader|interruptions|signals|scarcity|released|libgc_.*)_test$|plugin")
+# These load libraries, ask the loader where the drop-in is, would wrap musl's own calls, or take
+# arguments.
+set(dynamic_only
+    "^(os_(tls|segments|watches)|loader|interruptions|signals|scarcity|released|libgc_.*)_test$|plugin|soak")
 
 function(loam_add_static_tests folder)
   get_directory_property(tests DIRECTORY ${folder} TESTS)
