@@ -14,6 +14,9 @@ enum {
  */
 enum { SHORT_RUN_CELLS = 8, SHORT_RUN_BYTES = 1024 };
 
+/* Blocks count as allocated once they are taken, so a stop should find few that were not begun. */
+enum { FILLED_PER_SPARE = 8 };
+
 bool allocator_reach(struct allocator *allocator, loam_kind kind) {
     size_t kinds = allocator->copying ? allocator->space->kinds.count : (size_t)kind + 1;
     size_t count = kinds * LOAM_RUNS_PER_KIND_;
@@ -148,14 +151,12 @@ static void give_up(struct block *block) {
     block->owned = block->zeroed = false;
 }
 
-/* Leaves a block alone in its ring, and returns how many there were. */
-static unsigned give_up_fellows(const struct space *space, struct block *block) {
-    unsigned count = 1;
-    for (struct block *fellow; (fellow = &space->blocks[block->fellow]) != block; count++) {
+/* Leaves a block alone in its ring. */
+static void give_up_fellows(const struct space *space, struct block *block) {
+    for (struct block *fellow; (fellow = &space->blocks[block->fellow]) != block;) {
         block->fellow = fellow->fellow;
         give_up(fellow);
     }
-    return count;
 }
 
 static void disown(const struct space *space, run *cells) {
@@ -235,17 +236,20 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
         if (cells->block && kind->blocks_filled[size_class] < GROWING_BLOCKS)
             kind->blocks_filled[size_class]++;
         struct space *space = allocator->space;
-        size_t filled = cells->block ? give_up_fellows(space, run_block(space, cells)) : 0;
-        size_t had = filled ? run_block(space, cells)->pages : 0;
+        const struct block *last = run_block(space, cells);
+        size_t filled = last ? last->streak : 0, had = last ? last->pages : 0;
         size_t most = allocator->starts_small ? 2 * had : SIZE_MAX;
         disown(space, cells);
         struct block *block = own_block(allocator, kind, size_class, placement, most, NULL);
         if (!block) return NULL;
         cells->block = (uint32_t)(block - space->blocks);
-        size_t wanted = min_size(filled + (filled + 1) / 2, allocator->most_blocks);
+        size_t wanted = min_size(1 + filled / FILLED_PER_SPARE, allocator->most_blocks);
         if (most < size_classes[size_class].block_pages) wanted = 1;
-        for (size_t count = 1; block && count < wanted; count++)
-            block = own_block(allocator, kind, size_class, placement, most, block);
+        for (size_t count = 1; block; count++) {
+            block->streak = (uint8_t)min_size(filled + count, UINT8_MAX);
+            block = count < wanted ? own_block(allocator, kind, size_class, placement, most, block)
+                                   : NULL;
+        }
     }
 }
 

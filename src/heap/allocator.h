@@ -22,7 +22,7 @@ struct allocator {
     struct space *space;
     struct vec runs; /* run, LOAM_RUNS_PER_KIND_ for each kind */
     struct block_list owned;
-    /* A run that has filled its blocks gets half as many again, up to this, and goes through them
+    /* A run that has filled many blocks gets several at once, up to this, and goes through them
      * with no lock. A stop puts it back to one. */
     unsigned most_blocks;
     bool starts_small; /* after a stop each run's new blocks double from one page */

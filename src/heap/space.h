@@ -56,6 +56,7 @@ struct block {
     uint32_t young_index; /* its place in space.young plus one, or 0 */
     uint8_t size_class;
     uint8_t run_class;   /* of its owner's run, which differs only if it is mixed */
+    uint8_t streak;      /* blocks that its owner's run has taken since the last stop */
     bool mixed;          /* it has cells of any class */
     bool mixable;        /* it is available, and on a list of sparse blocks */
     uint8_t epoch;       /* differs from the space's while it holds cells that a cycle found dead */

@@ -186,9 +186,26 @@ static void *allocate_beside(void *arg) {
 static void threads_take_several_blocks_for_each_turn_of_the_lock(struct fixture *f) {
     open_exact(f, "min-heap=32m");
     uintptr_t turns = (uintptr_t)join_thread(f->self, start_thread(allocate_beside, f));
-    assert_in_range(turns, 1, 8 * 6);
+    assert_in_range(turns, 1, 8 * MIB / (128 * KIB));
     assert_int_equal(survivors(f), 0);
     assert_int_equal(f->heap->space.used_bytes, 0);
+}
+
+static void *allocate_between_stops(void *arg) {
+    struct fixture own = attach_to(arg);
+    churn(&own, MIB);
+    for (size_t bytes = 128 * KIB; bytes <= MIB; bytes += 16 * KIB) {
+        loam_collect(own.self, LOAM_FULL);
+        uint64_t before = own.heap->space.allocated_bytes;
+        churn(&own, bytes);
+        assert_in_range(own.heap->space.allocated_bytes - before, 0, bytes + bytes / 8 + 48 * KIB);
+    }
+    return NULL;
+}
+
+static void but_few_that_they_do_not_use(struct fixture *f) {
+    open_exact(f, "min-heap=32m");
+    join_thread(f->self, start_thread(allocate_between_stops, f));
 }
 
 int main(void) {
@@ -202,6 +219,7 @@ int main(void) {
         TEST(thread_data_is_scanned_while_it_is_there, DEFAULT),
         TEST(a_job_does_each_index_once, DEFAULT),
         TEST_UNDER(threads_take_several_blocks_for_each_turn_of_the_lock, "marksweep"),
+        TEST_UNDER(but_few_that_they_do_not_use, "marksweep"),
     };
     return run_under_collectors(tests, COUNT(tests));
 }
