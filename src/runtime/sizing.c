@@ -24,6 +24,9 @@
  * that is given back in vain, faults take about a hundredth of the time. */
 enum { ALLOCATED_PER_REFAULT = 512 };
 
+/* A very small process takes no more extra room than this part of itself. */
+enum { EXTRA_ROOM_DIVISOR = 3 };
+
 /* Room is each worker's own, while what they inherit is shared. So that counts for a third. */
 enum { INHERITED_DIVISOR = 3 };
 
@@ -70,7 +73,8 @@ size_t sizing_root_bytes(const loam_heap *heap) {
  * pause_bytes / h of the time. The room is set where one percent more memory would save a quarter
  * of a percent of time: h * h = 4 * pause_bytes * memory. */
 static size_t room_for_time(size_t pause_bytes, size_t taken, size_t cost) {
-    size_t low = max_size(cost / 2, LEAST_ROOM), high = cost + MOST_EXTRA_ROOM;
+    size_t low = max_size(cost / 2, LEAST_ROOM);
+    size_t high = cost + min_size(taken / EXTRA_ROOM_DIVISOR, MOST_EXTRA_ROOM);
     while (low + 64 * KIB < high) {
         size_t room = low + (high - low) / 2;
         double memory = (double)(taken + room);
