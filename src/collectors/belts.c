@@ -83,9 +83,10 @@ static destination_fn *after_whole_trace(const loam_heap *heap) {
     return ((const struct belts *)heap->state)->copying.marks_top ? to_the_top : next_belt;
 }
 
-static void after_full(loam_heap *heap, struct result result, enum demand demand) {
+static void after_full(loam_heap *heap, loam_thread *self, struct result result,
+                       enum demand demand) {
     struct belts *belts = heap->state;
-    copying_after_full(heap, result, demand);
+    copying_after_full(heap, self, result, demand);
     belts->last_full = heap_clock(heap);
 }
 
@@ -94,7 +95,7 @@ static void collect_when_full(loam_heap *heap, loam_thread *self) {
     struct belts *belts = heap->state;
     if (belts->copying.marks_top && !belts->bypassing && !belts->has_paid) judge_belt(belts, false);
     belts->has_paid = false;
-    after_full(heap, copy_when_full(heap, self, after_whole_trace(heap)), DEMAND_FULL);
+    after_full(heap, self, copy_when_full(heap, self, after_whole_trace(heap)), DEMAND_FULL);
 }
 
 /* Copying a nursery that nearly all survives frees little, unless it fills holes on top. */
@@ -208,7 +209,7 @@ void belts_collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     if (demand == DEMAND_MINOR && due)
         collect(heap, self, due, true);
     else
-        after_full(heap, copy_through(heap, self, NULL, after_whole_trace(heap)), demand);
+        after_full(heap, self, copy_through(heap, self, NULL, after_whole_trace(heap)), demand);
     begin_nursery(heap);
 }
 

@@ -4,6 +4,7 @@
 #define LITTLE_LIVE (4 * MIB)      /* not worth looking at early, in case it has died */
 
 enum {
+    HOLES_DIVISOR = 16, /* of the heap: fewer are the ends of blocks, which sliding leaves too */
     LEAST_ROOM_DIVISOR = 32, /* of the heap's size: with less, it would collect all the time */
     /* Of the one heap's worth of allocation after which a full collection comes, while each finds
      * the live data unchanged. Eight make them cost little of the time. */
@@ -116,8 +117,19 @@ bool copying_full_is_overdue(const loam_heap *heap, uint64_t clock_at_last) {
     return heap_allocated_since(heap, clock_at_last) > patience;
 }
 
+/* Copying frees no block unless it has one to copy to. */
+static bool has_left_holes(const loam_heap *heap) {
+    struct usage movable = space_usage(&heap->space, LOAM_MOVABLE, 0);
+    return movable.block_bytes > movable.old_bytes + heap->space.used_bytes / HOLES_DIVISOR;
+}
+
 /* Many kinds and sizes leave many part-filled blocks, which must not count as a full heap. */
-void copying_after_full(loam_heap *heap, struct result result, enum demand demand) {
+void copying_after_full(loam_heap *heap, loam_thread *self, struct result result,
+                        enum demand demand) {
+    if (demand == DEMAND_LAST_RESORT && result.outcome != NOT_BEGUN && has_left_holes(heap)) {
+        increments_dissolve(&heap->space);
+        result = mark_and_compact(heap, self, FULL_REQUEST(heap->sticky_marks));
+    }
     sizing_after_full(heap, result, demand);
     if (occupied(heap) > heap->space.old_bytes / 4 * 5) sizing_update(heap, occupied(heap));
 }

@@ -26,8 +26,9 @@ size_t copying_room(const loam_heap *heap, size_t nursery);
 /* Garbage in cycles that span increments waits for a full collection, so one comes now and then. */
 bool copying_full_is_overdue(const loam_heap *heap, uint64_t clock_at_last);
 
-/* Stands in for sizing_after_full(). */
-void copying_after_full(loam_heap *heap, struct result result, enum demand demand);
+/* Stands in for sizing_after_full(). As a last resort, it first slides what found no room. */
+void copying_after_full(loam_heap *heap, loam_thread *self, struct result result,
+                        enum demand demand);
 
 /* Says where an increment's survivors go; NULL is no increment. It may make one. */
 typedef struct increment *destination_fn(loam_heap *heap, const struct increment *condemned);

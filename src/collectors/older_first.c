@@ -66,7 +66,7 @@ static bool collect_oldest(loam_heap *heap, loam_thread *self) {
 static void collect(loam_heap *heap, loam_thread *self, enum demand demand) {
     struct queue *queue = heap->state;
     if (demand != DEMAND_MINOR || !collect_oldest(heap, self)) {
-        copying_after_full(heap, copy_through(heap, self, NULL, next_lap), demand);
+        copying_after_full(heap, self, copy_through(heap, self, NULL, next_lap), demand);
         queue->last_full = heap_clock(heap);
     }
     schedule(heap);

@@ -19,7 +19,7 @@ static bool schedule(loam_heap *heap) {
 }
 
 static void collect(loam_heap *heap, loam_thread *self, enum demand demand) {
-    copying_after_full(heap, copy_everything(heap, self, FULL_REQUEST(false)), demand);
+    copying_after_full(heap, self, copy_everything(heap, self, FULL_REQUEST(false)), demand);
     schedule(heap);
 }
 

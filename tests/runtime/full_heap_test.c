@@ -60,6 +60,21 @@ static void a_fragmented_heap_does_not_collect_for_every_few_objects(struct fixt
     churn(f, 4 * MIB);
 }
 
+/* No block is free, so there is nowhere to copy to. */
+static void holes_among_movable_objects_make_room_for_a_large_one(struct fixture *f) {
+    open_exact(f, "max-heap=2m");
+    node *list = NULL;
+    LOAM_LOCAL(f->self, list);
+    long kept = 0, length = fill(f, f->nodes, 256, &list);
+    for (node *each = list; each; each = each->next, kept++) {
+        each->value = (length + 1) / 2 - kept;
+        if (each->next) LOAM_STORE(f->self, each, next, each->next->next);
+    }
+    assert_non_null(loam_alloc(f->self, LOAM_BYTES, 768 * KIB));
+    churn(f, 4 * MIB);
+    assert_list(f, list, kept);
+}
+
 static void refusals_do_not_linger_once_there_is_room(struct fixture *f) {
     open_exact(f, "max-heap=2m");
     node *list = NULL;
@@ -121,6 +136,7 @@ int main(void) {
     static const struct test tests[] = {
         TEST(a_slow_leak_ends_in_null_after_few_collections, ANY),
         TEST(a_fragmented_heap_does_not_collect_for_every_few_objects, ANY),
+        TEST(holes_among_movable_objects_make_room_for_a_large_one, MOVES),
         TEST(refusals_do_not_linger_once_there_is_room, ANY),
         TEST(a_heap_fills_and_empties_under_ulimit_v, ANY),
         TEST(a_heap_fills_and_empties_under_ulimit_d, ANY),
