@@ -206,8 +206,9 @@ SCARCELY(stores_into_old_objects_hold) {
         collect_minor(f);
         assert_lists(f, table, lengths);
     }
-    /* Garbage that is never touched brings on the collections of older increments. */
-    for (int i = 0; i < 12; i++) succeeds(loam_alloc(f->self, LOAM_BYTES, MIB));
+    /* Garbage that is never touched brings on the collections of older increments. The last piece
+     * makes any heap grow. */
+    for (int i = 0; i < 12; i++) succeeds(loam_alloc(f->self, LOAM_BYTES, i < 11 ? MIB : 4 * MIB));
     end_scarcity();
     assert_lists(f, table, lengths);
     extend_lists(f, &table, lengths);
