@@ -128,7 +128,8 @@ void copying_after_full(loam_heap *heap, loam_thread *self, struct result result
                         enum demand demand) {
     if (demand == DEMAND_LAST_RESORT && result.outcome != NOT_BEGUN && has_left_holes(heap)) {
         increments_dissolve(&heap->space);
-        result = mark_and_compact(heap, self, FULL_REQUEST(heap->sticky_marks));
+        struct result slid = mark_and_compact(heap, self, FULL_REQUEST(heap->sticky_marks));
+        if (slid.outcome != NOT_BEGUN) result = slid;
     }
     sizing_after_full(heap, result, demand);
     if (occupied(heap) > heap->space.old_bytes / 4 * 5) sizing_update(heap, occupied(heap));
