@@ -178,6 +178,7 @@ static void a_job_does_each_index_once(struct fixture *f) {
 
 static void *allocate_beside(void *arg) {
     struct fixture own = attach_to(arg);
+    own.self->takes_left = INT32_MAX; /* or the clock would add turns, for a quiet heap's sake */
     uint64_t before = own.heap->world.acquisitions;
     churn(&own, 8 * MIB);
     return (void *)(uintptr_t)(own.heap->world.acquisitions - before);
@@ -186,7 +187,7 @@ static void *allocate_beside(void *arg) {
 static void threads_take_several_blocks_for_each_turn_of_the_lock(struct fixture *f) {
     open_exact(f, "min-heap=32m");
     uintptr_t turns = (uintptr_t)join_thread(f->self, start_thread(allocate_beside, f));
-    assert_in_range(turns, 1, 8 * MIB / (128 * KIB));
+    assert_in_range(turns, 1, 8 * 6);
     assert_int_equal(survivors(f), 0);
     assert_int_equal(f->heap->space.used_bytes, 0);
 }
