@@ -66,7 +66,8 @@ static size_t nursery_size(const loam_heap *heap) {
     struct figures now = quick_figures(heap);
     size_t wanted = max_size(nursery_for(&now, &state->history), sizing_room_for_roots(heap));
     size_t bound = sizing_bound(heap), most = bound / 8;
-    /* It fits in what the old cells leave, but a cycle may take those past the bound. */
+    /* It fits in what the old cells leave, but a cycle may take those past the bound. The floor
+     * keeps minor collections from becoming more than eight times as frequent. */
     if (!now.in_cycle)
         most = min_size(most, max_size(bound - min_size(now.old, bound), bound / 64));
     return min_size(wanted, max_size(most, LEAST_LIMITED_NURSERY));

@@ -247,8 +247,8 @@ void *allocator_take_anew(struct allocator *allocator, struct kind *kind, unsign
         if (most < size_classes[size_class].block_pages) wanted = 1;
         for (size_t count = 1; block; count++) {
             block->streak = (uint8_t)min_size(filled + count, UINT8_MAX);
-            block = count < wanted ? own_block(allocator, kind, size_class, placement, most, block)
-                                   : NULL;
+            if (count >= wanted) break;
+            block = own_block(allocator, kind, size_class, placement, most, block);
         }
     }
 }

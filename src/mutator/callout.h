@@ -30,12 +30,11 @@ ALWAYS_INLINE struct callout callout_begin(struct callout *callout, struct exten
                                            volatile uintptr_t *word) {
     struct callout outer = *callout;
     *word = ~(uintptr_t)word;
-    *callout = (struct callout){word,
-                                *word,
-                                __builtin_frame_address(0),
-                                __builtin_return_address(0),
-                                extent_holds(stack, (const void *)word),
-                                false};
+    *callout = (struct callout){.word = word,
+                                .value = *word,
+                                .frame = __builtin_frame_address(0),
+                                .return_address = __builtin_return_address(0),
+                                .is_home = extent_holds(stack, (const void *)word)};
     return outer;
 }
 

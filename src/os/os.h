@@ -306,8 +306,8 @@ void os_explain_silence(int thread_id, char *text, size_t size);
 
 /* Given `answer`'s context: the lowest address that the interrupted code may be using, or NULL
  * unless its registers and its stack are known to be all that it needs. With NULL, the registers
- * are on the stack above `answer`'s frame. It is below the stack pointer, so that it lies inside a
- * stack that is still empty. */
+ * are on the stack above `answer`'s frame. An address is below the stack pointer, so that it lies
+ * inside a stack that is still empty. */
 char *os_interrupted_stack(const void *context);
 
 /* Reports the registers in such a context. The gaps between them hold whatever was there before. */

@@ -117,7 +117,8 @@ void os_resume(struct os_suspension *suspension) {
 }
 
 /* There is no red zone. A frame that has just been made may reach into the guard page, which holds
- * nothing yet, and which another thread's read would disarm. */
+ * nothing yet, and which another thread's read would disarm. One word less is inside an empty
+ * stack. */
 char *os_interrupted_stack(const void *context) {
     char *pointer = (char *)((const struct os_suspension *)context)->integers[STACK_POINTER] - 8;
     struct region region = region_at(pointer);
