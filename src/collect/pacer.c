@@ -38,7 +38,16 @@ static void note_fruit(struct pacer *pacer, size_t old_before, size_t live) {
     pacer->last_was_fruitful = live < old_before - old_before / 4;
 }
 
-/* What was promoted black during the cycle was not traced, and most of it will prove dead. */
+/* What was promoted black during the cycle was not traced, and most of it will prove dead. So will
+ * some of what was handed over and marked. A slow marker leaves more of both, which raises the size
+ * and so the next cycle's share. Under a set growth, only the cells that were old before can do so.
+ */
+static size_t likely_live(const loam_heap *heap, size_t traced, size_t promoted) {
+    if (heap->config.growth <= 0) return traced + promoted / 2;
+    size_t last = heap->sizing.live, sure = traced - min_size(heap->pacer.handed, traced);
+    return sure > last ? sure + min_size(promoted / 2, sure - last) : min_size(traced, last);
+}
+
 static void conclude(loam_heap *heap) {
     struct pacer *pacer = &heap->pacer;
     size_t old = heap->space.old_bytes, promoted = min_size(pacer->promoted - pacer->handed, old);
@@ -50,7 +59,7 @@ static void conclude(loam_heap *heap) {
     /* As much of what was promoted is taken to be for finalizers as of what was traced. */
     size_t garbage = min_size(heap->attachments.resurrected_bytes, live);
     double share = (double)(live - garbage + 1) / (double)(traced + 1);
-    sizing_update(heap, live + (size_t)((double)promoted * share / 2));
+    sizing_update(heap, likely_live(heap, live, (size_t)((double)promoted * share)));
     note_fruit(pacer, pacer->start_bytes, old - promoted);
     pressure_after_collection(heap, DEMAND_TRACE);
     inspector_note_collection(&heap->inspector, "cycle", true, pacer->start_time);
@@ -278,11 +287,12 @@ static uint64_t work_done(const struct cycle *cycle) {
 }
 
 /* The bound of a heap comes before a goal that was asked for, once a cycle has let it grow a
- * quarter beyond its size, or halfway to its limit. */
+ * quarter beyond its size, or halfway to its limit. A growth that was asked for does so at once. */
 static bool goal_comes_first(const loam_heap *heap, double spent) {
     size_t size = heap->sizing.size, limit = max_size(heap->space.limit, size);
     double beyond = (spent - 1) * (double)room_of_cycle(heap);
-    return heap->config.pause_ns && beyond < (double)min_size(size / 4, (limit - size) / 2);
+    return heap->config.pause_ns && heap->config.growth <= 0 &&
+           beyond < (double)min_size(size / 4, (limit - size) / 2);
 }
 
 /* The work that an assist does however long it takes, once the room is gone. Large objects come

@@ -91,7 +91,7 @@ static void threads_that_outrun_the_marker_help_it(struct fixture *f) {
     node *list = new_list(f, NODES_IN(8 * MIB));
     LOAM_LOCAL(f->self, list);
     for (int i = 0; i < 256; i++) churn_old(f, 256 * KIB);
-    assert_in_range(stats_of(f).peak_heap_bytes, 8 * MIB, 24 * MIB);
+    assert_in_range(stats_of(f).peak_heap_bytes, 8 * MIB, 20 * MIB);
     assert_true(list_is_whole(list, NODES_IN(8 * MIB)));
 }
 
