@@ -20,7 +20,7 @@ target_link_options(detours_test PRIVATE LINKER:-z,stack-size=8388608)
 # These load libraries, ask the loader where the drop-in is, would wrap musl's own calls, or take
 # arguments.
 set(dynamic_only
-    "^(os_(tls|segments|watches)|loader|interruptions|signals|scarcity|released|libgc_.*)_test$|plugin|soak")
+    "^(os_(tls|segments)|loader|interruptions|signals|scarcity|released|libgc_.*)_test$|plugin|soak")
 
 function(loam_add_static_tests folder)
   get_directory_property(tests DIRECTORY ${folder} TESTS)
@@ -51,3 +51,4 @@ function(loam_add_static_tests folder)
 endfunction()
 
 loam_add_static_tests(${PROJECT_SOURCE_DIR}/tests)
+loam_leave_out(os_watches_test_static *_a_library*)

@@ -7,6 +7,7 @@
  *
  * check: THREADS=2 HEAPS=1 STOPS=1
  * check: THREADS=2 HEAPS=1 STOPS=2 ONE_CALLER
+ * check: THREADS=2 HEAPS=1 STOPS=2 ONE_CALLER GIVING_WAY
  * check: THREADS=1 HEAPS=2 STOPS=1
  * check: THREADS=2 HEAPS=2 STOPS=1 ONLY_LEAVING
  * fails: THREADS=1 HEAPS=1 STOPS=1 NO_DEFERRAL
@@ -14,6 +15,7 @@
  * fails: THREADS=1 HEAPS=1 STOPS=1 NO_HOLD
  * fails: THREADS=1 HEAPS=1 STOPS=1 NO_ARRIVAL
  * fails: THREADS=2 HEAPS=1 STOPS=1 ONE_CALLER NO_WAKE_CHAIN
+ * fails: THREADS=1 HEAPS=1 STOPS=2 GIVING_WAY NO_LOOK_AT_HOLD
  * fails: THREADS=2 HEAPS=2 STOPS=1 ONLY_LEAVING NO_PARKING_ELSEWHERE
  */
 
@@ -274,10 +276,24 @@ inline let_go(t) {
     stop_wanted[HANDLE(t, heap)] = false
 }
 
+inline call_off(t) {
+#ifdef NO_LOOK_AT_HOLD
+    let_go(t);
+#else
+    if
+    :: state[HANDLE(t, heap)] == HELD -> let_go(t)
+    :: else -> stop_wanted[HANDLE(t, heap)] = false
+    fi;
+#endif
+    signalled[t] = false
+}
+
+/* With GIVING_WAY, the first attempt may be called off, and then counts as a stop. */
 proctype stopper(byte heap) {
     bool all, signalled[THREADS];
     do
     :: atomic { restarts[heap] < STOPS && !locked[heap] -> locked[heap] = true };
+again:
        stop_wanted[HANDLE(0, heap)] = true;
 #if THREADS > 1
        stop_wanted[HANDLE(1, heap)] = true;
@@ -291,6 +307,16 @@ proctype stopper(byte heap) {
           if
           :: atomic { all -> arrived[heap] = false; break }
           :: !all && arrived[heap]
+#ifdef GIVING_WAY
+          :: !all && restarts[heap] == 0 ->
+             call_off(0);
+#if THREADS > 1
+             call_off(1);
+#endif
+             restarts[heap]++;
+             wake(heap);
+             goto again
+#endif
           fi
        od;
        atomic {

@@ -13,11 +13,23 @@ bool lock_try_briefly(struct lock *lock) {
     return false;
 }
 
+/* Pairs with lock_release(), which then knows to wake somebody. So a waiter that gives up after
+ * this takes no wake-up away with it. */
+static bool contend(struct lock *lock) {
+    return __atomic_exchange_n(&lock->word, LOCK_CONTENDED, __ATOMIC_ACQUIRE) == LOCK_FREE;
+}
+
 void lock_acquire(struct lock *lock) {
-    if (lock_try_briefly(lock)) return;
-    /* Pairs with lock_release(), which then knows to wake somebody. */
-    while (__atomic_exchange_n(&lock->word, LOCK_CONTENDED, __ATOMIC_ACQUIRE) != LOCK_FREE)
-        os_wait(&lock->word, LOCK_CONTENDED, NEVER);
+    lock_acquire_unless(lock, NULL, NEVER);
+}
+
+bool lock_acquire_unless(struct lock *lock, bool (*gives_up)(void), uint64_t period) {
+    if (lock_try_briefly(lock) || contend(lock)) return true;
+    do {
+        os_wait(&lock->word, LOCK_CONTENDED, period);
+        if (contend(lock)) return true;
+    } while (!gives_up || !gives_up());
+    return false;
 }
 
 void lock_wake_one(struct lock *lock) {

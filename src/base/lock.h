@@ -21,6 +21,10 @@ static inline bool lock_try(struct lock *lock) {
 bool lock_try_briefly(struct lock *lock);
 void lock_acquire(struct lock *lock);
 
+/* Asks `gives_up` after each wait, which is for at most `period` nanoseconds. Returns whether it
+ * has the lock. */
+bool lock_acquire_unless(struct lock *lock, bool (*gives_up)(void), uint64_t period);
+
 void lock_wake_one(struct lock *lock);
 
 static inline void lock_release(struct lock *lock) {

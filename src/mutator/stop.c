@@ -2,7 +2,11 @@
  *
  * A thread stores its state and then reads `stop_wanted`; the stopper stores `stop_wanted` and then
  * reads the state. All four are sequentially consistent, so one of them sees the other. The state
- * also publishes what the thread wrote to the heap, and what the stop did. */
+ * also publishes what the thread wrote to the heap, and what the stop did.
+ *
+ * A second copy of Loam in the process may be stopping the same threads. One that is parked here
+ * cannot answer it, and neither can the stopper. So a wait for a lock is broken off to take the
+ * signal, and a stop that cannot be completed gives way. */
 #include "mutator/world.h"
 
 #include "os/os.h"
@@ -16,6 +20,13 @@
 
 #define GRACE (30 * MICROSECOND)  /* for a thread to answer before it is signalled */
 #define RESEND (20 * MILLISECOND) /* which finds out about a thread that died meanwhile */
+
+/* Between looks for another copy's signal. A timer that is shorter than the kernel's tick costs
+ * more to set. */
+#define LOOK (5 * MILLISECOND)
+
+/* With no thread arriving, a tenth of a second: longer than a scheduler leaves one waiting. */
+enum { RESENDS_BEFORE_GIVING_WAY = 5 };
 
 /* Three seconds, counted in waits so that time spent under SIGSTOP or a debugger is left out. */
 enum { RESENDS_BEFORE_WARNING = 150 };
@@ -176,21 +187,30 @@ void thread_yield(loam_thread *at_point) {
     if (is_wanted()) CALL_WIPED(yield_while_wanted, at_point);
 }
 
-/* A suspended thread would go on holding the lock that resuming it needs. */
-static void *acquire(void *lock) {
-    for (;;) {
-        lock_acquire(lock);
+struct acquisition {
+    struct lock *lock;
+    bool done;
+};
+
+/* The lock's holder may have been stopped by another copy, which now waits for this thread. A
+ * suspended thread would go on holding the lock that resuming it needs. */
+static void *acquire(void *arg) {
+    struct acquisition *acquisition = arg;
+    while (lock_acquire_unless(acquisition->lock, os_interrupt_is_pending, LOOK)) {
         loam_thread *thread = own_threads;
         while (thread && !PEEK(thread->suspended)) thread = thread->next_heap;
-        if (!thread) return NULL;
-        lock_release(lock);
+        acquisition->done = !thread;
+        if (!thread) break;
+        lock_release(acquisition->lock);
         await_restart(thread);
     }
+    return NULL;
 }
 
 void lock_while_parked(struct lock *lock, loam_thread *at_point) {
-    if (!is_wanted() && lock_try_briefly(lock)) return;
-    wait_parked(&(struct parking){.at_point = at_point, .fn = acquire, .arg = lock});
+    struct acquisition acquisition = {lock, !is_wanted() && lock_try_briefly(lock)};
+    while (!acquisition.done)
+        wait_parked(&(struct parking){.at_point = at_point, .fn = acquire, .arg = &acquisition});
 }
 
 /* A stopper takes the heap lock and then the loader's. A thread that allocates in a callback of
@@ -325,39 +345,86 @@ NOINLINE void warn_of_late_thread(const loam_thread *thread) {
     thread->world->warn(thread->heap, text);
 }
 
-static void await_others(struct world *world, const loam_thread *self) {
-    unsigned resends = 0;
+/* Counted in resends, over all the attempts at one stop. */
+struct patience {
+    unsigned waited, most_silence;
+};
+
+static void count_resend(struct world *world, const loam_thread *self, struct patience *patience) {
+    const loam_thread *thread;
+    if (++patience->waited != RESENDS_BEFORE_WARNING) return;
+    LIST_FOREACH (thread, &world->awake, awake_link)
+        if (is_awaited(thread, self)) warn_of_late_thread(thread);
+}
+
+/* Returns false if the rest seem to be waiting for another stopper. */
+static bool await_others(struct world *world, const loam_thread *self, struct patience *patience) {
+    unsigned silence = 0;
     for (uint64_t start = os_now(), sent = start, now = start;; now = os_now()) {
         uint32_t seen = SHARED_LOAD(world->arrivals);
         bool grace = now - start < GRACE, resend = now - sent >= RESEND;
-        if (hold_parked(world, self, grace, resend)) return;
-        if (resend) sent = now;
-        if (resend && ++resends == RESENDS_BEFORE_WARNING) {
-            const loam_thread *thread;
-            LIST_FOREACH (thread, &world->awake, awake_link)
-                if (is_awaited(thread, self)) warn_of_late_thread(thread);
-        }
-        if (grace)
+        if (hold_parked(world, self, grace, resend)) return true;
+        if (grace) {
             os_spin();
-        else
-            os_wait(&world->arrivals, seen, RESEND);
+            continue;
+        }
+        if (resend) sent = now;
+        if (resend) count_resend(world, self, patience);
+        os_wait(&world->arrivals, seen, LOOK);
+        if (SHARED_LOAD(world->arrivals) != seen) {
+            silence = 0;
+        } else if (world->holds_signal && os_interrupt_is_pending()) {
+            return false;
+        } else if (resend && ++silence == patience->most_silence) {
+            patience->most_silence *= 2; /* or they are only slow */
+            return false;
+        }
     }
 }
 
-void world_stop(struct world *world) {
-    loam_thread *self = world_self(world), *thread;
+/* The stopper keeps the signal off: it would wait for ever for a copy that waits for its threads.
+ */
+static bool try_to_stop(struct world *world, const loam_thread *self, struct patience *patience) {
+    loam_thread *thread;
     bool others = false;
     if (!world->stopped) lock_acquire(&world->rousing);
     LIST_FOREACH (thread, &world->awake, awake_link) {
         thread->signalled = false;
         if (thread == self || thread->gone) continue;
+        if (!others && !world->holds_signal) world->holds_signal = os_hold_interrupts();
         SHARED_STORE(thread->fast.stop_wanted, 1);
         others = true;
     }
-    if (others) await_others(world, self);
-    /* The threads that are held cannot answer a second copy of Loam. If that stopped this thread
-     * too, it would wait for them for ever. */
-    world->holds_signal = others && os_hold_interrupts();
+    return !others || await_others(world, self, patience);
+}
+
+static void wake_parked(struct world *world, bool any) {
+    __atomic_fetch_add(&world->restarts, 1, __ATOMIC_SEQ_CST); /* pairs with await_restart() */
+    if (any) os_wake(&world->restarts, 2);
+    if (world->holds_signal) os_allow_interrupts();
+    world->holds_signal = false;
+}
+
+/* Calls the stop off, and rests for a random time, so that one of two stoppers comes first. */
+static void give_way(struct world *world, const loam_thread *self) {
+    loam_thread *thread;
+    if (OS_SUSPENDS) world_release_from_outside(world);
+    LIST_FOREACH (thread, &world->awake, awake_link) {
+        if (thread == self || thread->gone || thread->suspended) continue;
+        if (SHARED_LOAD(thread->state) & HELD)
+            let_go(thread);
+        else
+            SHARED_STORE(thread->fast.stop_wanted, 0);
+    }
+    lock_release(&world->rousing);
+    wake_parked(world, true);
+    os_wait(&(uint32_t){0}, 0, (os_now() * UINT64_C(0x9e3779b97f4a7c15) >> 32) % LOOK);
+}
+
+void world_stop(struct world *world) {
+    loam_thread *self = world_self(world), *thread;
+    struct patience patience = {.most_silence = RESENDS_BEFORE_GIVING_WAY};
+    while (!try_to_stop(world, self, &patience)) give_way(world, self);
     POKE(world->stopped, true);
     world->fibers.stops++;
     if (world->space->checker) blocks_allow_freed(world->space, true);
@@ -397,7 +464,5 @@ void world_restart(struct world *world) {
         held = true;
     }
     if (was_stopped) lock_release(&world->rousing);
-    __atomic_fetch_add(&world->restarts, 1, __ATOMIC_SEQ_CST); /* pairs with await_restart() */
-    if (held) os_wake(&world->restarts, 2);
-    if (world->holds_signal) os_allow_interrupts();
+    wake_parked(world, held);
 }

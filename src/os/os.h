@@ -296,6 +296,9 @@ void os_end_suspending(void);
 bool os_hold_interrupts(void);
 void os_allow_interrupts(void);
 
+/* Whether one has come that is being kept from the calling thread. */
+bool os_interrupt_is_pending(void);
+
 /* Calls `fn` with the program's signal handlers held off, but for those of faults and of the
  * signals that end a process. */
 void os_call_quietly(void *(*fn)(void *), void *arg);

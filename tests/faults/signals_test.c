@@ -84,6 +84,15 @@ static struct {
     __typeof__(loam_collect) *collect;
 } copy;
 
+static void load_second_copy(const char *options) {
+    void *library = dlopen(SECOND_COPY, RTLD_NOW);
+    assert_non_null(library);
+    copy.heap = ((__typeof__(loam_heap_create) *)dlsym(library, "loam_heap_create"))(options);
+    assert_non_null(copy.heap);
+    copy.attach = (__typeof__(loam_attach) *)dlsym(library, "loam_attach");
+    copy.collect = (__typeof__(loam_collect) *)dlsym(library, "loam_collect");
+}
+
 static int arrived, finished;
 
 static void *use_both_copies(void *f) {
@@ -104,11 +113,7 @@ static int run_two_copies(void *arg) {
     sigaction(SIGPWR, &(struct sigaction){.sa_sigaction = count_with_info, .sa_flags = SA_SIGINFO},
               NULL);
     open_scanned(f, "");
-    void *library = dlopen(SECOND_COPY, RTLD_NOW);
-    assert_non_null(library);
-    copy.heap = ((__typeof__(loam_heap_create) *)dlsym(library, "loam_heap_create"))(NULL);
-    copy.attach = (__typeof__(loam_attach) *)dlsym(library, "loam_attach");
-    copy.collect = (__typeof__(loam_collect) *)dlsym(library, "loam_collect");
+    load_second_copy(NULL);
     pthread_t threads[3];
     for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_thread(use_both_copies, f);
     for (size_t i = 0; i < COUNT(threads); i++) join_thread(f->self, threads[i]);
@@ -120,6 +125,50 @@ static int run_two_copies(void *arg) {
 
 static void two_copies_of_loam_share_the_signal(struct fixture *f) {
     in_child(run_two_copies, f);
+}
+
+/* Two threads collect in each copy, so that one waits for its lock. The rest only get in the way.
+ */
+enum { COLLECTORS = 4, RIVALS = COLLECTORS + 2, ROUNDS = 30 };
+
+static const struct rivalry {
+    const char *options;
+    bool collectors_use_both;
+} * rivalry;
+
+static void *be_rival(void *f) {
+    static int next;
+    int number = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); /* publishes nothing */
+    bool both = rivalry->collectors_use_both || number >= COLLECTORS;
+    struct fixture own = both || number % 2 == 0 ? attach_to(f) : (struct fixture){0};
+    loam_thread *second = both || number % 2 ? copy.attach(copy.heap) : NULL;
+    node *volatile list = own.self ? new_list(&own, 100) : NULL;
+    __atomic_fetch_add(&arrived, 1, __ATOMIC_RELEASE); /* pairs with await_turn() */
+    await_turn(&arrived, RIVALS);
+    for (int i = 0; number < COLLECTORS && i < ROUNDS; i++)
+        (number % 2 ? copy.collect : loam_collect)(number % 2 ? second : own.self, LOAM_FULL);
+    if (number < COLLECTORS) __atomic_fetch_add(&finished, 1, __ATOMIC_RELEASE); /* likewise */
+    await_turn(&finished, COLLECTORS);
+    if (list) assert_list(&own, list, 100);
+    return NULL;
+}
+
+static int run_rivals(void *arg) {
+    struct fixture *f = arg;
+    open_scanned(f, rivalry->options);
+    load_second_copy(rivalry->options);
+    pthread_t threads[RIVALS];
+    for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_thread(be_rival, f);
+    for (size_t i = 0; i < COUNT(threads); i++) join_thread(f->self, threads[i]);
+    assert_true(stats_of(f).full_collections >= ROUNDS);
+    return 0;
+}
+
+/* With `statics`, glibc's loader lock has the copies take turns to begin a stop. */
+static void two_copies_of_loam_stop_the_same_threads(struct fixture *f) {
+    static const struct rivalry cases[] = {
+        {"", true}, {"statics=off", true}, {"statics=off", false}};
+    for (rivalry = cases; rivalry < cases + COUNT(cases); rivalry++) in_child(run_rivals, f);
 }
 
 /* ---- Threads that do not stop ---- */
@@ -178,6 +227,7 @@ int main(void) {
     static const struct test tests[] = {
         TEST(an_earlier_handler_gets_every_signal_but_loams, DEFAULT),
         TEST(two_copies_of_loam_share_the_signal, DEFAULT),
+        TEST(two_copies_of_loam_stop_the_same_threads, DEFAULT),
         TEST(a_thread_that_does_not_stop_is_named_and_awaited, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));

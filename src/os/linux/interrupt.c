@@ -88,6 +88,11 @@ void os_allow_interrupts(void) {
     change_mask(SIG_UNBLOCK);
 }
 
+bool os_interrupt_is_pending(void) {
+    sigset_t set;
+    return sigpending(&set) == 0 && sigismember(&set, stop_signal);
+}
+
 void os_accept_interrupts(os_answer_fn *fn) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     POKE(answer, fn);

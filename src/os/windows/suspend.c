@@ -150,6 +150,10 @@ bool os_hold_interrupts(void) {
 
 void os_allow_interrupts(void) {}
 
+bool os_interrupt_is_pending(void) {
+    return false;
+}
+
 void os_call_quietly(void *(*fn)(void *), void *arg) {
     fn(arg);
 }
