@@ -29,6 +29,7 @@ struct result {
     bool traced;             /* false if the young cells were promoted unseen */
     uint64_t start;          /* the time */
     uint64_t time_for_young; /* the part of a trace and its sweep that grows with the nursery */
+    uint64_t time_in_hooks;  /* of that, what observers took once the trace was done */
     bool ended_marking;      /* of a cycle */
     uint64_t unbounded;      /* if so, the time of the clearing that could not be cut into steps */
     size_t old_bytes_before;

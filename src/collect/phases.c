@@ -116,7 +116,9 @@ void process_weak_references(struct collection *c) {
     c->result.resurrection_work = c->marker.work - reached;
     weak_reset(&c->weak);
     marker_end_evacuation(&c->marker);
+    uint64_t start = os_now();
     observers_notify(&c->heap->observers, PHASE_TRACED, &c->marker);
+    c->result.time_in_hooks = os_now() - start;
 }
 
 /* A cycle has to see what this stop would have shown it. */

@@ -145,6 +145,20 @@ static void resize_untraced(struct costs *costs, const struct stop_figures *stop
         *nursery = max_size(*nursery, stop->young / 2 * 3);
 }
 
+/* A hook may sweep what is young, or a whole table. That shows when the nursery changes its size.
+ */
+static uint64_t fixed_in_hooks(struct costs *costs, const struct stop_figures *stop) {
+    double young = (double)stop->young, time = (double)stop->hooks;
+    double change = young - costs->hooks.young;
+    if (costs->hooks.time > 0 && time > 0 && (change > young / 5 || change < -young / 5)) {
+        double share = 1 - (time - costs->hooks.time) / change * young / time;
+        costs->hooks.fixed_share = share < 0 ? 0 : share > 1 ? 1 : share;
+    }
+    costs->hooks.young = young;
+    costs->hooks.time = time;
+    return min_size((size_t)(time * costs->hooks.fixed_share), stop->pause - stop->fixed);
+}
+
 void learn_from_stop(struct costs *costs, struct stop_figures stop) {
     if (costs->untraced)
         add_stop(&costs->skipping.tally, &stop, 1);
@@ -154,6 +168,7 @@ void learn_from_stop(struct costs *costs, struct stop_figures stop) {
         if (stop.pause) resize_untraced(costs, &stop);
         return;
     }
+    stop.fixed += fixed_in_hooks(costs, &stop);
     costs->fixed_pause = min_size(stop.fixed, costs->last_fixed);
     costs->last_fixed = stop.fixed;
     if (!stop.is_full && stop.young < costs->nursery / 2) return;

@@ -22,6 +22,7 @@ struct stop_figures {
     uint64_t program;    /* its time since the last such stop, without pauses */
     uint64_t pause, aim; /* its length, and what that should be */
     uint64_t fixed;      /* the part of the pause that a smaller nursery would not shorten */
+    uint64_t hooks;      /* the part after the trace, which may be of either sort */
     size_t heap;         /* its size */
     unsigned allocators; /* threads that can allocate at once */
     bool is_full;        /* the nursery was */
@@ -54,6 +55,11 @@ struct costs {
     uint64_t fixed_pause; /* the lesser of the last two, since either may be a stall */
     uint64_t last_fixed;
     struct tally recent; /* fading, while nurseries are traced */
+
+    struct {
+        double young, time; /* of the last stop */
+        double fixed_share; /* of that time */
+    } hooks;
 
     struct {
         size_t from; /* 0 unless a larger nursery is on trial */

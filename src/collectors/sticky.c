@@ -304,6 +304,7 @@ static void collect_minor(loam_heap *heap, loam_thread *self, struct job job) {
         stop.survived = min_size(result.survived_bytes, stop.young);
         stop.pause = heap->inspector.stats.pause_ns - paused;
         stop.fixed = stop.pause - min_size(result.time_for_young, stop.pause);
+        stop.hooks = result.time_in_hooks;
         account_for_stop(heap, stop);
     }
     sticky_after_minor(heap, result, begins_cycle);

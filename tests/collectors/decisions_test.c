@@ -10,6 +10,7 @@ struct program {
     double cold_cost; /* in place of its own, with a nursery above the usual size or untraced */
     uint64_t fixed;
     size_t heap; /* 0 for one that dwarfs the nursery */
+    double hook_fixed, hook_cost;
 };
 
 struct outcome {
@@ -34,6 +35,8 @@ static struct outcome simulate(struct costs *costs, struct program program, doub
             .heap = program.heap ? program.heap : 1024 * MIB,
             .allocators = 1,
             .is_full = true};
+        stop.hooks = traced ? (uint64_t)(program.hook_fixed + young * program.hook_cost) : 0;
+        stop.pause += stop.hooks;
         learn_from_stop(costs, stop);
         weigh_tracing(costs);
         *(traced ? &outcome.traced : &outcome.untraced) += young;
@@ -60,6 +63,16 @@ static void a_fixed_cost_makes_it_grow_instead(struct fixture *f) {
     struct costs costs = costs_with(100);
     simulate(&costs, (struct program){0.01, 1, 10, .fixed = 60 * MS}, 1e8);
     assert_true(costs.nursery >= 16 * MIB);
+}
+
+static void a_slow_hook_shrinks_it_only_if_that_shortens_the_hook(struct fixture *f) {
+    (void)f;
+    struct costs costs = costs_with(100);
+    simulate(&costs, (struct program){0.01, 1, 10, .hook_fixed = 60 * MS}, 1e8);
+    assert_true(costs.nursery >= 16 * MIB);
+    costs = costs_with(100);
+    simulate(&costs, (struct program){0.01, 1, 10, .hook_cost = 10}, 1e8);
+    assert_in_range(costs.nursery * 10, MS, 3 * MS);
 }
 
 static void growth_stays_only_if_it_pays(struct fixture *f) {
@@ -247,6 +260,7 @@ int main(void) {
     static const struct test tests[] = {
         TEST(a_nursery_shrinks_until_its_survivors_keep_the_aim, DEFAULT),
         TEST(a_fixed_cost_makes_it_grow_instead, DEFAULT),
+        TEST(a_slow_hook_shrinks_it_only_if_that_shortens_the_hook, DEFAULT),
         TEST(growth_stays_only_if_it_pays, DEFAULT),
         TEST(nurseries_go_untraced_while_that_costs_less, DEFAULT),
         TEST(not_tracing_is_given_up_where_cold_memory_costs_more, DEFAULT),
