@@ -32,6 +32,12 @@ bool roots_defeat_goal(const loam_heap *heap) {
            heap->roots.cost > space_usage(&heap->space, KIND_SCANNED, 0).old_bytes;
 }
 
+/* Under a short goal assists do little, and a slow marker lets the heap grow far. Where the growth
+ * was asked for too, that comes first. */
+static bool growth_outranks_goal(const loam_heap *heap) {
+    return heap->config.pause_ns && heap->config.growth > 0;
+}
+
 /* ---- The work ---- */
 
 static void note_fruit(struct pacer *pacer, size_t old_before, size_t live) {
@@ -40,10 +46,10 @@ static void note_fruit(struct pacer *pacer, size_t old_before, size_t live) {
 
 /* What was promoted black during the cycle was not traced, and most of it will prove dead. So will
  * some of what was handed over and marked. A slow marker leaves more of both, which raises the size
- * and so the next cycle's share. Under a set growth, only the cells that were old before can do so.
+ * and so the next cycle's share. To keep a growth, only cells that were old before may raise it.
  */
 static size_t likely_live(const loam_heap *heap, size_t traced, size_t promoted) {
-    if (heap->config.growth <= 0) return traced + promoted / 2;
+    if (!growth_outranks_goal(heap)) return traced + promoted / 2;
     size_t last = heap->sizing.live, sure = traced - min_size(heap->pacer.handed, traced);
     return sure > last ? sure + min_size(promoted / 2, sure - last) : min_size(traced, last);
 }
@@ -287,11 +293,11 @@ static uint64_t work_done(const struct cycle *cycle) {
 }
 
 /* The bound of a heap comes before a goal that was asked for, once a cycle has let it grow a
- * quarter beyond its size, or halfway to its limit. A growth that was asked for does so at once. */
+ * quarter beyond its size, or halfway to its limit. */
 static bool goal_comes_first(const loam_heap *heap, double spent) {
     size_t size = heap->sizing.size, limit = max_size(heap->space.limit, size);
     double beyond = (spent - 1) * (double)room_of_cycle(heap);
-    return heap->config.pause_ns && heap->config.growth <= 0 &&
+    return heap->config.pause_ns && !growth_outranks_goal(heap) &&
            beyond < (double)min_size(size / 4, (limit - size) / 2);
 }
 
