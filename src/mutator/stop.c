@@ -345,9 +345,10 @@ NOINLINE void warn_of_late_thread(const loam_thread *thread) {
     thread->world->warn(thread->heap, text);
 }
 
-/* Counted in resends, over all the attempts at one stop. */
+/* Over all the attempts at one stop. */
 struct patience {
-    unsigned waited, most_silence;
+    unsigned attempts;
+    unsigned waited, most_silence; /* in resends */
 };
 
 static void count_resend(struct world *world, const loam_thread *self, struct patience *patience) {
@@ -382,19 +383,21 @@ static bool await_others(struct world *world, const loam_thread *self, struct pa
     }
 }
 
-/* The stopper keeps the signal off: it would wait for ever for a copy that waits for its threads.
- */
+/* The stopper keeps the signal off if any thread may wait for it, as a dormant one does to rouse
+ * itself. Otherwise it could be stopped by a copy that then waits for that thread. */
 static bool try_to_stop(struct world *world, const loam_thread *self, struct patience *patience) {
     loam_thread *thread;
     bool others = false;
     if (!world->stopped) lock_acquire(&world->rousing);
     LIST_FOREACH (thread, &world->awake, awake_link) {
-        thread->signalled = false;
-        if (thread == self || thread->gone) continue;
-        if (!others && !world->holds_signal) world->holds_signal = os_hold_interrupts();
-        SHARED_STORE(thread->fast.stop_wanted, 1);
-        others = true;
+        if (!patience->attempts) thread->signalled = false;
+        others |= thread != self && !thread->gone;
     }
+    if ((others || world->dormant_count) && !world->holds_signal)
+        world->holds_signal = os_hold_interrupts();
+    LIST_FOREACH (thread, &world->awake, awake_link)
+        if (thread != self && !thread->gone) SHARED_STORE(thread->fast.stop_wanted, 1);
+    if (patience->attempts++) hold_parked(world, self, false, true);
     return !others || await_others(world, self, patience);
 }
 
@@ -405,8 +408,11 @@ static void wake_parked(struct world *world, bool any) {
     world->holds_signal = false;
 }
 
-/* Calls the stop off, and rests for a random time, so that one of two stoppers comes first. */
-static void give_way(struct world *world, const loam_thread *self) {
+/* Calls the stop off, and rests for a random time, so that one of two stoppers comes first. The
+ * rest grows with the wait, in case it was too short for the threads to be scheduled. */
+static void give_way(struct world *world, const loam_thread *self,
+                     const struct patience *patience) {
+    uint64_t longest = LOOK * patience->most_silence / RESENDS_BEFORE_GIVING_WAY;
     loam_thread *thread;
     if (OS_SUSPENDS) world_release_from_outside(world);
     LIST_FOREACH (thread, &world->awake, awake_link) {
@@ -418,13 +424,13 @@ static void give_way(struct world *world, const loam_thread *self) {
     }
     lock_release(&world->rousing);
     wake_parked(world, true);
-    os_wait(&(uint32_t){0}, 0, (os_now() * UINT64_C(0x9e3779b97f4a7c15) >> 32) % LOOK);
+    os_wait(&(uint32_t){0}, 0, (os_now() * UINT64_C(0x9e3779b97f4a7c15) >> 24) % longest);
 }
 
 void world_stop(struct world *world) {
     loam_thread *self = world_self(world), *thread;
     struct patience patience = {.most_silence = RESENDS_BEFORE_GIVING_WAY};
-    while (!try_to_stop(world, self, &patience)) give_way(world, self);
+    while (!try_to_stop(world, self, &patience)) give_way(world, self, &patience);
     POKE(world->stopped, true);
     world->fibers.stops++;
     if (world->space->checker) blocks_allow_freed(world->space, true);

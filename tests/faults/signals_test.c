@@ -132,31 +132,54 @@ static void two_copies_of_loam_share_the_signal(struct fixture *f) {
 enum { COLLECTORS = 4, RIVALS = COLLECTORS + 2, ROUNDS = 30 };
 
 static const struct rivalry {
-    const char *options;
-    bool collectors_use_both;
+    const char *first, *second;
+    bool collectors_use_both, first_polls;
 } * rivalry;
+
+static void *collect_second(void *second) {
+    copy.collect(second, LOAM_FULL);
+    return NULL;
+}
+
+static void *attach_to_second(void *unused) {
+    (void)unused;
+    return copy.attach(copy.heap);
+}
+
+static void *call_second(loam_thread *first, void *(*fn)(void *), void *arg) {
+    return rivalry->first_polls ? loam_blocking(first, fn, arg) : fn(arg);
+}
+
+static void await_count(loam_thread *first, const int *count, int all) {
+    while (__atomic_load_n(count, __ATOMIC_ACQUIRE) != all) /* pairs with each that adds to it */
+        if (rivalry->first_polls) loam_poll(first);
+}
 
 static void *be_rival(void *f) {
     static int next;
     int number = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); /* publishes nothing */
-    bool both = rivalry->collectors_use_both || number >= COLLECTORS;
-    struct fixture own = both || number % 2 == 0 ? attach_to(f) : (struct fixture){0};
-    loam_thread *second = both || number % 2 ? copy.attach(copy.heap) : NULL;
+    bool both = rivalry->collectors_use_both || number >= COLLECTORS, in_second = number % 2;
+    struct fixture own = both || !in_second ? attach_to(f) : (struct fixture){0};
+    loam_thread *second = both || in_second ? call_second(own.self, attach_to_second, NULL) : NULL;
     node *volatile list = own.self ? new_list(&own, 100) : NULL;
-    __atomic_fetch_add(&arrived, 1, __ATOMIC_RELEASE); /* pairs with await_turn() */
-    await_turn(&arrived, RIVALS);
-    for (int i = 0; number < COLLECTORS && i < ROUNDS; i++)
-        (number % 2 ? copy.collect : loam_collect)(number % 2 ? second : own.self, LOAM_FULL);
-    if (number < COLLECTORS) __atomic_fetch_add(&finished, 1, __ATOMIC_RELEASE); /* likewise */
-    await_turn(&finished, COLLECTORS);
+    __atomic_fetch_add(&arrived, 1, __ATOMIC_RELEASE);
+    await_count(own.self, &arrived, RIVALS);
+    for (int i = 0; number < COLLECTORS && i < ROUNDS; i++) {
+        if (in_second)
+            call_second(own.self, collect_second, second);
+        else
+            loam_collect(own.self, LOAM_FULL);
+    }
+    if (number < COLLECTORS) __atomic_fetch_add(&finished, 1, __ATOMIC_RELEASE);
+    await_count(own.self, &finished, COLLECTORS);
     if (list) assert_list(&own, list, 100);
     return NULL;
 }
 
 static int run_rivals(void *arg) {
     struct fixture *f = arg;
-    open_scanned(f, rivalry->options);
-    load_second_copy(rivalry->options);
+    open_scanned(f, rivalry->first);
+    load_second_copy(rivalry->second);
     pthread_t threads[RIVALS];
     for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_thread(be_rival, f);
     for (size_t i = 0; i < COUNT(threads); i++) join_thread(f->self, threads[i]);
@@ -166,9 +189,50 @@ static int run_rivals(void *arg) {
 
 /* With `statics`, glibc's loader lock has the copies take turns to begin a stop. */
 static void two_copies_of_loam_stop_the_same_threads(struct fixture *f) {
-    static const struct rivalry cases[] = {
-        {"", true}, {"statics=off", true}, {"statics=off", false}};
+    static const struct rivalry cases[] = {{"", "", true, false},
+                                           {"statics=off", "statics=off", true, false},
+                                           {"statics=off", "statics=off", false, false},
+                                           {"signals=off", "", true, true}};
     for (rivalry = cases; rivalry < cases + COUNT(cases); rivalry++) in_child(run_rivals, f);
+}
+
+static void *take_a_turn(void *unused) {
+    pass_turn(&turn, 1);
+    await_turn(&turn, 2);
+    return unused;
+}
+
+static void *lie_dormant(void *f) {
+    loam_thread *self = attach_to(f).self;
+    loam_fiber_set_private(self, NULL, true);
+    return loam_blocking(self, take_a_turn, NULL);
+}
+
+static void read_mask(loam_heap *heap, loam_collection what, void *mask) {
+    (void)heap, (void)what;
+    pthread_sigmask(SIG_BLOCK, NULL, mask);
+}
+
+static int collect_beside_a_dormant_thread(void *arg) {
+    struct fixture *f = arg;
+    open_exact(f, "pause=50ms");
+    turn = 0;
+    pthread_t thread = start_thread(lie_dormant, f);
+    await_turn(&turn, 1);
+    sigset_t in_stop, after;
+    loam_on_marked(f->heap, read_mask, &in_stop);
+    for (int i = 0; i < 3; i++) loam_collect(f->self, LOAM_FULL);
+    read_mask(NULL, LOAM_FULL, &after);
+    pass_turn(&turn, 2);
+    join_thread(f->self, thread);
+    assert_true(sigismember(&in_stop, SIGPWR));
+    assert_false(sigismember(&after, SIGPWR));
+    return 0;
+}
+
+/* The dormant thread may be waiting for the stop to end, where it could not answer that copy. */
+static void no_copy_can_stop_a_stopper_that_keeps_a_thread_dormant(struct fixture *f) {
+    in_child(collect_beside_a_dormant_thread, f);
 }
 
 /* ---- Threads that do not stop ---- */
@@ -229,6 +293,7 @@ int main(void) {
         TEST(two_copies_of_loam_share_the_signal, DEFAULT),
         TEST(two_copies_of_loam_stop_the_same_threads, DEFAULT),
         TEST(a_thread_that_does_not_stop_is_named_and_awaited, DEFAULT),
+        TEST(no_copy_can_stop_a_stopper_that_keeps_a_thread_dormant, DEFAULT),
     };
     return run_under_collectors(tests, COUNT(tests));
 }
