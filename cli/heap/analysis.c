@@ -225,37 +225,46 @@ static void add_holder(struct analysis *analysis, uint32_t place, size_t within)
     holder->within = within;
 }
 
-/* The branches of a tree are not parts worth listing. */
+/* The branches of a tree are not parts worth listing, but one that leads to something else is. */
 static bool is_large_part(const struct analysis *analysis, uint32_t child, uint32_t place) {
+    const struct view *view = &analysis->now;
     return analysis->weights[child] >= analysis->notable &&
            is_share(analysis->weights[child], analysis->weights[place], LARGE_PART) &&
-           !same_name(&analysis->now, child, place);
+           !(same_name(view, child, place) && same_name(view, descend(analysis, child), place));
+}
+
+struct parts {
+    unsigned count;
+    bool are_all; /* it only joins these few, which are listed in its place */
+};
+
+static struct parts parts_of(const struct analysis *analysis, uint32_t place) {
+    unsigned count = 0;
+    uint64_t weight = 0;
+    FOR_EACH_CHILD (child, &analysis->now.tree, place) {
+        if (!is_large_part(analysis, child, place)) continue;
+        count++;
+        weight += analysis->weights[child];
+    }
+    return (struct parts){count, count <= FEW_PARTS &&
+                                     is_share(weight, analysis->weights[place], NEARLY_ALL)};
 }
 
 static void examine(struct analysis *analysis, struct candidate candidate) {
     const struct dominators *tree = &analysis->now.tree;
     uint32_t end = descend(analysis, candidate.place);
-    uint32_t place = head_of_list(&analysis->now, candidate.place, end);
+    struct parts parts = parts_of(analysis, end);
+    bool forks = parts.are_all && parts.count > 1; /* one part may be the rest of a list */
+    uint32_t place = forks ? end : head_of_list(&analysis->now, candidate.place, end);
     for (uint32_t passed = place; passed != candidate.place; passed = tree->places[passed].parent)
         FOR_EACH_CHILD (sibling, tree, tree->places[passed].parent)
             if (sibling != passed) propose(analysis, sibling, candidate.within);
-    if (place != end) {
-        add_holder(analysis, place, candidate.within);
-        return;
-    }
-    /* If it only joins a few large parts, they are listed in its place. */
-    uint64_t parts = 0, in_parts = 0;
-    FOR_EACH_CHILD (child, tree, place) {
-        if (!is_large_part(analysis, child, place)) continue;
-        parts++;
-        in_parts += analysis->weights[child];
-    }
-    bool joins = parts <= FEW_PARTS && is_share(in_parts, analysis->weights[place], NEARLY_ALL);
-    if (!joins) add_holder(analysis, place, candidate.within);
-    if (parts > FEW_PARTS) return;
+    if (place != end || !parts.are_all) add_holder(analysis, place, candidate.within);
+    if (place != end || parts.count > FEW_PARTS) return;
+    size_t within = parts.are_all ? candidate.within : analysis->findings->holder_count;
     FOR_EACH_CHILD (child, tree, place)
-        if (joins || is_large_part(analysis, child, place))
-            propose(analysis, child, joins ? candidate.within : analysis->findings->holder_count);
+        if (parts.are_all || is_large_part(analysis, child, place))
+            propose(analysis, child, within);
 }
 
 static void find_holders(struct analysis *analysis, size_t most) {

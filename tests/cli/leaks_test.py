@@ -240,16 +240,19 @@ class Files(InFolder):
 
     @unittest.skipIf(SANITIZERS, "Guile cannot load a sanitized library")
     def test_previews_tell_two_tables_of_guiles_apart(self) -> None:
-        self.loam("run", "--snapshot", "s", "--previews", "guile", "-c", """
-            (define (table-of word size)
-              (let ((table (make-hash-table)))
-                (do ((i 0 (+ i 1))) ((= i size) table)
-                  (hash-set! table i (string-append word (number->string i))))))
-            (define sessions (table-of "session " 40000))
-            (define pages (table-of "page " 20000))""")
-        holders = self.findings("s")["holders"]
-        self.assertEqual([{text.split()[0] for text in holder["texts"]} for holder in holders[:2]],
-                         [{"session"}, {"page"}])
+        sessions, pages = '(table-of "session " 40000)', '(table-of "page " 20000)'
+        # Two variables too are on one list, if their names share a bucket of the module's table.
+        for keeping in (f"(define sessions {sessions}) (define pages {pages})",
+                        f"(define both (list {sessions} {pages}))",
+                        f"(define both (list 1 2 (cons 3 {pages}) 4 (cons 5 {sessions}) 6))"):
+            self.loam("run", "--snapshot", "s", "--previews", "guile", "-c", """
+                (define (table-of word size)
+                  (let ((table (make-hash-table)))
+                    (do ((i 0 (+ i 1))) ((= i size) table)
+                      (hash-set! table i (string-append word (number->string i))))))""" + keeping)
+            holders = self.findings("s")["holders"][:2]
+            self.assertEqual([{text.split()[0] for text in holder["texts"]} for holder in holders],
+                             [{"session"}, {"page"}], keeping)
         self.assertIn('holding "page ', self.loam("heap", "--holder", "2", "s").stdout)
 
     def test_a_mistake_in_usage_exits_2(self) -> None:
