@@ -301,6 +301,7 @@ bool thread_answer_signal(const void *context) {
         if (thread->busy) thread->deferred = 1;
         busy |= thread->busy != 0;
         wanted |= SHARED_LOAD(thread->fast.stop_wanted) != 0;
+        wanted |= __atomic_exchange_n(&thread->is_called, false, __ATOMIC_SEQ_CST);
     }
     while (!busy && is_wanted()) call_parked(&(struct parking){.context = context});
     return wanted;
@@ -308,10 +309,14 @@ bool thread_answer_signal(const void *context) {
 
 static void send_signal(loam_thread *thread) {
     thread->signalled = true;
-    if (OS_SUSPENDS)
+    if (OS_SUSPENDS) {
         thread_hold_from_outside(thread);
-    else if (os_interrupt(thread->id) == THREAD_IS_GONE)
-        thread->gone = true;
+        return;
+    }
+    SHARED_STORE(thread->is_called, true);
+    enum interrupt_outcome outcome = os_interrupt(thread->id);
+    if (outcome != INTERRUPT_SENT) SHARED_STORE(thread->is_called, false);
+    if (outcome == THREAD_IS_GONE) thread->gone = true;
 }
 
 static bool is_awaited(const loam_thread *thread, const loam_thread *self) {

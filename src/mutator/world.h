@@ -64,9 +64,10 @@ struct loam_thread { // NOLINT(clang-analyzer-optin.performance.Padding): groupe
     /* The stopping thread's: */
     bool unresponsive; /* it needed a signal last time */
     bool signalled;    /* in this stop */
-    bool suspended;    /* kept from running, even between stops */
-    bool unwinding;    /* exiting or cancelled, so its chain of locals may lead into dead frames */
-    bool gone;         /* detached or dead; a new thread may take over its runs and its log */
+    bool is_called; /* a signal is on its way, which may outlast the stop; the handler clears it */
+    bool suspended; /* kept from running, even between stops */
+    bool unwinding; /* exiting or cancelled, so its chain of locals may lead into dead frames */
+    bool gone;      /* detached or dead; a new thread may take over its runs and its log */
 
     struct outside_hold outside;
 

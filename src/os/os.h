@@ -271,7 +271,7 @@ void os_drop_descriptors(void);
 extern __attribute__((visibility("hidden"))) int stop_signal;
 
 /* Runs on an interrupted thread, with the program's handlers and cancellation held off, and returns
- * whether a stop wanted that thread. `context` has its registers. */
+ * whether a stop has asked for that thread. `context` has its registers. */
 typedef bool os_answer_fn(const void *context);
 
 /* Lets the calling thread be interrupted. Every call passes the same `answer`. Takes a lock. */

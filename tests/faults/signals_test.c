@@ -63,6 +63,38 @@ static int share_the_signal(void *f) {
     return 0;
 }
 
+static void *poll_with_the_signal_blocked(void *f) {
+    loam_thread *self = attach_to(f).self;
+    sigset_t stop, pending;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGPWR);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    pass_turn(&turn, 1);
+    while (__atomic_load_n(&turn, __ATOMIC_RELAXED) == 1) { /* publishes nothing */
+        sigpending(&pending);
+        if (sigismember(&pending, SIGPWR)) loam_poll(self);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    return NULL;
+}
+
+static int take_an_untagged_signal_late(void *arg) {
+    struct fixture *f = arg;
+    sigaction(SIGPWR, &(struct sigaction){.sa_handler = count_plainly}, NULL);
+    assert_int_equal(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, 0}), 0);
+    open_scanned(f, "");
+    pthread_t thread = start_thread(poll_with_the_signal_blocked, f);
+    await_turn(&turn, 1);
+    loam_collect(f->self, LOAM_FULL);
+    pass_turn(&turn, 2);
+    join_thread(f->self, thread);
+    return handled;
+}
+
+static void a_signal_that_outlasts_its_stop_is_still_loams(struct fixture *f) {
+    in_child(take_an_untagged_signal_late, f);
+}
+
 static void an_earlier_handler_gets_every_signal_but_loams(struct fixture *f) {
     const struct sigaction actions[] = {
         {.sa_handler = count_plainly},
@@ -290,6 +322,7 @@ static void a_thread_that_does_not_stop_is_named_and_awaited(struct fixture *f) 
 int main(void) {
     static const struct test tests[] = {
         TEST(an_earlier_handler_gets_every_signal_but_loams, DEFAULT),
+        TEST(a_signal_that_outlasts_its_stop_is_still_loams, DEFAULT),
         TEST(two_copies_of_loam_share_the_signal, DEFAULT),
         TEST(two_copies_of_loam_stop_the_same_threads, DEFAULT),
         TEST(a_thread_that_does_not_stop_is_named_and_awaited, DEFAULT),
