@@ -159,6 +159,14 @@ static uint64_t fixed_in_hooks(struct costs *costs, const struct stop_figures *s
     return min_size((size_t)(time * costs->hooks.fixed_share), stop->pause - stop->fixed);
 }
 
+static void note_fixed_pause(struct costs *costs, uint64_t fixed) {
+    costs->fixed_pause = fixed;
+    for (size_t i = sizeof costs->last_fixed / sizeof *costs->last_fixed; i--;) {
+        costs->fixed_pause = min_size(costs->fixed_pause, costs->last_fixed[i]);
+        costs->last_fixed[i] = i ? costs->last_fixed[i - 1] : fixed;
+    }
+}
+
 void learn_from_stop(struct costs *costs, struct stop_figures stop) {
     if (costs->untraced)
         add_stop(&costs->skipping.tally, &stop, 1);
@@ -169,8 +177,7 @@ void learn_from_stop(struct costs *costs, struct stop_figures stop) {
         return;
     }
     stop.fixed += fixed_in_hooks(costs, &stop);
-    costs->fixed_pause = min_size(stop.fixed, costs->last_fixed);
-    costs->last_fixed = stop.fixed;
+    note_fixed_pause(costs, stop.fixed);
     if (!stop.is_full && stop.young < costs->nursery / 2) return;
     costs->survival = (double)stop.survived / (double)(stop.young + 1);
     resize_traced(costs, &stop);

@@ -52,8 +52,8 @@ struct costs {
     size_t nursery;       /* when it is traced */
     double survival;      /* in the last nursery */
     double old_cost;      /* of full traces, for each byte that is promoted */
-    uint64_t fixed_pause; /* the lesser of the last two, since either may be a stall */
-    uint64_t last_fixed;
+    uint64_t fixed_pause; /* the least of the last few, since a busy machine stalls in runs */
+    uint64_t last_fixed[3];
     struct tally recent; /* fading, while nurseries are traced */
 
     struct {

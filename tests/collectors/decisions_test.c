@@ -65,6 +65,15 @@ static void a_fixed_cost_makes_it_grow_instead(struct fixture *f) {
     assert_true(costs.nursery >= 16 * MIB);
 }
 
+static void a_few_stalls_are_no_fixed_cost(struct fixture *f) {
+    (void)f;
+    struct costs costs = costs_with(100);
+    for (int stalls = 1; stalls <= 4; stalls++) {
+        simulate(&costs, (struct program){0.01, 1, 10, .fixed = 20 * MS}, 1);
+        assert_int_equal(costs.fixed_pause, stalls < 4 ? 0 : 20 * MS);
+    }
+}
+
 static void a_slow_hook_shrinks_it_only_if_that_shortens_the_hook(struct fixture *f) {
     (void)f;
     struct costs costs = costs_with(100);
@@ -260,6 +269,7 @@ int main(void) {
     static const struct test tests[] = {
         TEST(a_nursery_shrinks_until_its_survivors_keep_the_aim, DEFAULT),
         TEST(a_fixed_cost_makes_it_grow_instead, DEFAULT),
+        TEST(a_few_stalls_are_no_fixed_cost, DEFAULT),
         TEST(a_slow_hook_shrinks_it_only_if_that_shortens_the_hook, DEFAULT),
         TEST(growth_stays_only_if_it_pays, DEFAULT),
         TEST(nurseries_go_untraced_while_that_costs_less, DEFAULT),
