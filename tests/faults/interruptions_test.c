@@ -14,7 +14,7 @@ enum { LENGTH = 2000 };
 struct bustle {
     struct fixture *f;
     pthread_t collector;
-    int done;
+    int begun, done;
     node *list;
     bool whole;
 };
@@ -28,6 +28,7 @@ static void *collect_until_done(void *arg) {
     struct fixture own = attach_to(bustle->f);
     node *list = new_list(&own, LENGTH);
     LOAM_LOCAL(own.self, list);
+    pass_turn(&bustle->begun, 1);
     for (unsigned round = 0; !is_done(bustle); round++) {
         churn_old(&own, 32 * KIB);
         loam_alloc(own.self, LOAM_BYTES, MIB); /* which makes a cycle worth starting */
@@ -71,6 +72,7 @@ static void a_fork_waits_for_the_collection(struct fixture *f) {
     need_threads_across_fork();
     struct bustle bustle;
     begin_bustle(f, &bustle);
+    await_turn(&bustle.begun, 1); /* or a child may inherit a lock of ASan's */
     int status = 0;
     for (int i = 0; i < 5; i++) status |= status_of_child(use_heap_in_child, &bustle);
     end_bustle(&bustle);

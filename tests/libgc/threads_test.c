@@ -333,6 +333,7 @@ static void unlock_and_collect(void) {
 
 static void the_holder_of_the_lock_may_fork(void) {
     start(keep_busy, NULL);
+    await_progress(); /* or a child may inherit a lock of ASan's */
     fill(handed_over, N);
     GC_alloc_lock();
     assert_int_equal(status_of(unlock_and_collect), 0);

@@ -152,12 +152,13 @@ static void a_thread_that_exits_is_detached_and_its_stores_count(struct fixture 
 
 struct churner {
     struct fixture *f;
-    int done;
+    int begun, done;
 };
 
 static void *churn_until_done(void *arg) {
     struct churner *churner = arg;
     struct fixture own = attach_to(churner->f);
+    pass_turn(&churner->begun, 1);
     /* Acquire: pairs with pass_turn(). */
     while (!__atomic_load_n(&churner->done, __ATOMIC_ACQUIRE)) churn_old(&own, 64 * KIB);
     return NULL;
@@ -182,6 +183,7 @@ static void a_forked_child_carries_on_with_the_heap(struct fixture *f) {
     LOAM_STORE(f->self, results, at[0], new_list(f, 100 * LENGTH));
     struct churner churner = {.f = f};
     pthread_t thread = start_thread(churn_until_done, &churner);
+    await_turn(&churner.begun, 1); /* or a child may inherit a lock of ASan's */
     int status = 0;
     for (int i = 0; i < 3; i++) {
         loam_collect(f->self, LOAM_FULL);

@@ -7,11 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static atomic_int stop;
+static atomic_int begun, stop;
 
 static void *allocate(void *unused) {
     (void)unused;
-    while (!stop) (void)!GC_MALLOC(3000);
+    for (; !stop; begun = 1) (void)!GC_MALLOC(3000);
     return NULL;
 }
 
@@ -37,6 +37,7 @@ int main(void) {
     pthread_t busy, forker;
     GC_INIT();
     if (pthread_create(&busy, NULL, allocate, NULL)) FAIL("no thread");
+    while (!begun) continue; /* or a child may inherit a lock of ASan's */
     fork_children(NULL);
     if (pthread_create(&forker, NULL, fork_children, NULL)) FAIL("no thread");
     pthread_join(forker, NULL);
