@@ -41,20 +41,23 @@ class InFolder(unittest.TestCase):
         self.assertEqual((ran.returncode, ran.stderr), (0, ""))
         return json.loads(ran.stdout)
 
-    def await_line(self, server: subprocess.Popen[str], ending: str) -> None:
+    def await_text(self, server: subprocess.Popen[str], ending: str) -> None:
         assert server.stdout
         said = ""
         while not said.endswith(ending):
-            line = server.stdout.readline()
-            if not line:
+            letter = server.stdout.read(1)
+            if not letter:
                 self.fail(f"the server ended with {server.wait()}, having said:\n{said}")
-            said += line
+            said += letter
 
 
 @unittest.skipIf("thread" in SANITIZERS, "ThreadSanitizer holds signals back")
 class PlantedLeak(InFolder):
-    def serve(self, command: list[str], options: str, loading: str) -> None:
-        """Signals the server after 10,000 and 50,000 requests, while it waits for input."""
+    def serve(self, command: list[str], options: str, loading: str, prompt: str = "") -> None:
+        """Signals the server after 10,000 and 50,000 requests, while it waits for input.
+
+        Until its prompt Guile may be in poll(), and ends if any signal interrupts that.
+        """
         environment = {**os.environ, "LOAM_OPTIONS": options, "XDG_CACHE_HOME": str(self.folder)}
         with subprocess.Popen(command, cwd=self.folder, env=environment, text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
@@ -63,9 +66,9 @@ class PlantedLeak(InFolder):
             print(loading, file=server.stdin)
             for number, requests, total in (1, 10000, 10000), (2, 40000, 50000):
                 print(f"(serve {requests})", file=server.stdin, flush=True)
-                self.await_line(server, f"{total}\n")
+                self.await_text(server, f"{total}\n{prompt}")
                 server.send_signal(signal.SIGUSR2)
-                self.await_line(server, f"/app.{number}.heapsnapshot\n")
+                self.await_text(server, f"/app.{number}.heapsnapshot\n")
             server.communicate()
         self.assertEqual(server.returncode, 0)
 
@@ -96,7 +99,7 @@ class PlantedLeak(InFolder):
         (self.folder / "app.1.heapsnapshot").write_text("from an earlier run")
         self.serve([LOAM, "run", "--snapshot", "app.heapsnapshot", "--snapshot-signal", "USR2",
                     "guile", "-q", "-l", str(SERVER)], "",
-                   "(setvbuf (current-output-port) 'none)")
+                   "(setvbuf (current-output-port) 'none)", "scheme@(guile-user)> ")
         grown = self.findings("app.1.heapsnapshot", "app.2.heapsnapshot")
         # A stale word may point into the list, which then has two holders.
         holders = grown["holders"]
@@ -118,9 +121,9 @@ class PushedRoots(InFolder):
         with subprocess.Popen([os.environ["LOAM_PUSHER"], mode], cwd=self.folder, text=True,
                               env={**os.environ, "LOAM_OPTIONS": options}, stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as pusher:
-            self.await_line(pusher, "ready\n")
+            self.await_text(pusher, "ready\n")
             pusher.send_signal(signal.SIGUSR2)
-            self.await_line(pusher, "/app.1.heapsnapshot\n")
+            self.await_text(pusher, "/app.1.heapsnapshot\n")
             pusher.communicate()
         self.assertEqual(pusher.returncode, 0)
 
